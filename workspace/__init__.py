@@ -1,0 +1,45 @@
+"""A file store in which AI agents and people share state: versions, locks and search, with no server."""
+
+from workspace.agents.reference import Reference
+from workspace.api import Workspace
+from workspace.errors import (
+    Conflict,
+    Corrupt,
+    Denied,
+    InvalidInput,
+    LeaseLost,
+    Locked,
+    NotFound,
+    OutcomeUnknown,
+    Unavailable,
+    WorkspaceError,
+)
+from workspace.folder.transaction import Transaction
+from workspace.search.hits import Hit, Hits
+from workspace.store.model import Artifact, Event, Lease, Lock
+from workspace.store.verification import Verification
+from workspace.views.excerpt import Excerpt
+
+__all__ = [
+    "Artifact",
+    "Conflict",
+    "Corrupt",
+    "Denied",
+    "Event",
+    "Excerpt",
+    "Hit",
+    "Hits",
+    "InvalidInput",
+    "Lease",
+    "LeaseLost",
+    "Lock",
+    "Locked",
+    "NotFound",
+    "OutcomeUnknown",
+    "Reference",
+    "Transaction",
+    "Unavailable",
+    "Verification",
+    "Workspace",
+    "WorkspaceError",
+]

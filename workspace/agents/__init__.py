@@ -1,0 +1,1 @@
+"""Tools whose large outputs become artifacts, and the references that stand for them."""

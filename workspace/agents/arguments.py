@@ -1,0 +1,102 @@
+"""Handing a tool the content behind a reference, in the form that its parameter asks for."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import re
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from workspace.agents.reference import Reference
+from workspace.errors import InvalidInput
+from workspace.folder.reading import Reader
+from workspace.store import content, limits, media, paths
+from workspace.store.content import Version
+from workspace.store.model import Artifact
+from workspace.views.text import encoding_of, is_text
+
+_URI = re.compile(rf"{paths.SCHEME}[^\n]+")
+_SENTENCE = re.compile(rf"{paths.SCHEME}art_\w{{10}}\W.*")
+
+
+def is_reference(value: object) -> bool:
+    """A `Reference` or exactly a URI. Text that merely begins with one is the tool's business."""
+    if not isinstance(value, str):
+        return False
+    return isinstance(value, Reference) or (
+        len(value) <= 2 * limits.PATH_BYTES and bool(_URI.fullmatch(value)) and not _SENTENCE.fullmatch(value)
+    )
+
+
+def resolved(
+    reader: Reader, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any], tuple[str, ...]]:
+    """The arguments with content in place of references, and the references that were replaced."""
+    parameters = inspect.signature(function).parameters.values()
+    by_kind = {parameter.kind: parameter for parameter in parameters}
+    by_name = {parameter.name: parameter for parameter in parameters}
+    in_order = [parameter for parameter in parameters if parameter.kind < inspect.Parameter.VAR_POSITIONAL]
+    inputs: dict[str, None] = {}
+
+    def convert(value: object, parameter: inspect.Parameter | None) -> object:
+        if parameter is None or not is_reference(value):
+            return value
+        version = reader.resolve(value)
+        inputs[version.artifact.ref] = None
+        return _content(reader, version, value, parameter.name, _accepted(function, parameter.annotation))
+
+    rest, named_rest = by_kind.get(inspect.Parameter.VAR_POSITIONAL), by_kind.get(inspect.Parameter.VAR_KEYWORD)
+    return (
+        tuple(convert(value, in_order[at] if at < len(in_order) else rest) for at, value in enumerate(args)),
+        {name: convert(value, by_name.get(name, named_rest)) for name, value in kwargs.items()},
+        tuple(inputs)[: limits.PARENTS],
+    )
+
+
+def _accepted(function: Callable[..., Any], annotation: object) -> set[object]:
+    """The types that an annotation allows. Empty where it allows anything."""
+    if isinstance(annotation, str):
+        # One at a time, so that a name which only type checkers know spoils no other parameter.
+        holder = types.SimpleNamespace(__annotations__={"one": annotation})
+        try:
+            annotation = typing.get_type_hints(holder, getattr(inspect.unwrap(function), "__globals__", {}))["one"]
+        except (NameError, TypeError, AttributeError, SyntaxError):
+            return set()
+    origin, inner = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Annotated:
+        return _accepted(function, inner[0])
+    if origin in (typing.Union, types.UnionType):
+        return {kind for choice in inner for kind in _accepted(function, choice)}
+    return set() if annotation in (inspect.Parameter.empty, Any, object, type(None)) else {origin or annotation}
+
+
+def _content(reader: Reader, version: Version, given: object, parameter: str, accepted: set[object]) -> object:
+    artifact = version.artifact
+    if Reference in accepted:
+        return given if isinstance(given, Reference) else Reference(str(given), artifact)
+    if Artifact in accepted:
+        return artifact
+    data = content.read(reader.store.storage, version)
+    if accepted == {bytes}:
+        return data
+    text = data.decode(encoding_of(data, artifact.media_type), "replace")
+    if not is_text(text):
+        if accepted and bytes not in accepted:
+            raise InvalidInput(f"`{parameter}` cannot take {artifact.ref}, which is binary.", "pass text or JSON.")
+        return data
+    structured = accepted - {str, bytes}
+    must_parse = bool(accepted) and structured == accepted
+    if must_parse or ((structured or not accepted) and media.is_json(artifact.media_type)):
+        try:
+            if media.essence(artifact.media_type).endswith(("/jsonl", "ndjson")):
+                return [json.loads(line) for line in text.split("\n") if line.strip()]
+            return json.loads(text)
+        except (ValueError, RecursionError) as error:
+            if must_parse:
+                raise InvalidInput(
+                    f"`{parameter}` takes JSON, and {artifact.ref} is not: {error}.", "pass a reference to JSON."
+                ) from None
+    return data if accepted and str not in accepted else text

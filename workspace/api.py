@@ -1,0 +1,335 @@
+"""`Workspace`: the front through which everything is used. It checks nothing and decides nothing itself."""
+
+from __future__ import annotations
+
+import builtins
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, BinaryIO, Self, overload
+
+from workspace.folder.arguments import Data, Leases, PathName, Target
+from workspace.folder.folder import Folder
+from workspace.folder.locking import Block, Locks
+from workspace.folder.reading import Reader
+from workspace.folder.transaction import Transaction
+from workspace.folder.writing import Step, Writer
+from workspace.search.hits import Hits
+from workspace.storage.location import open_storage
+from workspace.storage.system import user_name
+from workspace.store import checks, config, content, limits, verification
+from workspace.store.acting import Acting
+from workspace.store.model import Artifact, Event, Lease, Lock
+from workspace.store.paths import Paths
+from workspace.store.store import Store
+from workspace.store.verification import Verification
+from workspace.views import diff, edit, preview
+from workspace.views.excerpt import Excerpt
+
+if TYPE_CHECKING:
+    from workspace.agents.reference import Reference
+    from workspace.search.finder import Finder
+
+Tool = Callable[..., Any]
+
+
+class Workspace:
+    """A shared directory of versioned artifacts. A handle is safe across threads, and can be used after a fork.
+
+    A **target** is a path, `path@3`, a reference such as `art_7k3m9q2xfa`, any of these behind `workspace://`, or
+    an `Artifact` or `Reference`.
+
+    Every write takes `if_version`, the version that the path must have (0: it must not exist), and `lease`, which
+    lets it through a lock.
+    """
+
+    def __init__(
+        self,
+        location: PathName,
+        *,
+        agent: str | None = None,
+        durable: bool = True,
+        storage_options: dict[str, Any] | None = None,
+        create: bool = True,
+    ) -> None:
+        """Open the workspace at `location`, creating it if there is none and `create` allows.
+
+        `agent` signs this handle's writes, and defaults to `WORKSPACE_AGENT` or else the user's name. With
+        `durable=False` commits are not synced until `close()`, so a power cut may take the latest ones. A local
+        directory takes no `storage_options`.
+        """
+        self._acting = Acting((os.environ.get("WORKSPACE_AGENT") or user_name()) if agent is None else agent)
+        storage = open_storage(location, storage_options)
+        config.prepare(storage, create=create)
+        self._store = Store(storage, durable=durable)
+        self._folder = Folder(self._store)
+        self._reader = Reader(self._store, self._folder, self._acting, Paths(storage.location))
+        self._writer = Writer(self._reader)
+        self._locks = Locks(self._reader)
+        self._finders: dict[int, Finder] = {}
+        self._folder.catch_up()
+
+    @property
+    def location(self) -> str:
+        """The workspace's directory, as an absolute path."""
+        return self._store.storage.location
+
+    @property
+    def agent(self) -> str:
+        """Who acts in the present context."""
+        return self._acting.who().agent
+
+    def close(self) -> None:
+        """Release the locks of blocks that are still running, sync what is not synced, and free the handle."""
+        if not self._store.closed:
+            self._locks.close()
+            self._folder.close()
+            self._store.close()
+            self._finders.pop(os.getpid(), None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Workspace({self.location!r}, agent={self._acting.agent!r})"
+
+    def acting(self, *, agent: str | None = None, user_id: str | None = None) -> AbstractContextManager[None]:
+        """Set who acts, and for which end user, within a `with` block. It follows `contextvars`.
+
+        New paths belong to the acting user, and another user's artifacts do not exist.
+        """
+        return self._acting.as_(agent, user_id)
+
+    def put(
+        self,
+        path: PathName,
+        data: Data,
+        *,
+        description: str | None = None,
+        tags: Iterable[str] | None = None,
+        metadata: dict[str, Any] | None = None,
+        media_type: str | None = None,
+        parents: Iterable[Target] | None = None,
+        user_id: str | None = None,
+        if_version: int | None = None,
+        lease: Leases | None = None,
+    ) -> Artifact:
+        """Store `data` as the next version of `path`.
+
+        `data` is bytes, text, a dict or list (stored as JSON), a `Reference` or `Artifact` (its content), or a
+        `Path`, a binary file or an iterable of bytes, which are streamed. A description, tags, metadata or user
+        that is not given is kept from the version before.
+        """
+        actor = self._acting.writer(lease)
+        described = {"description": description, "tags": tags, "metadata": metadata, "media_type": media_type}
+        step = self._writer.put_step(
+            path, data, if_version=if_version, early=actor, parents=parents, user_id=user_id, **described
+        )
+        return self._writer.commit(actor, [step])[0]
+
+    def update(
+        self,
+        path: PathName,
+        fn: Callable[[bytes | None], Data],
+        *,
+        if_version: int | None = None,
+        lease: Leases | None = None,
+    ) -> Artifact:
+        """Replace the content by what `fn` makes of it, atomically. `fn` gets `None` if absent, and may run again."""
+        storage, actor = self._store.storage, self._acting.writer(lease)
+        return self._writer.update(
+            actor, path, lambda head: fn(content.read(storage, head) if head else None), if_version
+        )
+
+    def edit(
+        self,
+        path: PathName,
+        old: str | bytes,
+        new: str | bytes,
+        *,
+        replace_all: bool = False,
+        if_version: int | None = None,
+        lease: Leases | None = None,
+    ) -> Artifact:
+        """Replace `old`, which must occur once unless `replace_all`, atomically. Every other byte stays as it is."""
+        edit.check(old, new)
+
+        def change(head: content.Version | None) -> bytes:
+            head = head or self._reader.resolve(path)
+            data = content.read(self._store.storage, head)
+            return edit.edited(data, head.artifact.media_type, head.artifact.path, old, new, replace_all)
+
+        return self._writer.update(self._acting.writer(lease), path, change, if_version)
+
+    def delete(self, path: PathName, *, if_version: int | None = None, lease: Leases | None = None) -> Artifact:
+        """Remove `path`, and return the version that it had. Its history and its references stay."""
+        return self._write(self._writer.delete_step(path, if_version), lease)
+
+    def move(
+        self, path: PathName, to: PathName, *, if_version: int | None = None, lease: Leases | None = None
+    ) -> Artifact:
+        """Rename `path` to one that is free. The old path keeps its history, whose last version is the parent."""
+        return self._write(self._writer.move_step(path, to, if_version), lease)
+
+    def restore(self, target: Target, *, if_version: int | None = None, lease: Leases | None = None) -> Artifact:
+        """Store an earlier version, or the last of a deleted path, as its path's next version."""
+        return self._write(self._writer.restore_step(target, if_version), lease)
+
+    def transaction(self, *, lease: Leases | None = None) -> Transaction:
+        """Several writes as one commit: `with ws.transaction() as tx:`, then `tx.put`, `tx.delete` and `tx.move`."""
+        return Transaction(self._writer, lease)
+
+    def get(self, target: Target) -> bytes:
+        """The content, checked against its SHA-256."""
+        return content.read(self._store.storage, self._reader.resolve(target))
+
+    def open(self, target: Target) -> BinaryIO:
+        """The content as a seekable stream of one version. Each block is checked as it is read."""
+        return content.stream(self._store.storage, self._reader.resolve(target))
+
+    def stat(self, target: Target) -> Artifact:
+        """The manifest."""
+        return self._reader.resolve(target).artifact
+
+    def list(
+        self,
+        prefix: PathName = "",
+        *,
+        glob: str | None = None,
+        tags: Iterable[str] | None = None,
+        agent: str | None = None,
+        where: dict[str, Any] | None = None,
+        newest: bool = False,
+        limit: int | None = None,
+        after: Target | None = None,
+    ) -> builtins.list[Artifact]:
+        """The latest versions at or beneath `prefix`, by path or else `newest` first.
+
+        They have all of `tags`, and the metadata values of `where`. For the next page, pass the last one as `after`.
+        """
+        return self._reader.select(
+            self._reader.selection(
+                prefix, glob=glob, tags=tags, agent=agent, where=where, newest=newest, limit=limit, after=after
+            )
+        )
+
+    def history(self, path: Target) -> builtins.list[Artifact]:
+        """Every version of a path, oldest first, even if the path was deleted."""
+        return self._reader.history(path)
+
+    def diff(self, a: Target, b: Target, *, offset: int = 0, max_chars: int = 8000) -> Excerpt:
+        """A unified diff from `a` to `b`. For the rest of a long one, pass its `next_offset` as `offset`."""
+        offset, max_chars = checks.whole(offset, "offset"), checks.whole(max_chars, "max_chars", 1)
+        return diff.diff(self._store.storage, self._reader.resolve(a), self._reader.resolve(b), offset, max_chars)
+
+    def preview(self, target: Target, *, max_chars: int = 1500) -> Excerpt:
+        """A first look: the type, the size, and the text's beginning and end."""
+        max_chars = checks.whole(max_chars, "max_chars", 1)
+        return preview.preview(self._store.storage, self._reader.resolve(target), max_chars)
+
+    def search(
+        self,
+        query: str,
+        *,
+        prefix: PathName = "",
+        tags: Iterable[str] | None = None,
+        agent: str | None = None,
+        limit: int = 10,
+    ) -> Hits:
+        """The latest versions whose manifest or text has words of `query`, best first. No text is a syntax error.
+
+        The result is a list, whose `note` names anything that the search could not cover.
+        """
+        from workspace.search.finder import Finder
+
+        text = checks.query(query)
+        wanted = self._reader.selection(prefix, tags=tags, agent=agent)
+        pid = os.getpid()  # tantivy's threads and locks do not survive a fork
+        finder = self._finders.get(pid) or self._finders.setdefault(pid, Finder(self._store))
+        return finder.search(text, wanted, checks.whole(limit, "limit", 0, limits.HITS))
+
+    def events(self, after: int = 0, *, prefix: PathName = "", follow: bool = False) -> Iterator[Event]:
+        """The changes after the one numbered `after`, in order. With `follow`, new ones for ever."""
+        return self._reader.events(after, prefix, follow)
+
+    def wait(self, path: PathName, *, after_version: int = 0, timeout: float | None = None) -> Artifact | None:
+        """The latest version of `path` once it is above `after_version`, or `None` after `timeout` seconds."""
+        return self._reader.wait(path, after_version, timeout)
+
+    async def wait_async(
+        self, path: PathName, *, after_version: int = 0, timeout: float | None = None
+    ) -> Artifact | None:
+        """Like `wait`, without blocking the event loop."""
+        return await self._reader.wait_async(path, after_version, timeout)
+
+    def lock(
+        self, *paths: PathName, ttl: float = 60, timeout: float | None = 30, reason: str = "", edits: bool = False
+    ) -> Block:
+        """Lock files and folders, all or none, for a `with` or `async with` block, which yields the `Lease`.
+
+        Writes inside present the lease. It is renewed while the block runs, and ends with this process. With
+        `edits`, changes to the plain files count as the holder's, where they would else become conflict copies.
+        """
+        return Block(self._locks, self._locks.request(paths, ttl, reason, edits), checks.timeout(timeout))
+
+    def acquire(
+        self, *paths: PathName, ttl: float = 60, timeout: float | None = 30, reason: str = "", edits: bool = False
+    ) -> Lease:
+        """Like `lock`, but tied to no block or process: pass the lease to writes, and `renew` it within `ttl`."""
+        return self._locks.acquire(self._locks.request(paths, ttl, reason, edits), checks.timeout(timeout))
+
+    def renew(self, lease: Lease | str, *, ttl: float | None = None) -> Lease:
+        """Extend a lease to `ttl` seconds from now, by default as many as it was granted with."""
+        return self._locks.renew(lease, ttl)
+
+    def release(self, lease: Lease | str) -> None:
+        """End a lease."""
+        self._locks.release(lease)
+
+    def unlock(self, path: PathName, *, force: bool = False) -> builtins.list[Lock]:
+        """End the lease on `path` without presenting it, and return the locks that this freed.
+
+        The agent that acquired it may do so. Anybody else, and anybody while a block holds it, needs `force`.
+        """
+        return self._locks.unlock(path, force)
+
+    def locks(self) -> builtins.list[Lock]:
+        """The paths that are locked now."""
+        return self._locks.listed()
+
+    @overload
+    def tool(self, function: Tool, /, *, offload_over: int | None = 4000) -> Tool: ...
+    @overload
+    def tool(self, /, *, offload_over: int | None = 4000) -> Callable[[Tool], Tool]: ...
+    def tool(self, function: Tool | None = None, /, *, offload_over: int | None = 4000) -> Tool:
+        """Decorate a function, sync or async, so that a result over `offload_over` characters is stored.
+
+        The caller then gets a `Reference`. An argument that is a `Reference`, or exactly a `workspace://` URI,
+        reaches the function as its content: bytes, text or parsed JSON, by the parameter's annotation.
+        """
+        from workspace.agents.tools import wrap
+
+        threshold = None if offload_over is None else checks.whole(offload_over, "offload_over")
+        if function is None:
+            return lambda later: wrap(self._writer, later, threshold)
+        return wrap(self._writer, function, threshold)
+
+    def offload(
+        self, tool: str, data: Data, *, description: str | None = None, metadata: dict[str, Any] | None = None
+    ) -> Reference:
+        """Store the output of a tool that `tool` cannot wrap, such as another program, and return its `Reference`."""
+        from workspace.agents.outputs import offload
+
+        return offload(self._writer, tool, data, description, metadata)
+
+    def verify(self) -> Verification:
+        """Check every line of the log and every byte of content. `ok` is true if nothing is damaged."""
+        report = verification.verify(self._store, self._acting.who())
+        self._folder.catch_up()
+        return report
+
+    def _write(self, step: Step, lease: Leases | None) -> Artifact:
+        return self._writer.commit(self._acting.writer(lease), [step])[0]

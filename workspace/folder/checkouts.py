@@ -1,0 +1,62 @@
+"""Which version was last written to each plain file."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from typing import NamedTuple
+
+from workspace.storage.database import Database
+
+_SCHEMA = """
+CREATE TABLE checkouts (path TEXT PRIMARY KEY, ref TEXT, stamp TEXT, boot TEXT, time INTEGER) WITHOUT ROWID;
+CREATE TABLE behind (path TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE progress (only INTEGER PRIMARY KEY, seq INTEGER)
+"""
+
+
+class Checkout(NamedTuple):
+    ref: str
+    stamp: str
+    boot: str = ""
+    """The boot in which the file was written without a sync, until it has been read back in a later one."""
+    time: int = 0
+    """When that was, in nanoseconds."""
+
+
+def stamp_of(status: os.stat_result) -> str:
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+class Checkouts:
+    """Losing these records loses no content: an edit that they would have explained becomes a conflict copy."""
+
+    def __init__(self, directory: str) -> None:
+        self.database = Database(directory, "checkouts1", _SCHEMA)
+
+    def get(self, path: str) -> Checkout | None:
+        rows = self._run("SELECT ref, stamp, boot, time FROM checkouts WHERE path = ?", path)
+        return Checkout(*rows[0]) if rows else None
+
+    def set(self, path: str, checkout: Checkout) -> None:
+        self._run("REPLACE INTO checkouts VALUES (?, ?, ?, ?, ?)", path, *checkout)
+
+    def forget(self, path: str) -> None:
+        self._run("DELETE FROM checkouts WHERE path = ?", path)
+
+    def progress(self) -> int:
+        """The change up to which every path was checked out, or else noted as behind."""
+        rows = self._run("SELECT seq FROM progress")
+        return rows[0][0] if rows else 0
+
+    def advance(self, seq: int) -> None:
+        self._run("REPLACE INTO progress VALUES (1, ?)", seq)
+
+    def behind(self, limit: int) -> list[str]:
+        return [path for (path,) in self._run("SELECT path FROM behind ORDER BY random() LIMIT ?", limit)]
+
+    def note(self, path: str, *, behind: bool) -> None:
+        self._run("INSERT OR IGNORE INTO behind VALUES (?)" if behind else "DELETE FROM behind WHERE path = ?", path)
+
+    def _run(self, statement: str, *values: object) -> list[sqlite3.Row]:
+        return self.database.run(lambda db: db.execute(statement, values).fetchall())

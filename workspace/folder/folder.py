@@ -1,0 +1,197 @@
+"""When the folder is looked at: before a path is read or written, after a commit, and now and then for leftovers."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from workspace.errors import Conflict, Unavailable, WorkspaceError
+from workspace.folder import plain
+from workspace.folder.checkouts import Checkouts
+from workspace.folder.plain import Changing
+from workspace.folder.reconcile import Reconciler, is_untouched
+from workspace.storage.oslock import PATIENCE, OsLock
+from workspace.store import paths
+from workspace.store.catalog import Catalog
+from workspace.store.model import Artifact
+from workspace.store.store import Store
+
+WRITE_PATIENCE = 10.0
+_READ_PATIENCE = plain.SETTLE_SECONDS + 0.1
+_CHECKOUT_PATIENCE = plain.SETTLE_OPEN_SECONDS + 0.5
+_CATCH_UP_EVERY = 1000
+_RETRIES = 100
+
+
+class _Busy(Exception):
+    """Another process is at work on this path, or on one that shares its lock."""
+
+
+class Folder:
+    def __init__(self, store: Store) -> None:
+        self._store, self._root = store, store.storage.location
+        self._scratch, self._locks = f"{store.storage.local}/folder", f"{store.storage.local}/locks"
+        self._checkouts = Checkouts(self._scratch)
+        self._reconciler = Reconciler(store, self._checkouts, self._root, self._scratch)
+        self._writable = os.access(store.storage.local, os.W_OK)
+        self._written = 0
+
+    def before_read(self, path: str, head: Artifact) -> bool:
+        """Capture a settled edit to a live path. True if the head may have changed."""
+        if not self._writable:
+            return False
+        try:
+            record, seen = self._checkouts.get(path), plain.status(f"{self._root}/{path}")
+            untouched = seen is None or (record is not None and is_untouched(record, seen))
+            if untouched and record and record.ref == head.ref:
+                return False
+            self._settle(path, _READ_PATIENCE, lock_timeout=0 if untouched else 2.0)
+        except (Changing, _Busy):
+            pass
+        except (OSError, WorkspaceError) as error:
+            _warn(path, error)
+        return True
+
+    def before_write(self, path: str, arriving: str | None = None) -> None:
+        """Capture whatever a person saved at `path`, waiting for a save that is under way."""
+        try:
+            seen = plain.status(f"{self._root}/{path}") if self._writable else None
+            record = seen and self._checkouts.get(path)
+            if seen and not (record and is_untouched(record, seen)):
+                self._settle(path, WRITE_PATIENCE, adopt=True, arriving=arriving)
+        except Changing:
+            raise Conflict(
+                f"The file {path} in the folder has kept changing for {WRITE_PATIENCE:.0f} s.",
+                "try again when the program that is writing it has finished.",
+                self._store.look(lambda catalog: (head := catalog.head(path)) and head.artifact),
+            ) from None
+        except _Busy:
+            raise Unavailable(
+                f"Another process has been writing to the folder for {PATIENCE:.0f} s.",
+                "resume or end any suspended process that uses this workspace, then try again.",
+            ) from None
+        except OSError:
+            return  # the checkout meets the same trouble, leaves the file alone and warns
+
+    def after_commit(self, changed: Iterable[str]) -> None:
+        """Check out the heads. A folder that cannot be written does not undo a commit."""
+        for path in changed:
+            self._written += 1
+            try:
+                self._settle(path, _CHECKOUT_PATIENCE)
+            except (Changing, _Busy, OSError, WorkspaceError) as error:
+                _warn(path, error)
+        if self._written >= _CATCH_UP_EVERY:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """Finish what a crash or an unwritable folder left undone, without ever waiting for another process."""
+        self._written = 0
+        with contextlib.suppress(OSError, WorkspaceError):
+            after = self._checkouts.progress() if self._writable else None
+            if after is None or self._checkouts.database.private:
+                return
+            self._recover(wait=0)
+            for path in self._checkouts.behind(_RETRIES):
+                if self._try(path):
+                    self._checkouts.note(path, behind=False)
+            end = self._store.look(lambda catalog: catalog.last_seq())
+            if after != end:
+                for path in self._stale(after if after < end else 0, end):
+                    if not self._try(path):
+                        self._checkouts.note(path, behind=True)
+                self._checkouts.advance(end)
+
+    def close(self) -> None:
+        if self._written:
+            self.catch_up()
+        self._checkouts.database.close()
+
+    def _stale(self, after: int, end: int) -> Iterator[str]:
+        """The paths changed in a stretch of the log whose record is not of their head."""
+        while after < end:
+            changes = self._store.look(partial(Catalog.changed_files, after=after, limit=1000))
+            for path, head in {change.path: change.head for change in changes}.items():
+                record = self._checkouts.get(path)
+                if (record.ref if record else None) != head:
+                    yield path
+            after = changes[-1].seq if changes else end
+
+    def _try(self, path: str) -> bool:
+        try:
+            self._settle(path, _READ_PATIENCE, lock_timeout=0)
+        except (Changing, _Busy, OSError, WorkspaceError):
+            return False
+        return True
+
+    def _settle(
+        self,
+        path: str,
+        patience: float,
+        *,
+        lock_timeout: float = PATIENCE,
+        adopt: bool = False,
+        arriving: str | None = None,
+    ) -> None:
+        deadline = time.monotonic() + patience
+        copies: list[str] = []
+        left_aside = False
+        try:
+            while True:
+                try:
+                    with self._locked(path, lock_timeout):
+                        left_aside |= self._reconciler.run(path, copies, adopt=adopt, arriving=arriving)
+                    return
+                except Changing as changing:
+                    left_aside |= changing.displaced
+                    if time.monotonic() + changing.wait > deadline:
+                        raise
+                    time.sleep(changing.wait)
+        finally:
+            if left_aside:
+                self._recover(wait=lock_timeout)
+            self._announce(path, copies)
+
+    def _recover(self, wait: float) -> None:
+        for name in os.listdir(self._scratch):
+            if name.endswith((".aside", ".new")):
+                version = self._store.look(partial(Catalog.by_ref, ref=name.partition(".")[0]))
+                path = version.artifact.path if version else "recovered"
+                copies: list[str] = []
+                with contextlib.suppress(Changing, _Busy), self._locked(path, wait):
+                    self._reconciler.recover(name, path, copies)
+                self._announce(path, copies)
+
+    def _announce(self, path: str, copies: list[str]) -> None:
+        for copy in copies:
+            _log(f"An edit to {path} met a lock or a newer version, and was kept as {copy}.")
+            self._try(copy)
+
+    @contextlib.contextmanager
+    def _locked(self, path: str, timeout: float) -> Iterator[None]:
+        lock = OsLock.striped(self._locks, "folder", paths.key(path))
+        if not lock.acquire(timeout):
+            raise _Busy
+        try:
+            if not os.path.isdir(self._scratch):
+                os.mkdir(self._scratch)
+            yield
+        finally:
+            lock.release()
+
+
+def _warn(path: str, error: Exception) -> None:
+    if isinstance(error, Changing | _Busy):
+        reason = "another program is writing there"
+    else:
+        reason = getattr(error, "strerror", None) or getattr(error, "message", "").rstrip(".")
+    _log(f"The folder's copy of {path} is behind the store ({reason}). It will catch up when it can.")
+
+
+def _log(message: str) -> None:
+    import logging
+
+    logging.getLogger("workspace").warning("%s", message)

@@ -1,0 +1,77 @@
+"""Keeping what a person saved: as the next version where that harms nobody, and else as a conflict copy."""
+
+from __future__ import annotations
+
+import os
+
+from workspace.errors import Conflict, InvalidInput, LeaseLost, Locked, OutcomeUnknown, WorkspaceError
+from workspace.folder import plain
+from workspace.storage.system import user_name
+from workspace.store import media, paths
+from workspace.store.draft import Draft
+from workspace.store.ids import token
+from workspace.store.model import Actor, Artifact
+from workspace.store.store import Staged, Store
+from workspace.store.writes import Details, Writes
+
+_NAME_BYTES = 160
+
+
+def keep(store: Store, path: str, file: str, seen: os.stat_result, follows: int | None) -> Artifact:
+    """Commit the file as the version after `follows`, where 0 is a new path and `None` is an unknown origin.
+
+    The commit is always durable, because the file may be overwritten next.
+    """
+    person = Actor(user_name(seen.st_uid))
+    staged = store.stage(plain.read(file, seen))
+    try:
+        if follows is not None:
+            try:
+                editor = store.rehearse(person, lambda draft: _editor(draft, path))[1]
+                return store.commit(editor, lambda draft: _version(draft, path, staged, follows), durable=True)
+            except (Conflict, Locked, LeaseLost, InvalidInput):
+                pass
+        return store.commit(person, lambda draft: _conflict_copy(draft, path, staged), durable=True)
+    except OutcomeUnknown:
+        raise
+    except WorkspaceError:
+        store.unstage(staged)
+        raise
+
+
+def _editor(draft: Draft, path: str) -> Actor:
+    """The disk cannot say who edited. Under a lock that was taken for editing, it counts as the holder."""
+    for hold in draft.others(paths.key(path)):
+        if hold.granted and hold.edits:
+            return Actor(hold.agent, leases=(hold.lease,))
+    return draft.actor
+
+
+def _version(draft: Draft, path: str, staged: Staged, follows: int) -> Artifact:
+    writes = Writes(draft)
+    head = writes.head(path)
+    media_type = head.artifact.media_type if head else media.from_name(path) or media.BYTES
+    return writes.put(path, staged.content, Details(media_type, cause="edit"), follows)
+
+
+def _conflict_copy(draft: Draft, path: str, staged: Staged) -> Artifact:
+    writes = Writes(draft)
+    last = draft.catalog.last(path)
+    details = Details(
+        last.artifact.media_type if last else media.from_name(path) or media.BYTES,
+        description="An edit in the folder that met a lock or a newer version",
+        parents=(last.artifact.ref,) if last else (),
+        user_id=last.artifact.user_id if last else None,
+        cause="conflict",
+    )
+    folder, slash, name = path.rpartition("/")
+    stem, extension = os.path.splitext(name)
+    name = f"{_cut(stem, _NAME_BYTES)}.conflict-{token(6)}{_cut(extension, 32)}"
+    try:
+        return writes.put(paths.Paths().file(f"{folder}{slash}{name}"), staged.content, details, 0)
+    except InvalidInput:  # its folder has become a file, or the path is too long
+        return writes.put(name, staged.content, details, 0)
+
+
+def _cut(text: str, length: int) -> str:
+    return text.encode()[:length].decode(errors="ignore")

@@ -1,0 +1,193 @@
+"""Writes: capture a person's edits, commit, then check out."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+from workspace.errors import Conflict, Denied, InvalidInput, OutcomeUnknown, WorkspaceError
+from workspace.folder.reading import Reader
+from workspace.storage.oslock import PATIENCE, OsLock
+from workspace.store import checks, content, limits, media, paths, sources
+from workspace.store.content import Version
+from workspace.store.draft import Draft
+from workspace.store.model import Actor, Artifact
+from workspace.store.store import Staged
+from workspace.store.writes import Details, Writes
+
+T = TypeVar("T")
+
+_UPDATE_QUEUE_SECONDS = 2.0
+_UPDATE_ATTEMPTS = 10
+
+
+class Step(NamedTuple):
+    """One checked operation, ready to be applied to a commit."""
+
+    paths: tuple[str, ...]
+    apply: Callable[[Writes], Artifact]
+    staged: Staged | None = None
+
+
+class Writer:
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self._store, self._folder, self._paths = reader.store, reader.folder, reader.paths
+        self._updating = threading.local()
+
+    def put_step(
+        self, path: object, data: object, *, if_version: object, early: Actor | None = None, **described: Any
+    ) -> Step:
+        """Stage the data. With `early`, a write that is sure to be refused is refused before a stream is read."""
+        name, expected = self._paths.writable(path), checks.version(if_version)
+        if isinstance(data, Artifact | str) and hasattr(data, "ref"):
+            source = self.reader.resolve(data)
+            details = self.details(source.artifact.media_type, (source.artifact.ref,), **described)
+            chunks: sources.Chunks = content.chunks(self._store.storage, source)
+        else:
+            details = self.details(sources.media_type_of(data, name), (), **described)
+            chunks = sources.chunks_of(data)
+        if early and not isinstance(data, bytes | str | dict | list):
+            self._store.rehearse(early, lambda draft: Writes(draft).admit(name, expected))
+        staged = self._store.stage(chunks)
+        return Step((name,), lambda writes: writes.put(name, staged.content, details, expected), staged)
+
+    def delete_step(self, path: object, if_version: object) -> Step:
+        name, expected = self._paths.writable(path), checks.version(if_version)
+        return Step((name,), lambda writes: writes.delete(name, expected))
+
+    def move_step(self, path: object, to: object, if_version: object) -> Step:
+        name, destination, expected = self._paths.writable(path), self._paths.writable(to), checks.version(if_version)
+        return Step((name, destination), lambda writes: writes.move(name, destination, expected))
+
+    def restore_step(self, target: object, if_version: object) -> Step:
+        address, expected = self._paths.address(target), checks.version(if_version)
+        if address == paths.Address(path=address.path):  # the path may be deleted, so this is its last version
+            user = self.reader.acting.who().user_id
+            last = self._store.look(lambda catalog: catalog.last(address.path, user))
+            target = last.artifact if last else target
+        source = self.reader.resolve(target)
+        name = self._paths.writable(source.artifact.path)
+        return Step((name,), lambda writes: writes.copy(source, name, "restore", expected))
+
+    def commit(self, actor: Actor, steps: list[Step]) -> list[Artifact]:
+        """Commit the steps, all or none. Their staged content is removed if it is certain that none was."""
+        arriving: dict[str, str | None] = {}
+        for step in steps:
+            for path in step.paths:
+                arriving.setdefault(path, step.staged.content.sha256 if step.staged else None)
+
+        def build(draft: Draft) -> tuple[list[Artifact], list[str]]:
+            writes = Writes(draft)
+            results = [step.apply(writes) for step in steps]
+            # Deletions come first, since a new file may need the name of an old folder, or the reverse.
+            return results, sorted(arriving, key=lambda path: writes.head(path) is not None)
+
+        with self.staging(*(step.staged for step in steps if step.staged)):
+            for path, sha256 in arriving.items():
+                self._folder.before_write(path, sha256)
+            results, changed = self._store.commit(actor, build)
+        self._folder.after_commit(changed)
+        return results
+
+    def record(self, place: Callable[[str], str], staged: Staged, details: Details) -> Artifact:
+        """Commit a record at the path that `place` makes of its reference. It needs no lease, and presents none."""
+
+        def build(draft: Draft) -> Artifact:
+            writes = Writes(draft)
+            ref = writes.fresh_ref()
+            return writes.put(place(ref), staged.content, details, 0, ref=ref)
+
+        with self.staging(staged):
+            artifact = self._store.commit(self.reader.acting.who(), build)
+        self._folder.after_commit([artifact.path])
+        return artifact
+
+    def update(
+        self, actor: Actor, path: object, change: Callable[[Version | None], object], if_version: object
+    ) -> Artifact:
+        """Write what `change` makes of the head, starting over whenever another write came between."""
+        name, expected = self._paths.writable(path), checks.version(if_version)
+        deadline, attempts = time.monotonic() + PATIENCE, 0
+        with self._queue_for(name):
+            while True:
+                self._folder.before_write(name)
+                head = self._store.rehearse(actor, lambda draft: _admitted(draft, name, expected))[1]
+                step = self._revision(name, head, change(head))
+                try:
+                    return self.commit(actor, [step])[0]
+                except Conflict:
+                    attempts += 1
+                    if expected is not None or (attempts >= _UPDATE_ATTEMPTS and time.monotonic() > deadline):
+                        raise
+
+    @contextlib.contextmanager
+    def staging(self, *staged: Staged) -> Iterator[None]:
+        """Remove staged content after a refusal. After any other failure, a commit may name it."""
+        try:
+            yield
+        except OutcomeUnknown:
+            raise
+        except WorkspaceError:
+            self._store.unstage(*staged)
+            raise
+
+    def _revision(self, path: str, head: Version | None, data: object) -> Step:
+        if data is None:
+            raise InvalidInput("The function returned None.", "return the new content.")
+        kept = head.artifact.media_type if head else None
+        if kept and not isinstance(data, bytes | bytearray):
+            kept = media.essence(kept)  # text is stored as UTF-8, whatever the old bytes were
+        return self.put_step(path, data, if_version=head.artifact.version if head else 0, media_type=kept)
+
+    @contextlib.contextmanager
+    def _queue_for(self, path: str) -> Iterator[None]:
+        """Let updates of one path take turns, so that a slow one is not starved. Safety does not rest on this."""
+        nested = getattr(self._updating, "active", False)
+        turn = OsLock.striped(f"{self._store.storage.local}/locks", "update", paths.key(path))
+        if not nested:
+            with contextlib.suppress(OSError):
+                turn.acquire(_UPDATE_QUEUE_SECONDS)
+        self._updating.active = True
+        try:
+            yield
+        finally:
+            self._updating.active = nested
+            turn.release()
+
+    def details(
+        self,
+        usual_type: str,
+        usual_parents: tuple[str, ...],
+        *,
+        description: object = None,
+        tags: object = None,
+        metadata: object = None,
+        media_type: object = None,
+        parents: object = None,
+        user_id: object = None,
+    ) -> Details:
+        details = Details(
+            usual_type if media_type is None else media.checked(media_type),
+            None if description is None else checks.text(description, "description", limits.DESCRIPTION_CHARS),
+            None if tags is None else checks.tags(tags),
+            None if metadata is None else checks.metadata(metadata),
+            usual_parents,
+            None if user_id is None else checks.name(user_id, "user id"),
+        )
+        if not self.reader.acting.who().sees(details.user_id):
+            raise Denied("Acting for one user, you cannot write for another.", "leave out `user_id`.")
+        if parents is None:
+            return details
+        targets = checks.several(parents, "parents", limits.PARENTS)
+        return replace(details, parents=tuple(dict.fromkeys(self.reader.resolve(t).artifact.ref for t in targets)))
+
+
+def _admitted(draft: Draft, path: str, expected: int | None) -> Version | None:
+    writes = Writes(draft)
+    writes.admit(path, expected)
+    return writes.head(path)

@@ -1,0 +1,1 @@
+"""Ranked search over the manifests and text of the latest versions."""

@@ -1,0 +1,87 @@
+"""From free text to a query. Nothing in the text is syntax."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from tantivy import Occur, Query
+
+from workspace.search.analysis import UNSPACED, analyser, folded, is_hash, pairs, parts
+from workspace.search.documents import schema
+from workspace.store.ids import REF
+
+_WEIGHTS = {"title": 2.0, "details": 1.0, "body": 1.0}
+_WORD = re.compile(r"[^\W_]+")
+_BETWEEN = re.compile(r'[\s,;!"“”()\[\]{}<>|*^~]+')
+_POSSESSIVE = re.compile(r"(?<=\w)['’]s\b")
+_FILLERS = frozenset(
+    "a about an and any are as at be been but by can could did do does for from had has have he her his how i if in "  # noqa: SIM905
+    "into is it its me my of on or our please she should so than that the their them then there these they this "
+    "those to us was we were what when where which who whom why will with would you your".split()
+)
+
+
+def units(text: str) -> list[str]:
+    """The pieces of a query, any of which makes a hit. Fillers count only where there is nothing else."""
+    spaced = UNSPACED.sub(lambda run: f" {' '.join(pairs(run[0]))} ", _POSSESSIVE.sub("", folded(text)))
+    pieces = [piece for piece in dict.fromkeys(_BETWEEN.split(spaced)) if analyser().analyze(piece)]
+    return [piece for piece in pieces if " ".join(_WORD.findall(piece.lower())) not in _FILLERS] or pieces
+
+
+def words(text: str) -> list[str]:
+    """The words to look for in a snippet."""
+    pieces = units(text)
+    whole = [word for unit in pieces for word in _WORD.findall(unit)]
+    return list(dict.fromkeys(word.lower() for word in (*pieces, *whole, *" ".join(map(parts, whole)).split())))
+
+
+def matching(text: str) -> Query | None:
+    """What holds more of the query ranks higher, and what holds its words in their order higher still."""
+    clauses = [_unit(unit) for unit in units(text)]
+    if not clauses:
+        return None
+    clauses += [Query.boost_query(_term("ref", ref), 100.0) for ref in REF.findall(text)]
+    in_order: list[str | tuple[int, str]] = list(analyser().analyze(folded(text)))
+    if 1 < len(in_order) <= 32:
+        clauses += [Query.phrase_query(schema(), field, in_order) for field in _WEIGHTS]
+    return _combined(Occur.Should, clauses)
+
+
+def any_fact(*facts: str) -> Query:
+    return Query.const_score_query(_combined(Occur.Should, (_term("facts", fact) for fact in facts)), 0.0)
+
+
+def narrowed(query: Query, filters: list[Query], without_refs: Iterable[str] = ()) -> Query:
+    clauses = [(Occur.Must, one) for one in (query, *filters)]
+    if refs := list(without_refs):
+        clauses.append((Occur.MustNot, Query.term_set_query(schema(), "ref", refs)))
+    return Query.boolean_query(clauses)
+
+
+def _unit(unit: str) -> Query:
+    """All words of `snake_case`, a path or a URL must be there. A compound may be there whole or in its parts."""
+    spellings = dict.fromkeys((unit, _WORD.sub(lambda word: parts(word[0]), unit)))
+    choices = [
+        _combined(Occur.Must, map(_anywhere, dict.fromkeys(terms)))
+        for terms in map(analyser().analyze, spellings)
+        if terms
+    ]
+    if len(found := _WORD.findall(unit)) == 1 and is_hash(found[0]) and len(found[0]) < 64:
+        choices += [Query.regex_query(schema(), field, f"{found[0].lower()}.*") for field in _WEIGHTS]
+    return _combined(Occur.Should, choices)
+
+
+def _anywhere(term: str) -> Query:
+    return _combined(
+        Occur.Should, (Query.boost_query(_term(field, term), weight) for field, weight in _WEIGHTS.items())
+    )
+
+
+def _term(field: str, term: str) -> Query:
+    return Query.term_query(schema(), field, term, "freq" if field in _WEIGHTS else "basic")
+
+
+def _combined(occur: Occur, queries: Iterable[Query]) -> Query:
+    clauses = [(occur, query) for query in queries]
+    return clauses[0][1] if len(clauses) == 1 else Query.boolean_query(clauses)

@@ -1,0 +1,1 @@
+"""Bytes at rest, and the operating system's part in keeping them."""

@@ -1,0 +1,200 @@
+"""A SQLite database that the processes of one machine share, and that may vanish or break at any time."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import TypeVar
+
+from workspace.errors import Unavailable
+from workspace.storage.oslock import OsLock
+from workspace.storage.system import on_fork
+
+T = TypeVar("T")
+
+_ATTEMPTS = 3
+_BUSY_SECONDS = 2.0
+_PRIVATE_SECONDS = 30.0
+_INSPECT_SECONDS = 0.0005
+_SHM_BYTES = 32768
+_BROKEN = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT}
+
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+_registry = threading.Lock()
+_forking: list[Database] = []
+
+
+class Damaged(Exception):
+    """Raised by a job that finds the database's content to be wrong."""
+
+
+class Database:
+    """Runs jobs against the database, and starts an empty one in place of one that is broken or gone.
+
+    A file's name is never used twice, so a process that still has the old one open cannot mix its write-ahead log
+    with the new one's. Where the directory cannot be written, or a stalled process blocks it, jobs run against a
+    private database in memory for a while.
+    """
+
+    def __init__(self, directory: str, stem: str, schema: str) -> None:
+        self._directory, self._stem, self._schema = directory, stem, schema
+        self._connection: sqlite3.Connection | None = None
+        self._path: str | None = None
+        self._inodes: tuple[int, ...] | None = None
+        self._next_inspection = 0.0
+        self._lock = threading.RLock()
+        self.generation = 0
+        """Rises whenever the connection is replaced, so that users can drop what they remember of it."""
+        with _registry:
+            _databases.add(self)
+
+    @property
+    def private(self) -> bool:
+        return self._connection is not None and self._path is None
+
+    def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `job`, which must be safe to repeat, with no other thread in the database."""
+        with self._lock:
+            attempt = 0
+            while True:
+                try:
+                    if self._connection is None or time.monotonic() >= self._next_inspection:
+                        self._inspect(shared=attempt < _ATTEMPTS)
+                    assert self._connection is not None
+                    return job(self._connection)
+                except (sqlite3.ProgrammingError, sqlite3.InterfaceError):
+                    raise
+                except (sqlite3.Error, Damaged) as error:
+                    attempt += 1
+                    if attempt > _ATTEMPTS:
+                        raise Unavailable(
+                            f"Cannot use the {self._stem} in {self._directory}: {error}.",
+                            "check the disk and the free memory, then try again.",
+                        ) from error
+                    self._drop(discard=_is_damage(error))
+
+    def discard(self) -> None:
+        """Throw the content away, for every process."""
+        with self._lock:
+            self._drop(discard=True)
+
+    def close(self) -> None:
+        with self._lock:
+            self._drop(discard=False)
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _inspect(self, shared: bool) -> None:
+        if self._path is not None and _inodes(self._path) != self._inodes:
+            self._drop(discard=True)
+        if self._path is None and shared:
+            with contextlib.suppress(OSError):
+                self._open_shared()
+        if self._connection is None:
+            self._connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+            self._connection.executescript(self._schema)
+            self.generation += 1
+        self._next_inspection = time.monotonic() + (_PRIVATE_SECONDS if self._path is None else _INSPECT_SECONDS)
+
+    def _open_shared(self) -> None:
+        path = self._find() or self._create()
+        if not os.access(path, os.W_OK):
+            return
+        self._drop(discard=False)
+        self._path = path
+        self._connection = _connect(path, "rw")
+        self.generation += 1
+        self._connection.execute("PRAGMA synchronous=NORMAL")
+        self._connection.execute("PRAGMA wal_autocheckpoint=4000")
+        self._connection.execute("SELECT count(*) FROM sqlite_schema").fetchall()
+        self._inodes = _inodes(path)
+        if self._inodes is None:
+            raise Damaged("its write-ahead log is missing")
+
+    def _find(self) -> str | None:
+        try:
+            names = [name for name in os.listdir(self._directory) if name.startswith(f"{self._stem}-")]
+        except FileNotFoundError:
+            return None
+        oldest = min((name for name in names if name.endswith(".db")), default=None)
+        return oldest and os.path.join(self._directory, oldest)
+
+    def _create(self) -> str:
+        lock = OsLock(f"{self._directory}/{self._stem}.lock")
+        if not lock.acquire(_BUSY_SECONDS):
+            raise TimeoutError
+        try:
+            if path := self._find():
+                return path
+            for name in os.listdir(self._directory):
+                if name.startswith(f"{self._stem}-"):
+                    _unlink(os.path.join(self._directory, name))
+            path = os.path.join(self._directory, f"{self._stem}-{time.time_ns():x}{os.urandom(4).hex()}.db")
+            with contextlib.closing(_connect(f"{path}.tmp", "rwc")) as connection:
+                connection.executescript(f"BEGIN; {self._schema}; COMMIT; PRAGMA journal_mode=WAL")
+            os.rename(f"{path}.tmp", path)
+            return path
+        finally:
+            lock.release()
+
+    def _drop(self, *, discard: bool) -> None:
+        connection, path = self._connection, self._path
+        self._connection = self._path = None
+        # Closing would fold an orphaned write-ahead log into a file that others use, unless that file is gone.
+        if path is not None and (discard or (self._inodes is not None and _inodes(path) != self._inodes)):
+            for suffix in ("", "-wal", "-shm"):
+                _unlink(path + suffix)
+        self._inodes = None
+        if connection is not None:
+            connection.close()
+
+
+def _connect(path: str, mode: str) -> sqlite3.Connection:
+    quoted = path.replace("%", "%25").replace("?", "%3f").replace("#", "%23")
+    return sqlite3.connect(
+        f"file:{quoted}?mode={mode}", _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+    )
+
+
+def _inodes(path: str) -> tuple[int, ...] | None:
+    """What identifies a database's files, or `None` if one is missing or the mapped one was cut short."""
+    try:
+        main, wal, shm = os.stat(path), os.stat(f"{path}-wal"), os.stat(f"{path}-shm")
+    except OSError:
+        return None
+    return (main.st_ino, wal.st_ino, shm.st_ino) if shm.st_size >= _SHM_BYTES else None
+
+
+def _is_damage(error: Exception) -> bool:
+    code = getattr(error, "sqlite_errorcode", None)
+    return code is None or code & 0xFF in _BROKEN or code == sqlite3.SQLITE_IOERR_SHORT_READ
+
+
+def _unlink(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
+def _close_before_fork() -> None:
+    """A child that inherits a connection believes that it holds file locks which only its parent holds."""
+    _registry.acquire()
+    _forking.extend(_databases)
+    for database in _forking:
+        database._lock.acquire()
+        if not database.private:
+            database.close()
+
+
+def _resume_after_fork() -> None:
+    while _forking:
+        _forking.pop()._lock.release()
+    _registry.release()
+
+
+on_fork(before=_close_before_fork, after_in_parent=_resume_after_fork, after_in_child=_resume_after_fork)

@@ -1,0 +1,143 @@
+"""Storage in a local directory."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterable
+
+from workspace.storage.base import Missing, Stamp
+from workspace.storage.oslock import OsLock
+from workspace.storage.system import BINARY, explain, rename_new, sync_directory, sync_file, write_all
+
+META = ".workspace"
+
+
+class Disk:
+    """Keeps no descriptor between calls, so a fork or a replaced file cannot leave it with a stale one."""
+
+    def __init__(self, root: str) -> None:
+        self.location = root
+        self.local = os.path.join(root, META)
+
+    def stamp(self, name: str) -> Stamp | None:
+        try:
+            status = os.stat(f"{self.local}/{name}")
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise explain(error, f"read {self.local}/{name}") from error
+        return Stamp(status.st_size, status.st_ino, status.st_mtime_ns)
+
+    def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
+        try:
+            descriptor = os.open(f"{self.local}/{name}", os.O_RDONLY | BINARY)
+            try:
+                if length is None:
+                    length = max(0, os.fstat(descriptor).st_size - offset)
+                os.lseek(descriptor, offset, os.SEEK_SET)
+                data = os.read(descriptor, length)
+                while len(data) < length and (more := os.read(descriptor, length - len(data))):
+                    data += more
+                return data
+            finally:
+                os.close(descriptor)
+        except FileNotFoundError:
+            raise Missing(name) from None
+        except OSError as error:
+            raise explain(error, f"read {self.local}/{name}") from error
+
+    def create(self, name: str, data: bytes) -> bool:
+        draft = f"{name}.{os.urandom(8).hex()}.tmp"
+        path = f"{self.local}/{name}"
+        try:
+            self.upload(draft, [data])
+            self.sync(draft)
+            try:
+                rename_new(f"{self.local}/{draft}", path)
+                created = True
+            except FileExistsError:
+                created = False
+            sync_directory(os.path.dirname(path))  # the loser too: it goes on to rely on the winner's object
+        except OSError as error:
+            raise explain(error, f"write to {self.location}") from error
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(f"{self.local}/{draft}")
+        return created
+
+    def upload(self, name: str, chunks: Iterable[bytes | memoryview]) -> None:
+        path, flags = f"{self.local}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
+        try:
+            try:
+                descriptor = os.open(path, flags, 0o666)
+            except FileNotFoundError:
+                _make_durable_directory(os.path.dirname(path))
+                descriptor = os.open(path, flags, 0o666)
+        except OSError as error:
+            raise explain(error, f"write to {self.location}") from error
+        try:
+            for chunk in chunks:  # the source's own errors are the caller's, so they stay outside the `try`
+                try:
+                    write_all(descriptor, chunk)
+                except OSError as error:
+                    raise explain(error, f"write to {self.location}") from error
+        finally:
+            os.close(descriptor)
+
+    def sync(self, name: str, *, new: bool = False) -> None:
+        path = f"{self.local}/{name}"
+        try:
+            descriptor = os.open(path, os.O_WRONLY | BINARY)
+            try:
+                sync_file(descriptor)
+            finally:
+                os.close(descriptor)
+            if new:
+                sync_directory(os.path.dirname(path))
+        except OSError as error:
+            raise explain(error, f"sync {path}") from error
+
+    def names(self, folder: str) -> list[str]:
+        try:
+            return sorted(os.listdir(f"{self.local}/{folder}"))
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise explain(error, f"list {self.local}/{folder}") from error
+
+    def delete(self, name: str) -> None:
+        try:
+            os.unlink(f"{self.local}/{name}")
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise explain(error, f"delete {self.local}/{name}") from error
+
+    def turn(self) -> OsLock:
+        return OsLock(f"{self.local}/locks/commit.lock")
+
+    def append(self, name: str, data: bytes) -> None:
+        try:
+            descriptor = os.open(f"{self.local}/{name}", os.O_WRONLY | os.O_APPEND | BINARY)
+            try:
+                write_all(descriptor, data)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise explain(error, f"write to {self.location}") from error
+
+    def truncate(self, name: str, size: int) -> None:
+        try:
+            os.truncate(f"{self.local}/{name}", size)
+        except OSError as error:
+            raise explain(error, f"write to {self.location}") from error
+
+
+def _make_durable_directory(path: str) -> None:
+    parent = os.path.dirname(path)
+    if not os.path.isdir(parent):
+        _make_durable_directory(parent)
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(path)
+    sync_directory(parent)

@@ -1,0 +1,108 @@
+"""Locks that the operating system frees when their process dies."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import zlib
+
+from workspace.errors import Unavailable
+from workspace.storage.system import explain, on_fork
+
+PATIENCE = 30.0
+_POLL = 0.001
+_STRIPES = 256
+
+_open: set[OsLock] = set()
+_opening = threading.RLock()
+
+
+class OsLock:
+    """One exclusive hold on a lock file. It has its own descriptor, so it excludes other threads as well."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._descriptor: int | None = None
+
+    @classmethod
+    def striped(cls, directory: str, purpose: str, key: str) -> OsLock:
+        """The lock for `key`, out of a fixed set whose file names tell nothing about the keys."""
+        return cls(f"{directory}/{purpose}-{zlib.crc32(key.encode()) % _STRIPES:02x}.lock")
+
+    def acquire(self, timeout: float, *, create: bool = True) -> bool:
+        from filelock import lock_descriptor  # slow to import, and readers never come here
+
+        descriptor = self._open_file(create)
+        try:
+            deadline = time.monotonic() + timeout
+            while not lock_descriptor(descriptor, blocking=False):
+                if time.monotonic() >= deadline:
+                    self._close()
+                    return False
+                time.sleep(_POLL)
+        except BaseException:
+            self._close()
+            raise
+        return True
+
+    def release(self) -> None:
+        from filelock import unlock_descriptor
+
+        if self._descriptor is not None:
+            try:
+                unlock_descriptor(self._descriptor)  # a child between fork and exec would keep a closed one locked
+            finally:
+                self._close()
+
+    def __enter__(self) -> OsLock:
+        try:
+            if self.acquire(PATIENCE):
+                return self
+        except OSError as error:
+            raise explain(error, f"lock {self.path}") from error
+        raise Unavailable(
+            f"Another process has held {self.path} for {PATIENCE:.0f} s.",
+            "resume or end any suspended process that uses this workspace, then try again.",
+        )
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def _open_file(self, create: bool) -> int:
+        flags = os.O_RDWR | os.O_CREAT if create else os.O_RDONLY
+        with _opening:
+            try:
+                self._descriptor = os.open(self.path, flags, 0o666)
+            except FileNotFoundError:
+                if not create:
+                    raise
+                _make_directory(os.path.dirname(self.path))
+                self._descriptor = os.open(self.path, flags, 0o666)
+            _open.add(self)
+            return self._descriptor
+
+    def _close(self) -> None:
+        with _opening:
+            if self._descriptor is not None:
+                os.close(self._descriptor)
+                self._descriptor = None
+                _open.discard(self)
+
+
+def _make_directory(path: str) -> None:
+    """Make one level only: a workspace that was deleted must not come back in pieces."""
+    try:
+        os.mkdir(path)
+    except FileExistsError:
+        return
+
+
+def _close_in_child() -> None:
+    """A child that kept its copies would keep its parent's locks alive after the parent's death."""
+    for lock in list(_open):
+        lock._close()
+    _opening.release()
+
+
+on_fork(before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_close_in_child)

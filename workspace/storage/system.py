@@ -1,0 +1,142 @@
+"""Calls that differ between operating systems, each with a portable path beside it."""
+
+from __future__ import annotations
+
+import errno
+import functools
+import os
+import sys
+import time
+from collections.abc import Callable
+
+from workspace.errors import Denied, Unavailable, WorkspaceError
+
+BINARY: int = getattr(os, "O_BINARY", 0)
+NO_FOLLOW: int = getattr(os, "O_NOFOLLOW", 0)
+
+_AT_FDCWD, _RENAME_NOREPLACE, _RENAME_EXCHANGE = -100, 1, 2
+
+
+def explain(error: OSError, doing: str) -> WorkspaceError:
+    """The workspace error for an OS error met while `doing` something."""
+    message = f"Cannot {doing}: {error.strerror or error}."
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return Denied(message, "check the permissions, and that the disk is not mounted read-only.")
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return Unavailable(message, "free some space and try again.")
+    return Unavailable(message, "check the disk and the directory, then try again.")
+
+
+def write_all(descriptor: int, data: bytes | memoryview) -> None:
+    written = os.write(descriptor, data)
+    while written < len(data):
+        written += os.write(descriptor, memoryview(data)[written:])
+
+
+def sync_file(descriptor: int) -> None:
+    if sys.platform == "linux":
+        os.fdatasync(descriptor)
+    elif sys.platform == "darwin":
+        import fcntl
+
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # fsync stops at the drive's own cache there
+    else:
+        os.fsync(descriptor)
+
+
+def sync_directory(path: str) -> None:
+    if sys.platform != "win32":  # Windows cannot open a directory, and NTFS journals names by itself
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def rename_new(source: str, destination: str) -> None:
+    """Rename, raising `FileExistsError` where a plain rename would replace the destination."""
+    if sys.platform == "win32":
+        os.rename(source, destination)
+    elif not _rename_with(_RENAME_NOREPLACE, source, destination):
+        os.link(source, destination)
+        os.unlink(source)
+
+
+def exchange(one: str, other: str) -> bool:
+    """Swap two files in one step. False where the system cannot."""
+    return _rename_with(_RENAME_EXCHANGE, one, other)
+
+
+def _rename_with(flag: int, source: str, destination: str) -> bool:
+    rename = _renameat2()
+    code = rename(os.fsencode(source), os.fsencode(destination), flag) if rename else errno.ENOSYS
+    if code in (errno.ENOSYS, errno.EINVAL, errno.ENOTSUP):
+        return False
+    if code:
+        raise OSError(code, os.strerror(code), destination)
+    return True
+
+
+@functools.cache
+def _renameat2() -> Callable[[bytes, bytes, int], int] | None:
+    if sys.platform != "linux":
+        return None
+    try:
+        import ctypes
+
+        call = ctypes.CDLL(None, use_errno=True).renameat2
+    except (ImportError, AttributeError, OSError):
+        return None
+    return lambda old, new, flag: ctypes.get_errno() if call(_AT_FDCWD, old, _AT_FDCWD, new, flag) else 0
+
+
+def has_writer(descriptor: int) -> bool:
+    """Whether some process has this file open for writing. False where the system cannot tell."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+    import signal
+
+    try:
+        # The kernel refuses a read lease beside a writer. One who opens the file while we have the lease
+        # would have us sent SIGIO, which kills; SIGURG is ignored.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError as error:
+        return error.errno == errno.EAGAIN
+    return False
+
+
+@functools.cache
+def boot_id() -> str:
+    """Names this boot of this machine. The portable form may change without a reboot, which only costs time."""
+    try:
+        with open("/proc/sys/kernel/random/boot_id") as file:
+            return file.read().replace("-", "")[:16]
+    except OSError:
+        import hashlib
+        import platform
+
+        started = round((time.time() - time.monotonic()) / 60)
+        return hashlib.sha256(f"{platform.node()} {started}".encode()).hexdigest()[:16]
+
+
+def user_name(uid: int | None = None) -> str:
+    """The login name that has `uid`, or that of the user who runs this process."""
+    import getpass
+
+    try:
+        if uid is not None and sys.platform != "win32" and uid != os.getuid():
+            import pwd
+
+            return pwd.getpwuid(uid).pw_name
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "user"
+
+
+def on_fork(**hooks: Callable[[], object]) -> None:
+    """`os.register_at_fork`, where there is forking."""
+    if sys.platform != "win32":
+        os.register_at_fork(**hooks)

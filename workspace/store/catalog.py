@@ -1,0 +1,178 @@
+"""Questions about the state that the log has reached."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+from workspace.storage.database import Damaged
+from workspace.store import paths
+from workspace.store.content import Blob, Content, Span, Version
+from workspace.store.model import Artifact, Event, artifact_of, moment
+from workspace.store.replay import digest, unpack
+
+VISIBLE = "(:user IS NULL OR {0}.user IS NULL OR {0}.user = :user)"
+BENEATH = "({0}.path >= :prefix AND {0}.path < :prefix || '0' AND ({0}.path = :prefix OR {0}.path >= :prefix || '/'))"
+
+
+class Hold(NamedTuple):
+    """One path of a lease, or of a waiter's claim to be next."""
+
+    path: str
+    key: str
+    lease: str
+    seq: int
+    granted: bool
+    agent: str
+    user_id: str | None
+    reason: str
+    expires: int
+    ttl: int
+    process: str | None
+    edits: bool
+
+
+class FileChange(NamedTuple):
+    """A write or a deletion of the version `ref`, with the reference of the path's head as it is now."""
+
+    seq: int
+    path: str
+    ref: str
+    head: str | None
+
+
+class Catalog:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db = db
+
+    def head(self, path: str) -> Version | None:
+        head = self._one("SELECT packed FROM heads JOIN changes USING (seq) WHERE heads.path = ?", path)
+        if head and head.artifact.path != path:
+            raise Damaged("a path leads to another's version")
+        return head
+
+    def by_ref(self, ref: str) -> Version | None:
+        return self._one("SELECT packed FROM changes WHERE ref = ? AND version IS NOT NULL", ref)
+
+    def by_version(self, path: str, version: int) -> Version | None:
+        return self._one("SELECT packed FROM changes WHERE path = ? AND version = ?", path, version)
+
+    def last(self, path: str, user: str | None = None) -> Version | None:
+        """The path's highest version that `user` may see, even if the path was deleted since."""
+        return self._one(
+            "SELECT packed FROM changes WHERE path = ?1 AND version IS NOT NULL"
+            " AND (?2 IS NULL OR user IS NULL OR user = ?2) ORDER BY version DESC LIMIT 1",
+            path,
+            user,
+        )
+
+    def with_blobs_of(self, sha256: str) -> Version | None:
+        found = self._one("SELECT packed FROM changes WHERE digest = ? ORDER BY seq DESC LIMIT 1", digest(sha256))
+        return found if found and found.content.sha256 == sha256 else None
+
+    def history(self, path: str, after: int = 0) -> list[Artifact]:
+        query = "SELECT packed FROM changes WHERE path = ? AND version > ? ORDER BY version"
+        return [manifest(packed) for (packed,) in self.db.execute(query, (path, after))]
+
+    def versions(self, after: int, limit: int) -> list[Version]:
+        query = "SELECT packed FROM changes WHERE seq > ? AND version IS NOT NULL ORDER BY seq LIMIT ?"
+        return [_version(packed) for (packed,) in self.db.execute(query, (after, limit))]
+
+    def neighbours(self, key: str, *, above: bool) -> Generator[tuple[str, str]]:
+        """Live paths with their keys, going outwards from `key`. One with that very key comes first of those above."""
+        order = "key >= ? ORDER BY key" if above else "key < ? ORDER BY key DESC"
+        cursor = self.db.execute(f"SELECT key, path FROM heads WHERE {order}", (key,))
+        try:
+            yield from cursor
+        finally:
+            cursor.close()  # an open cursor would keep this connection at an old snapshot
+
+    def is_folder(self, path: str, user: str | None) -> bool:
+        query = f"SELECT 1 FROM heads WHERE path > :path || '/' AND path < :path || '0' AND {VISIBLE.format('heads')}"
+        return bool(self.db.execute(f"{query} LIMIT 1", {"path": path, "user": user}).fetchall())
+
+    def changed_files(self, after: int, limit: int) -> list[FileChange]:
+        rows = self.db.execute(
+            "SELECT change.seq, change.path, change.ref, head.ref FROM changes AS change"
+            " LEFT JOIN heads ON heads.path = change.path LEFT JOIN changes AS head ON head.seq = heads.seq"
+            " WHERE change.seq > ? AND change.kind NOT IN ('lock', 'unlock') ORDER BY change.seq LIMIT ?",
+            (after, limit),
+        )
+        return [FileChange(*row) for row in rows.fetchall()]
+
+    def last_seq(self) -> int:
+        """The number of the last change that is an event."""
+        return self.db.execute("SELECT max(seq) FROM changes").fetchone()[0] or 0
+
+    def events(self, after: int, prefix: str, user: str | None, limit: int) -> list[Event]:
+        beneath = f"AND {BENEATH.format('+changes')}" if prefix else ""  # `+` keeps SQLite to the order of `seq`
+        rows = self.db.execute(
+            f"SELECT kind, packed FROM changes WHERE seq > :after AND {VISIBLE.format('changes')}"
+            f" {beneath} ORDER BY seq LIMIT :limit",
+            {"after": after, "prefix": prefix, "user": user, "limit": limit},
+        ).fetchall()
+        return [self._event(kind, unpack(packed)) for kind, packed in rows]
+
+    def holds(self) -> list[Hold]:
+        return self._holds("1")
+
+    def holds_of(self, lease: str) -> list[Hold]:
+        return self._holds("lease = ?", lease)
+
+    def holds_touching(self, key: str) -> list[Hold]:
+        """Locks and claims on the path, on a folder above it, or on anything beneath it."""
+        if not key:
+            return self.holds()
+        above = list(paths.enclosing(key))
+        marks = ",".join("?" * len(above))
+        return self._holds(f"key IN ({marks}) OR (key > ? AND key < ?)", *above, key, f"{key[:-1]}\x02")
+
+    def ending(self, lease: str) -> dict[str, Any] | None:
+        """The change that ended a lease."""
+        row = self.db.execute("SELECT packed FROM changes WHERE ref = ? AND kind = 'unlock' LIMIT 1", (lease,))
+        return next((unpack(packed) for (packed,) in row.fetchall()), None)
+
+    def _one(self, query: str, *arguments: object) -> Version | None:
+        rows = self.db.execute(query, arguments).fetchall()
+        return _version(rows[0][0]) if rows else None
+
+    def _holds(self, condition: str, *arguments: object) -> list[Hold]:
+        rows = self.db.execute(f"SELECT key, expires, packed FROM locks WHERE {condition}", arguments).fetchall()
+        return sorted((_hold(key, expires, unpack(packed)) for key, expires, packed in rows), key=lambda hold: hold.seq)
+
+    def _event(self, kind: str, fields: dict[str, Any]) -> Event:
+        artifact = None
+        if kind in ("put", "move"):
+            artifact = artifact_of(fields, fields["seq"], fields["agent"], fields["time"])
+        elif kind == "delete" and (deleted := self.by_ref(fields["ref"])):
+            artifact = deleted.artifact
+        return Event(fields["seq"], kind, fields["path"], fields["agent"], moment(fields["time"]), artifact)
+
+
+def manifest(packed: bytes) -> Artifact:
+    put = unpack(packed)
+    return artifact_of(put, put["seq"], put["agent"], put["time"])
+
+
+def _version(packed: bytes) -> Version:
+    put = unpack(packed)
+    source = Span(*put["span"]) if "span" in put else [Blob(b["key"], b["size"], b["crc32"]) for b in put["blobs"]]
+    return Version(artifact_of(put, put["seq"], put["agent"], put["time"]), Content(put["size"], put["sha256"], source))
+
+
+def _hold(key: str, expires: int, fields: dict[str, Any]) -> Hold:
+    return Hold(
+        fields["path"],
+        key,
+        fields["lease"],
+        fields["seq"],
+        fields["op"] == "lock",
+        fields["agent"],
+        fields.get("user_id"),
+        fields.get("reason", ""),
+        expires,
+        fields.get("ttl", 0),
+        fields.get("process"),
+        fields.get("edits", False),
+    )

@@ -1,0 +1,137 @@
+"""Checks on what callers pass. Each returns the value in the form in which it is stored."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from workspace.errors import InvalidInput
+from workspace.store import limits
+from workspace.store.paths import shown
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def text(value: object, what: str, limit: int | None = None) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"The {what} must be text, not {type(value).__name__}.", "pass a string.")
+    if limit is not None and len(value) > limit:
+        raise InvalidInput(f"The {what} has {len(value):,} characters; the limit is {limit:,}.", "shorten it.")
+    if not value.isascii() and _SURROGATE.search(value):
+        raise InvalidInput(f"The {what} has a lone surrogate, which is not text.", "check how it was decoded.")
+    return str.__str__(value)
+
+
+def name(value: object, what: str) -> str:
+    checked = text(value, what, limits.NAME_CHARS)
+    if not checked.strip() or _CONTROL.search(checked):
+        raise InvalidInput(f"The {what} {shown(value)} is empty or has a control character.", "use a plain name.")
+    return checked
+
+
+def query(value: object) -> str:
+    """Any text is a query, even one with bytes that a shell could not decode."""
+    spaced = _SURROGATE.sub(" ", value[: limits.QUERY_CHARS + 1]) if isinstance(value, str) else value
+    if isinstance(spaced, str) and len(spaced) > limits.QUERY_CHARS:
+        raise InvalidInput(f"The query is longer than {limits.QUERY_CHARS:,} characters.", "keep its key words.")
+    return text(spaced, "query")
+
+
+def several(values: object, what: str, limit: int) -> list[Any]:
+    """A list from one value or many. A string is one value, not its letters."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        return [values]
+    items = list(islice(values, limit + 1))
+    if len(items) > limit:
+        raise InvalidInput(f"There are more than {limit:,} {what}.", "pass fewer.")
+    return items
+
+
+def tags(values: object) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name(tag, "tag") for tag in several(values, "tags", limits.TAGS)))
+
+
+def whole(value: object, what: str, least: int = 0, most: int = 2**62) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        span = f"of at least {least}" if most == 2**62 else f"from {least} to {most:,}"
+        raise InvalidInput(f"`{what}` cannot be {shown(value)}.", f"pass a whole number {span}.")
+    return value
+
+
+def version(value: object) -> int | None:
+    return None if value is None else whole(value, "if_version")
+
+
+def timeout(value: object) -> float:
+    """Seconds to wait, where `None` is for ever."""
+    if value is None:
+        return math.inf
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
+        raise InvalidInput(f"`timeout` cannot be {shown(value)}.", "pass a number of seconds, 0 or more.")
+    return value
+
+
+def ttl(value: object) -> int:
+    """A lease's lifetime, from seconds to milliseconds."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= limits.TTL_SECONDS:
+        raise InvalidInput(
+            f"`ttl` cannot be {shown(value)}.", f"pass a number of seconds above 0, up to {limits.TTL_SECONDS:,}."
+        )
+    return math.ceil(value * 1000)
+
+
+def metadata(value: object, what: str = "metadata") -> dict[str, Any]:
+    """A private copy of a mapping that comes back from JSON exactly as it went in."""
+    if not isinstance(value, dict):
+        raise InvalidInput(f"`{what}` must be a dict, not {type(value).__name__}.", 'pass one such as {"team": "ops"}.')
+    too_large = InvalidInput(
+        f"`{what}` is larger than {limits.METADATA_BYTES // 1024} KiB as JSON.", "store large values as content."
+    )
+    budget = limits.METADATA_BYTES
+    pending: list[tuple[Any, str, int]] = [(value, what, 1)]
+    while pending:
+        item, place, depth = pending.pop()
+        budget -= len(item) if isinstance(item, str | list | dict) else 0
+        if budget < 0:
+            raise too_large
+        if isinstance(item, dict | list) and depth > limits.METADATA_DEPTH:
+            raise InvalidInput(f"`{what}` nests deeper than {limits.METADATA_DEPTH} levels.", "flatten it.")
+        if isinstance(item, dict):
+            for member, inner in item.items():
+                budget -= len(text(member, f"key {shown(member)} in {place}"))
+                pending.append((inner, f"{place[:200]}[{shown(member)}]", depth + 1))
+        elif isinstance(item, list):
+            pending.extend((inner, f"{place[:200]}[{index}]", depth + 1) for index, inner in enumerate(item))
+        elif not _is_exact_scalar(item):
+            raise InvalidInput(
+                f"JSON cannot carry {place} exactly: it is {_described(item)}.",
+                "use text, finite floats, 64-bit integers, booleans, None, lists and dicts.",
+            )
+    try:
+        encoded = orjson.dumps(value)
+    except TypeError as error:
+        raise InvalidInput(f"JSON cannot carry `{what}` exactly: {error}.", "use plain Python values.") from None
+    if len(encoded) > limits.METADATA_BYTES:
+        raise too_large
+    copy: dict[str, Any] = orjson.loads(encoded)
+    return copy
+
+
+def _is_exact_scalar(item: object) -> bool:
+    if isinstance(item, str):
+        return not _SURROGATE.search(item)
+    if isinstance(item, float):
+        return math.isfinite(item)
+    return item is None or (isinstance(item, int) and -(2**63) <= item < 2**64)
+
+
+def _described(item: object) -> str:
+    if isinstance(item, int):
+        return "an integer of more than 64 bits"
+    return shown(item) if isinstance(item, float | str) else f"of type {type(item).__name__}"

@@ -1,0 +1,177 @@
+"""Paths and targets, from the many ways they are spelt to one."""
+
+from __future__ import annotations
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from workspace.errors import InvalidInput
+from workspace.store import limits
+from workspace.store.ids import REF
+
+SCHEME = "workspace://"
+RECORDS = "_agents"
+SEPARATOR = "\x01"
+"""Ends each segment of a key. It sorts before every character of a path, so a folder's keys are adjacent."""
+
+_FORBIDDEN = re.compile(r"[\x00-\x1f\x7f-\x9f\\\u2028\u2029\ud800-\udfff]")
+_VERSIONED = re.compile(r"(.*)@([0-9]+)", re.DOTALL)
+_RESERVED = frozenset({".workspace", ".git"})
+
+
+class Address(NamedTuple):
+    """A parsed target: a reference, or a path with or without a version."""
+
+    ref: str | None = None
+    path: str = ""
+    version: int | None = None
+
+
+def key(path: str) -> str:
+    """What all spellings of a path share. A folder's key is a prefix of the key of everything beneath it."""
+    if not path.isascii():
+        path = unicodedata.normalize("NFC", unicodedata.normalize("NFD", path).casefold())
+    return path.lower().rstrip("/").replace("/", SEPARATOR) + SEPARATOR if path.strip("/") else ""
+
+
+def enclosing(path_key: str) -> Iterator[str]:
+    """The keys of the root, of each folder above, and of the path itself."""
+    yield ""
+    end = 0
+    while end := path_key.find(SEPARATOR, end) + 1:
+        yield path_key[:end]
+
+
+def overlap(one: str, other: str) -> bool:
+    return one.startswith(other) or other.startswith(one)
+
+
+def within(path: str, prefix: str) -> bool:
+    return not prefix or path == prefix or path.startswith(f"{prefix}/")
+
+
+def is_record(path_key: str) -> bool:
+    return RECORDS in path_key.split(SEPARATOR)
+
+
+def shown(text: object) -> str:
+    """A rejected value as an error quotes it: short, and with nothing that a terminal would act on."""
+    quoted = repr(text[:81] if isinstance(text, str | bytes) else text)
+    return quoted if len(quoted) <= 80 else f"{quoted[:77]}..."
+
+
+class Paths:
+    """Normalises paths for one workspace, whose folder may be known by several absolute names."""
+
+    def __init__(self, *roots: str) -> None:
+        self._roots = tuple(dict.fromkeys(_slashed(root).rstrip("/") + "/" for root in roots))
+
+    def prefix(self, value: object) -> str:
+        """A file or folder with no slash at either end. The root is the empty string."""
+        text = _text(value).removeprefix(SCHEME)
+        if os.path.isabs(text):
+            text = self._relative(text)
+        if bad := _FORBIDDEN.search(text):
+            if bad[0] == "\\":
+                raise InvalidInput(f"The path {shown(text)} has a backslash.", "separate folders with `/`.")
+            raise InvalidInput(
+                f"The path {shown(text)} has a control character or a byte that is not text.", "leave it out."
+            )
+        segments = [segment for segment in unicodedata.normalize("NFC", text).split("/") if segment not in ("", ".")]
+        for segment in segments:
+            if segment == "..":
+                raise InvalidInput(f"The path {shown(text)} has `..`.", "spell it from the workspace's root.")
+            if segment[0] == "." and segment.casefold().rstrip(". ") in _RESERVED:
+                raise InvalidInput(f"The name {segment} in {shown(text)} is reserved.", "choose another name.")
+            if len(segment) > limits.SEGMENT_BYTES // 4 and len(segment.encode()) > limits.SEGMENT_BYTES:
+                raise InvalidInput(
+                    f"The name {shown(segment)} is longer than {limits.SEGMENT_BYTES} bytes.", "shorten it."
+                )
+        path = "/".join(segments)
+        if len(path.encode()) > limits.PATH_BYTES:
+            raise _too_long(text)
+        return path
+
+    def file(self, value: object) -> str:
+        """A path that can name a file."""
+        path = self.prefix(value)
+        if not path or _text(value).endswith("/"):
+            raise InvalidInput(f"{shown(value)} names a folder, not a file.", "add the file's name.")
+        name = path.rpartition("/")[2]
+        if REF.fullmatch(name):
+            raise InvalidInput(f"The name {name} would read as a reference.", "give a path, such as `notes/a.md`.")
+        if "@" in name and _VERSIONED.fullmatch(name):
+            raise InvalidInput(
+                f"The name {shown(name)} would read as a version.",
+                "leave out the `@` and number; to expect a version when writing, pass `if_version`.",
+            )
+        return path
+
+    def writable(self, value: object) -> str:
+        """A path that file operations may change."""
+        path = self.file(value)
+        if "_" in path and is_record(key(path)):
+            raise InvalidInput(
+                f"{path} is in {RECORDS}/, which is reserved for the records of tools.", "write to another folder."
+            )
+        return path
+
+    def lockable(self, value: object) -> str:
+        """A file's path, or a folder's with a slash at its end. The whole workspace is `/`."""
+        text = _text(value)
+        if not text or not (text.endswith("/") or not self.prefix(text)):
+            return self.writable(text)
+        folder = self.prefix(text)
+        if is_record(key(folder)):
+            raise InvalidInput(f"{folder}/ is reserved for the records of tools.", "lock another path.")
+        return f"{folder}/"
+
+    def address(self, target: object) -> Address:
+        if isinstance(ref := getattr(target, "ref", None), str):
+            return Address(ref=ref)
+        text = _text(target).removeprefix(SCHEME)
+        if REF.fullmatch(text):
+            return Address(ref=text)
+        if "@" in text and (versioned := _VERSIONED.fullmatch(text)):
+            return Address(path=self.file(versioned[1]), version=min(int(versioned[2][:30]), 2**62))
+        return Address(path=self.file(text))
+
+    def _relative(self, absolute: str) -> str:
+        for spelling in _spellings(absolute):
+            for root in self._roots:
+                if f"{spelling}/".startswith(root):
+                    return spelling[len(root) :]
+        return absolute
+
+
+def _spellings(absolute: str) -> Iterator[str]:
+    """An absolute path as given, then with symbolic links resolved in ever more of its folders."""
+    segments = [segment for segment in _slashed(absolute).split("/") if segment != "."]
+    segments[1:] = filter(None, segments[1:])
+    yield "/".join(segments)
+    for count in range(2, len(segments) + 1):
+        folder = "/".join(segments[:count])
+        if not os.path.isdir(folder):
+            return
+        yield "/".join([_slashed(os.path.realpath(folder)), *segments[count:]])
+
+
+def _slashed(path: str) -> str:
+    return unicodedata.normalize("NFC", path.replace(os.sep, "/"))
+
+
+def _text(value: object) -> str:
+    if isinstance(value, os.PathLike):
+        value = os.fsdecode(value).replace(os.sep, "/")
+    if not isinstance(value, str):
+        raise InvalidInput(f"A path is text, not {type(value).__name__}.", "pass one such as `notes/a.md`.")
+    if len(value) > 4 * limits.PATH_BYTES:
+        raise _too_long(value)
+    return value
+
+
+def _too_long(text: str) -> InvalidInput:
+    return InvalidInput(f"The path {shown(text)} is longer than {limits.PATH_BYTES} bytes.", "shorten it.")

@@ -1,0 +1,119 @@
+"""From whatever a caller gives as data to a stream of bytes."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import orjson
+
+from workspace.errors import InvalidInput, NotFound
+from workspace.storage.system import explain
+from workspace.store import limits, media
+from workspace.store.content import BLOCK_BYTES
+from workspace.store.paths import shown
+
+Chunks = Iterable[bytes | memoryview]
+
+
+def chunks_of(data: object) -> Chunks:
+    if isinstance(data, bytes | bytearray | memoryview):
+        return [_buffer(data)]
+    if isinstance(data, str):
+        return (_encoded(data[start : start + BLOCK_BYTES]) for start in range(0, len(data), BLOCK_BYTES))
+    if isinstance(data, dict) or (isinstance(data, list) and not _is_list_of_bytes(data)):
+        return [_as_json(data)]
+    if isinstance(data, os.PathLike):
+        return _from_path(os.fspath(data))
+    if hasattr(data, "read"):
+        return _from_file(data)
+    if isinstance(data, Iterable) and not isinstance(data, set | frozenset):
+        return map(_buffer, data)
+    raise _not_data(data)
+
+
+def media_type_of(data: object, path: str) -> str:
+    named = media.from_name(path)
+    if isinstance(data, dict) or (isinstance(data, list) and not _is_list_of_bytes(data)):
+        return media.JSON
+    if named is None and isinstance(data, os.PathLike):
+        named = media.from_name(os.fsdecode(data))
+    return named or (media.TEXT if isinstance(data, str) else media.BYTES)
+
+
+def _is_list_of_bytes(items: list[Any]) -> bool:
+    return bool(items) and isinstance(items[0], bytes | bytearray | memoryview)
+
+
+def _buffer(chunk: object) -> bytes | memoryview:
+    if isinstance(chunk, bytes):
+        return chunk
+    if isinstance(chunk, bytearray | memoryview):
+        view = memoryview(chunk)
+        return view.cast("B") if view.c_contiguous and view.nbytes else view.tobytes()
+    raise InvalidInput(
+        f"The data yields {type(chunk).__name__}, not bytes.", "open files in binary mode, and encode pieces of text."
+    )
+
+
+def _encoded(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise InvalidInput("The text has a lone surrogate, which UTF-8 cannot carry.", "pass bytes.") from None
+
+
+def _from_path(path: str | bytes) -> Iterator[bytes | memoryview]:
+    try:
+        with open(path, "rb") as file:
+            yield from _from_file(file)
+    except FileNotFoundError:
+        raise NotFound(f"There is no file {os.fsdecode(path)} to store.", "check the name.") from None
+    except IsADirectoryError:
+        raise InvalidInput(f"{os.fsdecode(path)} is a directory.", "store its files one by one.") from None
+    except OSError as error:
+        raise explain(error, f"read {os.fsdecode(path)}") from error
+
+
+def _from_file(file: Any) -> Iterator[bytes | memoryview]:
+    while chunk := _buffer(file.read(BLOCK_BYTES)):
+        yield chunk
+
+
+def _as_json(data: object) -> bytes:
+    try:
+        quick = orjson.dumps(data)
+        if orjson.loads(quick) == data:
+            return quick
+    except (TypeError, ValueError):
+        pass
+    # orjson silently writes NaN as null and refuses long integers, so whatever did not come back takes this way.
+    try:
+        _check_keys(data, 1)
+        return json.dumps(data, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(
+            f"JSON cannot carry the data: {error}.", "convert such values first, or serialise it and pass the text."
+        ) from None
+
+
+def _check_keys(item: object, depth: int) -> None:
+    if not isinstance(item, dict | list | tuple):
+        return
+    if depth > limits.JSON_DEPTH:
+        raise ValueError(f"it nests deeper than {limits.JSON_DEPTH} levels")
+    if isinstance(item, dict):
+        for member in item:
+            if not isinstance(member, str):
+                raise TypeError(f"the key {shown(member)} is not text")
+    for inner in item.values() if isinstance(item, dict) else item:
+        _check_keys(inner, depth + 1)
+
+
+def _not_data(data: object) -> InvalidInput:
+    return InvalidInput(
+        f"A value of type {type(data).__name__} cannot be stored.",
+        "pass bytes, text, a dict or list, a Path, a binary file, an iterable of bytes or a Reference.",
+    )

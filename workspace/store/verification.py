@@ -1,0 +1,111 @@
+"""Checking a whole workspace: every line of the log, and every byte of content."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import sqlite3
+from dataclasses import dataclass
+from functools import partial
+
+from workspace.errors import Corrupt
+from workspace.storage.database import Damaged
+from workspace.store import content, log, replay
+from workspace.store.catalog import Catalog
+from workspace.store.model import Actor
+from workspace.store.store import Store
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` read, and one sentence for each thing that it found damaged."""
+
+    commits: int
+    versions: int
+    size: int
+    problems: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def verify(store: Store, actor: Actor) -> Verification:
+    """Replays the log into a catalog of its own, so that nothing in the cache is taken on trust."""
+    with contextlib.closing(sqlite3.connect("", isolation_level=None)) as db:  # "" is a file that SQLite removes
+        db.executescript(replay.SCHEMA)
+        commits, problems = _replay(store, db)
+        if not problems:
+            _check_catalog(store, db)
+        # The shared catalog may still know the versions beyond the damage, which the replay cannot reach.
+        look = store.look if problems and _is_usable(store) else lambda question: question(Catalog(db))
+        versions = size = after = 0
+        sound: set[str] = set()
+        while batch := look(partial(Catalog.versions, after=after, limit=1000)):
+            after = batch[-1].artifact.seq
+            for version in (one for one in batch if actor.sees(one.artifact.user_id)):
+                source = version.content.source
+                keys = {blob.key for blob in source} if isinstance(source, list) else None
+                versions, size = versions + 1, size + version.content.size
+                try:
+                    if keys is None or not keys <= sound:
+                        content.check(store.storage, version)
+                    sound.update(keys or ())
+                except Corrupt as error:
+                    problems.append(error.message)
+    return Verification(commits, versions, size, tuple(problems))
+
+
+def _is_usable(store: Store) -> bool:
+    try:
+        store.look(Catalog.last_seq)
+    except Corrupt:
+        return False
+    return True
+
+
+def _replay(store: Store, db: sqlite3.Connection) -> tuple[int, list[str]]:
+    commits, at = 0, log.Position()
+    highest = max(log.segments(store.storage), default=0)
+    try:
+        while True:
+            scan = log.scan(store.storage, at)
+            replay.advance(db, at, scan)
+            commits, at = commits + len(scan.entries), scan.end
+            if scan.watch:
+                break
+    except Corrupt as error:
+        return commits, [error.message]
+    if at.segment < highest:
+        return commits, [log.damage(store.storage, log.segment_name(at.segment + 1), "is missing").message]
+    return commits, []
+
+
+def _check_catalog(store: Store, replayed: sqlite3.Connection) -> None:
+    """Have the shared catalog rebuilt if it differs from the log. It is cache, so that is no problem to report."""
+
+    generation = store.look(lambda _: store.database.generation)
+
+    def compare(catalog: Catalog) -> None:
+        if store.database.generation != generation:
+            return  # this one has just been built
+        reached = replay.position(catalog.db).seq
+        while (at := replay.position(replayed)).seq < reached:  # writers have gone on meanwhile
+            scan = log.scan(store.storage, at)
+            entries = [entry for entry in scan.entries if entry.commit["seq"] <= reached]
+            replay.advance(replayed, at, scan._replace(entries=entries))
+            if scan.watch:
+                break
+        intact = catalog.db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        if not intact or _fingerprint(catalog.db) != _fingerprint(replayed):
+            raise Damaged("it does not match the log")
+
+    store.snapshot(compare)
+
+
+def _fingerprint(db: sqlite3.Connection) -> bytes:
+    digest = hashlib.sha256()
+    for table in ("changes ORDER BY seq", "heads ORDER BY path", "labels ORDER BY 1, 2", "locks ORDER BY 1, 2"):
+        for row in db.execute(f"SELECT * FROM {table}"):
+            digest.update(repr(row).encode())
+    return digest.digest()

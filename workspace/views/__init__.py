@@ -1,0 +1,1 @@
+"""Bounded looks at content, made for a model to read."""
