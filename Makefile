@@ -1,0 +1,31 @@
+# Each target creates the environment that it needs in .venv.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet -c constraints.txt
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	@$(BIN)/python examples/handoff.py $(if $(FILE),"$(FILE)")
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest -n 2
+
+# mypy and import-linter cannot follow the mapping of cli/ into the package, so they check the built wheel.
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build
+	$(PIP) --no-deps --target build/wheel .
+	cd build/wheel && $(BIN)/mypy --strict -p workspace
+	cd build/wheel && $(BIN)/lint-imports --no-cache --config ../../pyproject.toml
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(PIP) -e .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	$(PIP) -e '.[dev]'
+	@touch $@

@@ -1,0 +1,335 @@
+"""Commands that store, fetch and list files."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import stat as modes
+import sys
+from typing import Annotated, Any
+
+import typer
+from workspace.cli import output, transfer
+from workspace.cli.options import By, IfVersion, LeaseId, MaxChars, Path, Prefix, Tags, Target, path_argument
+from workspace.cli.session import Session
+
+from workspace import Artifact, InvalidInput, NotFound, Workspace
+from workspace.store import media
+from workspace.views.excerpt import size_in_words
+
+
+def init(
+    session: Session,
+    folder: Annotated[str | None, typer.Argument(metavar="LOCATION", help="Default: the current folder.")] = None,
+) -> None:
+    """Create a workspace, or leave the one that is there.
+
+    \b
+    Examples:
+      workspace init team
+      workspace init            # here; files that are here already stay as they are
+    """
+    with Workspace(next(where for where in (folder, session.location, ".") if where is not None)) as ws:
+        output.as_json({"location": ws.location}) if session.json else output.say(f"Workspace ready at {ws.location}")
+
+
+def put(
+    session: Session,
+    path: Path,
+    file: Annotated[
+        str | None,
+        typer.Argument(metavar="FILE", help="- is standard input. Default: what is piped in, else the file PATH."),
+    ] = None,
+    description: Annotated[str | None, typer.Option("--description", "-d", metavar="TEXT", help="What it is.")] = None,
+    tag: Tags = None,
+    metadata: Annotated[
+        list[str] | None, typer.Option("--metadata", "-m", metavar="KEY=VALUE", help="Or a JSON object. Repeatable.")
+    ] = None,
+    media_type: Annotated[str | None, typer.Option(metavar="TYPE", help="Default: by the extension.")] = None,
+    parent: Annotated[list[str] | None, typer.Option(metavar="TARGET", help="What it was made from.")] = None,
+    if_version: IfVersion = None,
+    lease: LeaseId = None,
+) -> None:
+    """Store a file or standard input as the next version of PATH.
+
+    \b
+    Examples:
+      workspace put data/sales.csv ~/Downloads/sales.csv -d "Sales by region" -t q3
+      echo "Done." | workspace put report.md --if-version 2
+    """
+    name = session.path(path)
+    if file is None:
+        piped = sys.stdin is not None and not modes.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+        if not piped and not os.path.isfile(path):
+            raise InvalidInput(f"There is nothing to store as {path}.", "name a FILE, or pipe the content in.")
+        file = "-" if piped else path
+    elif name.endswith("/") and file != "-":
+        name += os.path.basename(file)
+    with transfer.source(file) as stream:
+        status = os.fstat(stream.fileno())
+        with transfer.tracked(stream, status.st_size if modes.S_ISREG(status.st_mode) else None, "Storing") as chunks:
+            artifact = session.ws.put(
+                name,
+                chunks,
+                description=description,
+                tags=tag,
+                metadata=_pairs(metadata),
+                media_type=media_type or media.from_name(name) or media.from_name(file),
+                parents=parent and [session.path(target) for target in parent],
+                if_version=if_version,
+                lease=session.leases(lease, name),
+            )
+    output.written(artifact, session.json)
+
+
+def get(
+    session: Session,
+    target: Target,
+    file: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here.")] = None,
+) -> None:
+    """Write an artifact's exact bytes to standard output or a file.
+
+    \b
+    Examples:
+      workspace get report.md@2
+      workspace get art_7k3m9q2xfa -o repos.json
+    """
+    artifact = session.ws.stat(session.path(target))
+    if file and os.path.isdir(file):
+        file = os.path.join(file, artifact.path.rpartition("/")[2])
+    with (
+        session.ws.open(artifact) as stream,
+        transfer.destination(file) as sink,
+        transfer.tracked(stream, artifact.size, "Fetching") as chunks,
+    ):
+        sink.writelines(chunks)
+        sink.flush()
+    if session.json and file not in (None, "-"):
+        output.as_json(artifact)
+
+
+def list_(
+    session: Session,
+    prefix: Prefix = ".",
+    glob: Annotated[str | None, typer.Option(metavar="PATTERN", help="Such as '*.csv' or 'a/**/b'.")] = None,
+    tag: Tags = None,
+    by: By = None,
+    where: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Match metadata.")] = None,
+    newest: Annotated[bool, typer.Option("--newest", help="The latest writes first.")] = False,
+    limit: Annotated[int | None, typer.Option("--limit", "-n", metavar="N", help="At most this many.")] = None,
+    after: Annotated[str | None, typer.Option(metavar="PATH", help="The last of the page before.")] = None,
+) -> None:
+    """List the latest versions (also: ls).
+
+    \b
+    Examples:
+      workspace list reports --newest -n 5
+      workspace list --glob '*.csv' --where team=ops --json
+    """
+    found = session.ws.list(
+        session.path(prefix),
+        glob=glob,
+        tags=tag,
+        agent=by,
+        where=_pairs(where),
+        newest=newest,
+        limit=limit,
+        after=after and session.path(after),
+    )
+    if session.json:
+        return output.as_json(found)
+    rows = [(session.typed(artifact.path), *_columns(artifact)) for artifact in found]
+    return output.table(("PATH", *_HEADINGS), rows, "No artifacts.")
+
+
+def stat(session: Session, target: Target) -> None:
+    """Show an artifact's manifest.
+
+    \b
+    Example:
+      workspace stat report.md --json
+    """
+    artifact = session.ws.stat(session.path(target))
+    if session.json:
+        return output.as_json(artifact)
+    fields = dataclasses.asdict(artifact) | {
+        "size": f"{size_in_words(artifact.size)} ({artifact.size:,} bytes)",
+        "created": output.when(artifact.created),
+        "tags": ", ".join(artifact.tags),
+        "metadata": artifact.metadata and json.dumps(artifact.metadata, ensure_ascii=False),
+        "parents": ", ".join(artifact.parents),
+    }
+    return output.say("\n".join(f"{name:<13}{output.one_line(str(value))}" for name, value in fields.items() if value))
+
+
+def history(session: Session, path: Path) -> None:
+    """List every version of a path, oldest first.
+
+    \b
+    Example:
+      workspace history report.md
+    """
+    versions = session.ws.history(session.path(path))
+    return output.as_json(versions) if session.json else output.table(_HEADINGS, map(_columns, versions), "")
+
+
+def diff(
+    session: Session,
+    a: Target,
+    b: Annotated[str | None, path_argument("Default: see below.", "TARGET")] = None,
+    offset: Annotated[int, typer.Option(metavar="N", help="Continue a long diff here.")] = 0,
+    max_chars: MaxChars = 8000,
+) -> None:
+    """Show what changed between two versions.
+
+    One target is compared with its path's latest version or, if it is the latest, with the one before.
+
+    \b
+    Examples:
+      workspace diff report.md
+      workspace diff report.md@1 report.md@3
+    """
+    old = session.ws.stat(session.path(a))
+    if b is not None:
+        new = session.ws.stat(session.path(b))
+    elif len(versions := session.ws.history(old)) == 1:
+        raise InvalidInput(f"{old.path} has only one version.", "name a second target to compare it with.")
+    else:
+        old, new = versions[-2] if old == versions[-1] else old, versions[-1]
+    found = session.ws.diff(old, new, offset=offset, max_chars=max_chars)
+    if session.json:
+        return output.as_json(found)
+    if found.text:
+        output.say(found.text.removesuffix("\n"))
+    return output.remark(f"[{found.note}]") if found.note else None
+
+
+def edit(
+    session: Session,
+    path: Path,
+    old: Annotated[str, typer.Argument(metavar="OLD", help="The exact text to replace.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="What takes its place.")],
+    replace_all: Annotated[bool, typer.Option("--replace-all", "--all", help="Replace every occurrence.")] = False,
+    if_version: IfVersion = None,
+    lease: LeaseId = None,
+) -> None:
+    """Replace a piece of text atomically, leaving every other byte.
+
+    \b
+    Examples:
+      workspace edit report.md "Status: draft" "Status: final"
+      workspace edit todo.md -- "- [ ] tests" "- [x] tests"
+    """
+    name = session.path(path)
+    leases = session.leases(lease, name)
+    artifact = session.ws.edit(name, old, new, replace_all=replace_all, if_version=if_version, lease=leases)
+    output.written(artifact, session.json)
+
+
+def move(
+    session: Session,
+    path: Path,
+    to: Annotated[str, path_argument("A free path, or a folder that ends in /.", "TO")],
+    if_version: IfVersion = None,
+    lease: LeaseId = None,
+) -> None:
+    """Rename a file, or a folder in one commit. History is kept.
+
+    \b
+    Examples:
+      workspace move draft.md reports/q3.md
+      workspace move drafts/ archive/2026/
+    """
+    source, destination = session.path(path), session.path(to)
+    if source.endswith("/"):
+        found = _folder(session, source, if_version)
+        depth = len(session.plain(source))
+        moves = [(one, f"{destination.rstrip('/')}/{one.path[depth:].lstrip('/')}") for one in found]
+        with session.ws.transaction(lease=session.leases(lease, destination, *(one.path for one in found))) as tx:
+            for artifact, new_path in moves:
+                tx.move(artifact.path, new_path, if_version=artifact.version)
+        return _changed(session, tx.artifacts, "Moved")
+    if destination.endswith("/"):
+        destination += source.rpartition("/")[2]
+    leases = session.leases(lease, source, destination)
+    return output.written(session.ws.move(source, destination, if_version=if_version, lease=leases), session.json)
+
+
+def delete(session: Session, path: Path, if_version: IfVersion = None, lease: LeaseId = None) -> None:
+    """Delete a file, or a folder that ends in /. History is kept.
+
+    \b
+    Examples:
+      workspace delete notes.md
+      workspace delete drafts/
+    """
+    name = session.path(path)
+    if name.endswith("/"):
+        found = _folder(session, name, if_version)
+        with session.ws.transaction(lease=session.leases(lease, *(one.path for one in found))) as tx:
+            for artifact in found:
+                tx.delete(artifact.path, if_version=artifact.version)
+        return _changed(session, tx.artifacts, "Deleted")
+    last = session.ws.delete(name, if_version=if_version, lease=session.leases(lease, name))
+    if session.json:
+        return output.as_json(last)
+    return output.say(f"Deleted {last.path}. `workspace restore {last.ref}` brings it back.")
+
+
+def restore(session: Session, target: Target, if_version: IfVersion = None, lease: LeaseId = None) -> None:
+    """Make an earlier version, or a deleted file, the latest again.
+
+    \b
+    Examples:
+      workspace restore report.md@2
+      workspace restore notes.md
+    """
+    name = session.path(target)
+    leases = session.leases(lease, session.ws.history(name)[-1].path)
+    output.written(session.ws.restore(name, if_version=if_version, lease=leases), session.json)
+
+
+_HEADINGS = ("VERSION", "REF", "SIZE", "AGENT", "WRITTEN", "DESCRIPTION")
+
+
+def _columns(one: Artifact) -> tuple[object, ...]:
+    return one.version, one.ref, size_in_words(one.size), one.agent, output.when(one.created), one.description
+
+
+def _folder(session: Session, prefix: str, if_version: int | None) -> list[Artifact]:
+    if if_version is not None:
+        raise InvalidInput("A folder has no version.", "leave out --if-version.")
+    folder = session.plain(prefix)
+    if not folder:
+        raise InvalidInput("That is the whole workspace.", "name a file or a folder in it.")
+    if found := [artifact for artifact in session.ws.list(folder) if artifact.path != folder]:
+        return found
+    raise NotFound(f"There is nothing in {folder}/.", "`workspace list` shows what there is.")
+
+
+def _changed(session: Session, artifacts: list[Artifact], verb: str) -> None:
+    count = f"{len(artifacts):,} file{'s' * (len(artifacts) != 1)}"
+    output.as_json(artifacts) if session.json else output.say(f"{verb} {count}.")
+
+
+def _pairs(items: list[str] | None) -> dict[str, Any] | None:
+    """Metadata from KEY=VALUE or JSON objects. A value is a number or the like only if it is spelt just as JSON's."""
+    if not items:
+        return None
+    pairs: dict[str, Any] = {}
+    for item in items:
+        key, equals, text = item.partition("=")
+        try:
+            if item.lstrip().startswith("{"):
+                pairs.update(json.loads(item))
+                continue
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(f"The metadata is not valid JSON: {error}.", "check its quotes.") from None
+        if not key or not equals:
+            raise InvalidInput(f"{item[:80]!r} is not KEY=VALUE.", "write it as in `team=ops`.")
+        pairs[key] = text
+        with contextlib.suppress(ValueError, RecursionError):
+            value = json.loads(text)
+            if isinstance(value, list | dict) or json.dumps(value, ensure_ascii=False, allow_nan=False) == text:
+                pairs[key] = value
+    return pairs

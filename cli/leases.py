@@ -1,0 +1,49 @@
+"""Leases that later commands of the same agent present by themselves."""
+
+import contextlib
+import hashlib
+import os
+
+from workspace import Lease
+from workspace.store import paths
+
+
+class Remembered:
+    """Only for an agent that was named, since several agents may run as one OS user.
+
+    A lease is kept until its path is unlocked or locked again, so that a holder who lost it is refused.
+    """
+
+    def __init__(self, root: str, agent: str | None, user: str | None) -> None:
+        self._directory = agent and os.path.join(root, ".workspace", "locks", f"agent-{_hidden(f'{agent}/{user}')}")
+
+    def add(self, lease: Lease) -> None:
+        if self._directory:
+            os.makedirs(self._directory, exist_ok=True)
+            with open(os.path.join(self._directory, lease.id), "w") as file:
+                file.write(" ".join(_hidden(paths.key(path)) for path in lease.paths))
+
+    def forget(self, lease: str) -> None:
+        if self._directory and lease in self._all():
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(os.path.join(self._directory, lease))
+
+    def covering(self, *names: str) -> list[str]:
+        wanted = {_hidden(key) for name in names for key in paths.enclosing(paths.key(name))}
+        return [lease for lease, locked in self._all().items() if not wanted.isdisjoint(locked)]
+
+    def _all(self) -> dict[str, list[str]]:
+        found = {}
+        for lease in os.listdir(self._directory) if self._directory and os.path.isdir(self._directory) else ():
+            with contextlib.suppress(FileNotFoundError), open(f"{self._directory}/{lease}") as file:
+                found[lease] = file.read().split()
+        return found
+
+
+def covers(lease: Lease, path: str) -> bool:
+    return any(paths.key(path).startswith(paths.key(locked)) for locked in lease.paths)
+
+
+def _hidden(name: str) -> str:
+    """Names stand in the log and the folder only, so that erasing one has few places to reach."""
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:20]

@@ -1,0 +1,87 @@
+"""The entry point: the table of commands, and the one place where errors become messages and exit codes."""
+
+import importlib
+import sys
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+from workspace.cli import output
+from workspace.cli.options import Agent, Json, Location, User, as_command, given
+
+from workspace import WorkspaceError
+
+COMMANDS = {
+    "files": ("init", "put", "get", "list", "stat", "history", "diff", "edit", "move", "delete", "restore"),
+    "reading": ("preview", "search"),
+    "locks": ("lock", "unlock", "locks", "wait", "events"),
+    "agents": ("run",),
+    "upkeep": ("verify",),
+}
+_ALIASES = {"ls": "list"}
+_MODULES = {name: module for module, names in COMMANDS.items() for name in names}
+
+
+class _Commands(TyperGroup):
+    """Builds a command only when it is asked for, so that start-up does not grow with their number."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        name = _ALIASES.get(cmd_name, cmd_name)
+        if name not in _MODULES:
+            self.commands = dict.fromkeys(_MODULES, self)  # the names from which typer suggests one
+            return None
+        module = importlib.import_module(f"workspace.cli.{_MODULES[name]}")
+        return as_command(name, getattr(module, f"{name}_", None) or getattr(module, name))
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("agent-workspace-store"))
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+def _before_the_command(
+    location: Location = None,
+    agent: Agent = None,
+    user: User = None,
+    json: Json = False,
+    version: bool = typer.Option(False, "--version", help="Show the version.", callback=_show_version, is_eager=True),
+) -> None:
+    """A file store in which AI agents and people share state: versions, locks and search, with no server.
+
+    \b
+    Examples:
+      workspace init team && cd team
+      workspace run -- git log --stat
+      workspace search "fix the parser"
+      echo "Done." | workspace put report.md
+    """
+    given.update(location, agent, user, json)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="workspace")
+    except OSError as error:  # on a file or stream of the caller's; the library has translated its own
+        from workspace.storage.system import explain
+
+        _fail(explain(error, f"use {error.filename or 'the output'}"))
+    except WorkspaceError as error:
+        _fail(error)
+
+
+def _fail(error: WorkspaceError) -> None:
+    output.error(error, as_json=given.json)
+    sys.exit(error.exit_code)
