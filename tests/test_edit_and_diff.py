@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 
 import pytest
@@ -63,6 +64,7 @@ def test_a_diff(ws):
 texts = st.lists(st.sampled_from(["a\n", "b\n", "c\n", "\n", "d"]), max_size=30).map("".join)
 
 
+@pytest.mark.skipif(not shutil.which("patch"), reason="needs patch")
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(texts, texts)
 def test_patch_turns_the_old_text_into_the_new(ws, tmp_path, old, new):

@@ -55,7 +55,7 @@ class Row:
     [
         ("text\r\n", b"text\r\n", "txt"),
         ('{"a":  1}', b'{"a":  1}', "json"),
-        (b"\x00\xff", b"\x00\xff", "bin"),
+        (bytes(range(256)), bytes(range(256)), "bin"),
         ([2**70, float("nan")], b"[1180591620717411303424,NaN]", "json"),
         (Row(datetime.date(2026, 1, 2)), b'{"day":"2026-01-02"}', "json"),
         ({(1, 2): 3}, b"{(1, 2): 3}", "txt"),

@@ -33,7 +33,7 @@ def offload(writer: Writer, tool: object, data: object, description: object, met
             yield chunk
 
     staged = writer.reader.store.stage(watched())
-    return store_output(writer, name, staged, replace(details, media_type=_kind(bytes(start))), data)
+    return store_output(writer, name, staged, replace(details, media_type=kind_of(bytes(start))), data)
 
 
 def store_output(writer: Writer, tool: str, staged: Staged, details: Details, value: Any) -> Reference:
@@ -52,7 +52,8 @@ def store_output(writer: Writer, tool: str, staged: Staged, details: Details, va
     return Reference(text, artifact, value)
 
 
-def _kind(start: bytes) -> str:
+def kind_of(data: bytes) -> str:
+    start = data[:_SNIFFED_BYTES]
     text = start.decode(encoding_of(start, ""), "replace")
     if not is_text(text):
         return media.BYTES

@@ -14,12 +14,13 @@ class Rendered(NamedTuple):
     data: bytes
     length: int
     """In characters, or in bytes where the result is bytes."""
-    media_type: str
+    media_type: str | None
+    """`None` where only the content can tell."""
 
 
 def render(result: object) -> Rendered:
     if isinstance(result, bytes | bytearray | memoryview):
-        return Rendered(bytes(result), memoryview(result).nbytes, media.BYTES)
+        return Rendered(bytes(result), memoryview(result).nbytes, None)
     if isinstance(result, str):
         text, media_type = result, media.JSON if _is_json(result) else media.TEXT
     else:

@@ -1,0 +1,73 @@
+"""The main job, from the checkout on real outputs and from an installed copy."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from workspace import Workspace
+
+PROJECT = Path(__file__).parents[1]
+
+
+def run(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def demo(python, *args, cwd):
+    """Runs the demo, and returns the bytes of the payload that the report names."""
+    shown = run(python, shutil.copy(PROJECT / "examples/handoff.py", cwd), *args, cwd=cwd)
+    size, seen = (
+        int(n.replace(",", "")) for n in re.search(r"([\d,]+) bytes\nReached.*?([\d,]+) char", shown).groups()
+    )
+    with Workspace(cwd / "demo-workspace") as ws:
+        report = ws.stat("report.md")
+        payload = ws.get(report.parents[0])
+        assert (report.agent, len(payload), ws.location in shown) == ("writer", size, True)
+    assert seen < 2000
+    return payload
+
+
+@pytest.mark.parametrize("name", ["org_repos.json", "birdstrikes.csv"])
+def test_the_demo_on_a_real_output(samples, tmp_path, name):
+    file = samples / "outputs" / name
+    assert demo(sys.executable, file, cwd=tmp_path) == file.read_bytes()
+
+
+@pytest.fixture
+def source(tmp_path):
+    litter = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__", "demo-workspace")
+    return shutil.copytree(PROJECT, tmp_path / "source", ignore=litter)
+
+
+def install(requirement, tmp_path):
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    scripts = tmp_path / "env" / ("Scripts" if sys.platform == "win32" else "bin")
+    run(scripts / "pip", "install", "--quiet", "-c", PROJECT / "constraints.txt", requirement, cwd=tmp_path)
+    return scripts
+
+
+def test_the_wheel_does_the_main_job_outside_the_checkout(source, tmp_path):
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=source)
+    shutil.rmtree(source)
+    scripts = install(next(tmp_path.glob("*.whl")), tmp_path)
+    assert len(demo(scripts / "python", cwd=tmp_path)) >= 1_000_000
+    assert "report.md" in run(scripts / "workspace", "-w", "demo-workspace", "search", "report", cwd=tmp_path)
+    assert [file.read_text() for file in tmp_path.glob("env/**/agent_workspace*/top_level.txt")] == ["workspace\n"]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_installing_from_a_git_url(source, tmp_path):
+    for step in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=test@example.org", "commit", "-m."],
+    ):
+        run("git", *step, cwd=source)
+    scripts = install(f"git+{source.as_uri()}", tmp_path)
+    assert "ready" in run(scripts / "workspace", "init", "team", cwd=tmp_path)
