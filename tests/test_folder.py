@@ -225,3 +225,39 @@ def test_without_the_record_of_checkouts_nothing_is_lost(ws, root, connect):
     shutil.rmtree(root / ".workspace/folder")
     (root / "edited").write_text("human")
     assert contents(connect()) == {"same": "1", "edited": "1", "edited.conflict": "human"}
+
+
+def test_a_torn_checkout_whose_commit_and_record_were_lost_is_never_the_head(ws, root, monkeypatch):
+    ws.put("a", "durable")
+    later = (root / "a").stat().st_mtime_ns + 60_000_000_000
+    (root / "a").write_text("")
+    os.utime(root / "a", ns=(later, later))
+    monkeypatch.setattr(reconcile, "boot_time", lambda: time.time() + 1)
+    assert ws.get("a") == b"durable"
+
+
+def test_a_file_that_cannot_be_replaced_is_copied_once(ws, root, monkeypatch):
+    def refused(*_):
+        raise PermissionError(13, "Permission denied")
+
+    ws.put("a", "1")
+    monkeypatch.setattr(plain, "swap", refused)
+    ws.put("a", "2")
+    (root / "a").write_text("human")
+    assert [ws.get("a") for _ in range(3)] == [b"2"] * 3
+    assert [event.path.split("-")[0] for event in ws.events()] == ["a", "a", "a.conflict"]
+
+
+def test_a_new_file_from_before_a_lock_is_what_the_holder_starts_from(ws, root):
+    (root / "a").write_text("human")
+    with ws.lock("a"):
+        ws.update("a", lambda old: old + b", agent")
+    assert contents(ws) == {"a": "human, agent"}
+
+
+def test_copying_the_workspace_while_it_is_open_keeps_the_records(ws, root, tmp_path, spawn, finish):
+    ws.put("a", "1")
+    shutil.copytree(root, tmp_path / "backup")
+    finish(spawn('ws.get("a"); ws.close()'))
+    (root / "a").write_text("human")
+    assert ws.get("a") == b"human"

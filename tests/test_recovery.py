@@ -4,10 +4,11 @@ import os
 import random
 import shutil
 import sqlite3
+from contextlib import closing
 
 import pytest
 
-from workspace import Corrupt, InvalidInput, Workspace
+from workspace import Corrupt, InvalidInput, Locked, Workspace
 from workspace.store import appender, lines
 
 BIG = random.Random(3).randbytes(3_000_000)
@@ -187,3 +188,26 @@ def test_a_copy_is_a_workspace_of_its_own(ws, root, tmp_path):
     with Workspace(shutil.copytree(root, tmp_path / "copy")) as copy:
         assert (copy.get("a"), copy.put("a", "2").version, len(copy.list())) == (BIG, 2, 1)
     assert ws.stat("a").version == 1
+
+
+def test_a_catalog_that_goes_backwards_beneath_a_handle_is_caught_up(ws, other, root):
+    ws.put("a", "1")
+    file = next((root / ".workspace/cache").glob("*.db"))
+    with closing(sqlite3.connect(file)) as live, closing(sqlite3.connect(":memory:")) as old:
+        live.backup(old)
+        other.put("b", "1")
+        other.acquire("b")
+        assert ws.get("b") == b"1"
+        old.backup(live)
+    with pytest.raises(Locked):
+        ws.put("b", "intruder")
+
+
+def test_verify_mends_an_index_that_is_quietly_wrong(ws, root):
+    ws.put("a", "needle")
+    assert ws.search("needle")
+    terms = next((root / ".workspace/cache").glob("*/*.term"))
+    assert ws.verify().ok and terms.exists()
+    flip(terms, 30)
+    assert ws.verify().ok and not terms.exists()
+    assert ws.search("needle")

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from workspace.search import index
+
 HASH = hashlib.sha256(b"x").hexdigest()
 
 
@@ -119,3 +121,17 @@ def test_damaged_content_does_not_stop_a_search(ws, root):
     hits = ws.search("word")
     assert paths(hits) == ["sound"]
     assert "damaged (the content cannot be read)" in hits.note
+
+
+@pytest.mark.parametrize(("charset", "found"), [("utf-16", 2), ("utf-7", 1), ("punycode", 1), ("nonsense", 1)])
+def test_no_charset_stops_a_search(ws, charset, found):
+    ws.put("odd", "word +2AA-".encode("utf-16-le"), media_type=f"text/csv; charset={charset}")
+    ws.put("sound", "word")
+    assert len(ws.search("word")) == found
+
+
+def test_what_is_moved_during_a_search_is_found(ws, other, monkeypatch):
+    ws.put("a", "needle")
+    real = index.Index._catch_up
+    monkeypatch.setattr(index.Index, "_catch_up", lambda *args: (other.move("a", "b"), real(*args)))
+    assert paths(ws.search("needle")) == ["b"]

@@ -243,13 +243,8 @@ class Workspace:
 
         The result is a list, whose `note` names anything that the search could not cover.
         """
-        from workspace.search.finder import Finder
-
-        text = checks.query(query)
-        wanted = self._reader.selection(prefix, tags=tags, agent=agent)
-        pid = os.getpid()  # tantivy's threads and locks do not survive a fork
-        finder = self._finders.get(pid) or self._finders.setdefault(pid, Finder(self._store))
-        return finder.search(text, wanted, checks.whole(limit, "limit", 0, limits.HITS))
+        text, wanted = checks.query(query), self._reader.selection(prefix, tags=tags, agent=agent)
+        return self._finder().search(text, wanted, checks.whole(limit, "limit", 0, limits.HITS))
 
     def events(self, after: int = 0, *, prefix: PathName = "", follow: bool = False) -> Iterator[Event]:
         """The changes after the one numbered `after`, in order. With `follow`, new ones for ever."""
@@ -329,7 +324,14 @@ class Workspace:
         """Check every line of the log and every byte of content. `ok` is true if nothing is damaged."""
         report = verification.verify(self._store, self._acting.who())
         self._folder.catch_up()
+        self._finder().index.verify()
         return report
+
+    def _finder(self) -> Finder:
+        from workspace.search.finder import Finder
+
+        pid = os.getpid()  # tantivy's threads do not survive a fork
+        return self._finders.get(pid) or self._finders.setdefault(pid, Finder(self._store))
 
     def _write(self, step: Step, lease: Leases | None) -> Artifact:
         return self._writer.commit(self._acting.writer(lease), [step])[0]

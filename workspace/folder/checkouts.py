@@ -32,7 +32,7 @@ class Checkouts:
     """Losing these records loses no content: an edit that they would have explained becomes a conflict copy."""
 
     def __init__(self, directory: str) -> None:
-        self.database = Database(directory, "checkouts1", _SCHEMA)
+        self.database = Database(directory, "checkouts1", _SCHEMA, derived=False)
 
     def get(self, path: str) -> Checkout | None:
         rows = self._run("SELECT ref, stamp, boot, time FROM checkouts WHERE path = ?", path)

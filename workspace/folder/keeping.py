@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 
 from workspace.errors import Conflict, InvalidInput, LeaseLost, Locked, OutcomeUnknown, WorkspaceError
@@ -17,11 +18,15 @@ from workspace.store.writes import Details, Writes
 _NAME_BYTES = 160
 
 
-def keep(store: Store, path: str, file: str, seen: os.stat_result, follows: int | None) -> Artifact:
+def keep(store: Store, path: str, file: str, seen: os.stat_result, sha256: str, follows: int | None) -> Artifact:
     """Commit the file as the version after `follows`, where 0 is a new path and `None` is an unknown origin.
 
     The commit is always durable, because the file may be overwritten next.
     """
+    # A file that could not be replaced is met again and again, and must not make a copy each time.
+    copy = store.look(lambda catalog: catalog.head(_copy_path(path, sha256))) if follows is None else None
+    if copy and copy.content.sha256 == sha256:
+        return copy.artifact
     person = Actor(user_name(seen.st_uid))
     staged = store.stage(plain.read(file, seen))
     try:
@@ -64,13 +69,19 @@ def _conflict_copy(draft: Draft, path: str, staged: Staged) -> Artifact:
         user_id=last.artifact.user_id if last else None,
         cause="conflict",
     )
+    usual = _copy_path(path, staged.content.sha256)
+    for place in (usual, usual.rpartition("/")[2]):  # its folder may have become a file, or the path too long
+        if (copy := writes.head(place)) and copy.content.sha256 == staged.content.sha256:
+            return copy.artifact
+        with contextlib.suppress(Conflict, InvalidInput):
+            return writes.put(paths.Paths().file(place), staged.content, details, 0)
+    return writes.put(f"conflict-{token(10)}", staged.content, details, 0)
+
+
+def _copy_path(path: str, sha256: str) -> str:
     folder, slash, name = path.rpartition("/")
     stem, extension = os.path.splitext(name)
-    name = f"{_cut(stem, _NAME_BYTES)}.conflict-{token(6)}{_cut(extension, 32)}"
-    try:
-        return writes.put(paths.Paths().file(f"{folder}{slash}{name}"), staged.content, details, 0)
-    except InvalidInput:  # its folder has become a file, or the path is too long
-        return writes.put(name, staged.content, details, 0)
+    return f"{folder}{slash}{_cut(stem, _NAME_BYTES)}.conflict-{sha256[:6]}{_cut(extension, 32)}"
 
 
 def _cut(text: str, length: int) -> str:

@@ -6,13 +6,14 @@ import contextlib
 import os
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from workspace.errors import InvalidInput, LeaseLost, Locked, NotFound, WorkspaceError
 from workspace.folder.reading import Reader
 from workspace.storage.oslock import OsLock
 from workspace.store import checks, leases, limits, paths
 from workspace.store.acting import Held, lease_id
-from workspace.store.catalog import Hold
+from workspace.store.catalog import Catalog, Hold
 from workspace.store.draft import Draft
 from workspace.store.ids import new_lease_id
 from workspace.store.leases import Request
@@ -44,8 +45,13 @@ class Locks:
     def waiter(self, request: Request, timeout: float) -> Waiter:
         # An edit from before the lock is nobody's conflict, and the holder should start from it.
         for path in request.paths:
-            for artifact in self.reader.select(self.reader.selection(path)):
+            beneath = self.reader.select(self.reader.selection(path))
+            for artifact in beneath:
                 self.reader.folder.before_read(artifact.path, artifact)
+            if not beneath and not path.endswith("/"):
+                holds = self._store.look(partial(Catalog.holds_touching, key=paths.key(path)))
+                if not any(hold.granted for hold in holds):
+                    self.reader.folder.before_write(path)
         return Waiter(self._store, self._acting.writer(), request, timeout)
 
     def acquire(self, request: Request, timeout: float) -> Lease:

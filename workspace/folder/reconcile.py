@@ -14,7 +14,7 @@ import time
 from workspace.folder import keeping, plain
 from workspace.folder.checkouts import Checkout, Checkouts, stamp_of
 from workspace.folder.plain import Changing
-from workspace.storage.system import boot_id
+from workspace.storage.system import boot_id, boot_time
 from workspace.store import content
 from workspace.store.catalog import Catalog
 from workspace.store.content import Version
@@ -23,6 +23,8 @@ from workspace.store.model import Artifact
 from workspace.store.store import Store
 
 _CLOCK_SLACK = 2_000_000_000
+_SIGNATURE = 271_800
+"""The nanoseconds past the millisecond with which every checkout is dated."""
 
 
 def is_untouched(record: Checkout, seen: os.stat_result) -> bool:
@@ -82,7 +84,7 @@ class Reconciler:
                 return
             sha256 = plain.sha256(file, seen)
             if not self._store.look(lambda catalog: _is_kept(catalog, name.partition(".")[0], path, sha256)):
-                copies.append(keeping.keep(self._store, path, file, seen, None).path)
+                copies.append(keeping.keep(self._store, path, file, seen, sha256, None).path)
         if seen:
             os.unlink(file)
 
@@ -115,8 +117,7 @@ class Reconciler:
         for known in (head.artifact if head else None, base):
             if known and known.sha256 == sha256:
                 return known
-        # Checkouts are not synced, so after a reboot one that nobody has saved since may hold anything.
-        suspect = bool(record and record.boot not in ("", boot_id()) and seen.st_mtime_ns <= record.time + _CLOCK_SLACK)
+        suspect = _may_be_torn(seen, record)
         if head and base and base.ref == head.artifact.ref and not suspect:
             follows: int | None = base.version
         elif head is None and record is None:
@@ -127,13 +128,13 @@ class Reconciler:
             for earlier in self._store.look(lambda catalog: catalog.history(path, after)):
                 if earlier.sha256 == sha256:  # a checkout that a crash cut short
                     return earlier
-        return keeping.keep(self._store, path, f"{self._root}/{path}", seen, follows)
+        return keeping.keep(self._store, path, f"{self._root}/{path}", seen, sha256, follows)
 
     def _install(self, path: str, head: Version, seen: os.stat_result | None, replaced_sha256: str) -> bool:
         artifact, file = head.artifact, f"{self._root}/{path}"
         new, aside = f"{self._scratch}/{artifact.ref}.new", self._aside(artifact.ref)
         try:
-            modified = round(artifact.created.timestamp() * 1000) * 1_000_000
+            modified = round(artifact.created.timestamp() * 1000) * 1_000_000 + _SIGNATURE
             written = plain.write(new, content.chunks(self._store.storage, head), modified, seen)
             if seen is None:
                 plain.place(new, file)
@@ -160,6 +161,13 @@ class Reconciler:
     def _aside(self, ref: str) -> str:
         """The name is the note of intent: the reference says to which path the file belongs."""
         return f"{self._scratch}/{ref}.{token(8)}.aside"
+
+
+def _may_be_torn(seen: os.stat_result, record: Checkout | None) -> bool:
+    """Checkouts are not synced, so after a reboot one that nobody has saved since may hold anything."""
+    if record and record.boot not in ("", boot_id()) and seen.st_mtime_ns <= record.time + _CLOCK_SLACK:
+        return True
+    return seen.st_mtime_ns % 1_000_000 == _SIGNATURE and seen.st_ctime < boot_time()  # its record was lost too
 
 
 def _head_and_base(catalog: Catalog, path: str, record: Checkout | None) -> tuple[Version | None, Artifact | None]:

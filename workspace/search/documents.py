@@ -117,7 +117,7 @@ def _passages(storage: Storage, version: Version, gaps: list[str]) -> Iterator[s
                 yield _readable(rest, escaped)
             if text.read(1):
                 gaps.append(TOO_LONG)
-    except (Corrupt, InvalidInput):
+    except (Corrupt, InvalidInput, UnicodeError):
         gaps.append(DAMAGED)
 
 

@@ -20,7 +20,7 @@ _NAMED_GAPS = 3
 
 class Finder:
     def __init__(self, store: Store) -> None:
-        self._store, self._index = store, Index(store)
+        self._store, self.index = store, Index(store)
 
     def search(self, text: str, wanted: Selection, limit: int) -> Hits:
         query = queries.matching(text)
@@ -43,7 +43,7 @@ class Finder:
             hits.note = self._note(searcher, filters)
             return hits
 
-        return self._index.run(job)
+        return self.index.run(job)
 
     def _artifact(self, ref: str) -> Artifact:
         version = self._store.look(partial(Catalog.by_ref, ref=ref))

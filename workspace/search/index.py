@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -19,6 +21,7 @@ from workspace.search import queries
 from workspace.search.analysis import ANALYSER, analyser
 from workspace.search.documents import documents, fact, schema
 from workspace.storage.oslock import PATIENCE, OsLock
+from workspace.storage.system import on_fork
 from workspace.store.catalog import Catalog
 from workspace.store.store import Store
 
@@ -28,6 +31,11 @@ _NAME = "index1"  # changes with the schema or the analysis
 _WRITER_BYTES = 48_000_000
 _COMMIT_SECONDS = 5.0
 _BATCH = 500
+_SEGMENT_FILE = re.compile(r"[0-9a-f]{32}\.")
+
+# One for all handles, and held across a fork: a child would inherit tantivy's lock files and keep them locked.
+_threads = threading.Lock()
+on_fork(before=_threads.acquire, after_in_parent=_threads.release, after_in_child=_threads.release)
 
 
 class _Progress(NamedTuple):
@@ -55,7 +63,6 @@ class Index:
         self._directory: str | None = f"{store.storage.local}/cache/{_NAME}"
         self._open: _Open | None = None
         self._quiet = (_Progress(), 0)  # no file has changed between that progress and that change
-        self._threads = threading.Lock()
         if not os.access(store.storage.local, os.W_OK):
             self._directory = None
 
@@ -63,7 +70,7 @@ class Index:
         """Run `job` on a current index, rebuilding one that turns out to be damaged."""
         for remedy in (self._reopen, self._discard, self._discard, self._leave_the_disk, None):
             try:
-                with self._threads:
+                with _threads:
                     searcher = self._current()
                 return job(searcher)
             except BaseException as error:
@@ -72,9 +79,16 @@ class Index:
                     raise
                 if remedy is None:
                     raise Unavailable(f"Cannot search: {error}.", "check the disk and the free memory.") from error
-                with self._threads, contextlib.suppress(OSError, WorkspaceError):
+                with _threads, contextlib.suppress(OSError, WorkspaceError):
                     remedy()
         raise AssertionError
+
+    def verify(self) -> None:
+        """Discard the index if one of its files fails the checksum in its footer, which tantivy does not read."""
+        with _threads, contextlib.suppress(OSError):
+            names = os.listdir(self._directory) if self._directory else []
+            if not all(_is_sound(f"{self._directory}/{name}") for name in names if _SEGMENT_FILE.match(name)):
+                self._discard()
 
     def _current(self) -> tantivy.Searcher:
         end = self._store.look(Catalog.last_seq)
@@ -168,6 +182,8 @@ class Index:
             if not changes:
                 return
             for change in changes:
+                if change.seq > end:
+                    return
                 if change.head is None or change.head not in done:
                     writer.delete_documents_by_term("facts", fact("path", change.path))
                     if head := self._store.look(partial(Catalog.head, path=change.path)):
@@ -176,6 +192,10 @@ class Index:
                         done.update([head.artifact.ref] if head.artifact.seq > change.seq else [])
                         if head.artifact.seq > newest_seq:
                             newest_seq, progress = head.artifact.seq, progress._replace(newest=head.artifact.ref)
+                    # What has just been moved away must be found where it went.
+                    moved = partial(Catalog.was_deleted_after, path=change.path, seq=end)
+                    if (head is None or head.artifact.ref != change.ref) and self._store.look(moved):
+                        end = self._store.look(Catalog.last_seq)
                 progress = progress._replace(seq=change.seq, last=change.ref)
                 yield progress
 
@@ -201,6 +221,23 @@ class Index:
     def _leave_the_disk(self) -> None:
         self._reopen()
         self._directory = None
+
+
+def _is_sound(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            file.seek(-8, os.SEEK_END)
+            footer = int.from_bytes(file.read(4), "little")
+            body = file.seek(-8 - footer, os.SEEK_END)
+            expected, found = orjson.loads(file.read(footer))["crc"], 0
+            file.seek(0)
+            while chunk := file.read(min(body - file.tell(), 1 << 20)):
+                found = zlib.crc32(chunk, found)
+    except FileNotFoundError:
+        return True  # merged away meanwhile
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+    return bool(found == expected)
 
 
 def _note(writer: tantivy.IndexWriter, progress: _Progress) -> None:

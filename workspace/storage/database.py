@@ -41,8 +41,9 @@ class Database:
     private database in memory for a while.
     """
 
-    def __init__(self, directory: str, stem: str, schema: str) -> None:
+    def __init__(self, directory: str, stem: str, schema: str, *, derived: bool) -> None:
         self._directory, self._stem, self._schema = directory, stem, schema
+        self._derived = derived
         self._connection: sqlite3.Connection | None = None
         self._path: str | None = None
         self._inodes: tuple[int, ...] | None = None
@@ -78,11 +79,6 @@ class Database:
                         ) from error
                     self._drop(discard=_is_damage(error))
 
-    def discard(self) -> None:
-        """Throw the content away, for every process."""
-        with self._lock:
-            self._drop(discard=True)
-
     def close(self) -> None:
         with self._lock:
             self._drop(discard=False)
@@ -92,7 +88,7 @@ class Database:
 
     def _inspect(self, shared: bool) -> None:
         if self._path is not None and _inodes(self._path) != self._inodes:
-            self._drop(discard=True)
+            self._drop(discard=False)
         if self._path is None and shared:
             with contextlib.suppress(OSError):
                 self._open_shared()
@@ -146,8 +142,11 @@ class Database:
     def _drop(self, *, discard: bool) -> None:
         connection, path = self._connection, self._path
         self._connection = self._path = None
-        # Closing would fold an orphaned write-ahead log into a file that others use, unless that file is gone.
-        if path is not None and (discard or (self._inodes is not None and _inodes(path) != self._inodes)):
+        # Closing could fold an orphaned write-ahead log into a file that others use, unless that file is gone. What
+        # cannot be rebuilt is kept all the same: its log is orphaned only by a process that had folded it in, and
+        # took itself for the last user because this one dropped its locks by copying the workspace.
+        orphaned = path is not None and self._inodes is not None and _inodes(path) != self._inodes
+        if path is not None and (discard or (orphaned and self._derived)):
             for suffix in ("", "-wal", "-shm"):
                 _unlink(path + suffix)
         self._inodes = None

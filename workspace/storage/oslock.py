@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 import time
 import zlib
@@ -44,6 +45,20 @@ class OsLock:
         except BaseException:
             self._close()
             raise
+        return True
+
+    def is_free(self) -> bool:
+        """Whether the file exists and nobody holds it. Where there are shared locks, two who ask do not collide."""
+        try:
+            if sys.platform == "win32":
+                return self.acquire(0.005, create=False)
+            import fcntl
+
+            fcntl.flock(self._open_file(create=False), fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError:
+            return False
+        finally:
+            self._close()
         return True
 
     def release(self) -> None:

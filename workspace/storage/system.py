@@ -118,8 +118,12 @@ def boot_id() -> str:
         import hashlib
         import platform
 
-        started = round((time.time() - time.monotonic()) / 60)
-        return hashlib.sha256(f"{platform.node()} {started}".encode()).hexdigest()[:16]
+        return hashlib.sha256(f"{platform.node()} {round(boot_time() / 60)}".encode()).hexdigest()[:16]
+
+
+def boot_time() -> float:
+    """When this machine started. Where its clock stops during sleep, somewhat later."""
+    return time.time() - (time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.monotonic())
 
 
 def user_name(uid: int | None = None) -> str:

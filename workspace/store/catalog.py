@@ -101,6 +101,10 @@ class Catalog:
         )
         return [FileChange(*row) for row in rows.fetchall()]
 
+    def was_deleted_after(self, path: str, seq: int) -> bool:
+        query = "SELECT 1 FROM changes WHERE path = ? AND version IS NULL AND seq > ? AND kind = 'delete' LIMIT 1"
+        return bool(self.db.execute(query, (path, seq)).fetchall())
+
     def last_seq(self) -> int:
         """The number of the last change that is an event."""
         return self.db.execute("SELECT max(seq) FROM changes").fetchone()[0] or 0
@@ -116,6 +120,11 @@ class Catalog:
 
     def holds(self) -> list[Hold]:
         return self._holds("1")
+
+    def check_holds(self) -> None:
+        """A lock whose key was damaged would be missed, and never be read so that its checksum could tell."""
+        if any(hold.key != paths.key(hold.path) for hold in self.holds()):
+            raise Damaged("a lock is filed under another path")
 
     def holds_of(self, lease: str) -> list[Hold]:
         return self._holds("lease = ?", lease)

@@ -120,11 +120,12 @@ def _must_yield(draft: Draft, claim: Hold) -> bool:
     and then fairness alone would make a deadlock.
     """
     actor = draft.actor
-    untied = (hold for hold in draft.catalog.holds() if hold.granted and hold.process is None)
-    if not actor.leases and not any(hold.agent == actor.agent for hold in untied):
-        return True
-    return not any(
+    is_blocked = any(
         hold.lease != claim.lease and (hold.granted or hold.seq < claim.seq) and not draft.lapse(hold)
         for part in draft.catalog.holds_of(claim.lease)
         for hold in draft.others(part.key)
     )
+    if not is_blocked or actor.leases:
+        return not is_blocked
+    acquired = (hold for hold in draft.catalog.holds() if hold.granted and hold.process is None)
+    return not any(hold.agent == actor.agent and not draft.lapse(hold) for hold in acquired)

@@ -27,15 +27,7 @@ class Presence:
 
     def is_dead(self, process: str) -> bool:
         """True only on proof: the file is there, is from this boot of this machine, and can be locked."""
-        if not re.fullmatch(rf"{boot_id()}-\w+", process):
-            return False
-        lock = OsLock(self._path(process))
-        try:
-            return lock.acquire(0, create=False)
-        except OSError:
-            return False
-        finally:
-            lock.release()
+        return bool(re.fullmatch(rf"{boot_id()}-\w+", process)) and OsLock(self._path(process)).is_free()
 
     def forget(self, process: str) -> None:
         with contextlib.suppress(OSError):

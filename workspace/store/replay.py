@@ -69,6 +69,10 @@ def position(db: sqlite3.Connection) -> log.Position:
     return log.Position(*unpack(row[0])) if row else log.Position()
 
 
+def is_at(db: sqlite3.Connection, packed_position: bytes) -> bool:
+    return bool(db.execute("SELECT packed FROM position").fetchall() == [(packed_position,)])
+
+
 def advance(db: sqlite3.Connection, start: log.Position, scan: log.Scan) -> bool:
     """Apply what was read from `start`. False if another process has moved the catalog from there."""
     db.execute("BEGIN IMMEDIATE")

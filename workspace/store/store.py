@@ -38,6 +38,7 @@ class _Seen(NamedTuple):
     generation: int
     end: log.Position
     watch: log.Watch
+    packed: bytes
 
 
 class Store:
@@ -46,7 +47,7 @@ class Store:
         self.durable = durable
         self.clock = clock
         self.presence = Presence(f"{storage.local}/locks")
-        self.database = Database(f"{storage.local}/cache", replay.STEM, replay.SCHEMA)
+        self.database = Database(f"{storage.local}/cache", replay.STEM, replay.SCHEMA, derived=True)
         self._appender = Appender(storage)
         self._seen: _Seen | None = None
         self._trusted_generation = 0
@@ -92,6 +93,7 @@ class Store:
             draft = self._draft(Catalog(db), actor, seen.end)
             return seen.end, draft, build(draft)
 
+        self.database.run(self._catch_up)  # so that a rebuild, or another thread's long read, holds up no process
         with self._turn():
             end, draft, result = self.database.run(job)
             if not draft.changes:
@@ -165,12 +167,16 @@ class Store:
         seen, generation = self._seen, self.database.generation
         if self.closed:
             raise InvalidInput("The workspace is closed.", "open it again.")
-        if seen and seen.generation == generation and self.storage.stamp(seen.watch.name) == seen.watch.stamp:
+        # The catalog is asked too: damage, or an old copy put in its place, can take it backwards.
+        quiet = seen and seen.generation == generation and self.storage.stamp(seen.watch.name) == seen.watch.stamp
+        if seen and quiet and replay.is_at(db, seen.packed):
             return seen
         while True:
             start = replay.position(db)
             if not log.holds(self.storage, start, thorough=self._trusted_generation != generation):
                 raise Damaged("it does not match the log")
+            if self._trusted_generation != generation:
+                Catalog(db).check_holds()
             self._trusted_generation = generation
             scan = log.scan(self.storage, start)
             if self._adopt(db, start, scan):
@@ -185,5 +191,5 @@ class Store:
                 return False
         if scan.watch is None:
             return False
-        self._seen = _Seen(self.database.generation, scan.end, scan.watch)
+        self._seen = _Seen(self.database.generation, scan.end, scan.watch, replay.pack(tuple(scan.end)))
         return True

@@ -78,7 +78,8 @@ def _replay(store: Store, db: sqlite3.Connection) -> tuple[int, list[str]]:
         return commits, [error.message]
     if at.segment < highest:
         return commits, [log.damage(store.storage, log.segment_name(at.segment + 1), "is missing").message]
-    return commits, []
+    twice = db.execute("SELECT path, version FROM changes WHERE version GROUP BY 1, 2 HAVING count(*) > 1")
+    return commits, [f"The log has version {version} of {path} more than once." for path, version in twice]
 
 
 def _check_catalog(store: Store, replayed: sqlite3.Connection) -> None:

@@ -16,21 +16,31 @@ _RECOGNISED = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
 )
+_NOT_CHARSETS = ("idna", "punycode", "utf-7", "unicode-escape", "raw-unicode-escape")
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 
 
 def encoding_of(sample: bytes, media_type: str) -> str:
     """The `charset` of the media type, or else what the bytes look like. ASCII is read as UTF-8."""
     if named := re.search(r'charset\s*=\s*"?([^\s";]+)', media_type, re.IGNORECASE):
-        try:
-            "".encode(named[1]).decode(named[1], "replace")
-            return codecs.lookup(named[1]).name
-        except (LookupError, ValueError):
-            raise InvalidInput(f"The charset {named[1]} is not known.", "put it again with another.") from None
+        return _declared(named[1], sample)
     import chardet
 
     found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_RECOGNISED, compat_names=False)
     return (found["encoding"] or "ascii").replace("ascii", "utf-8")
+
+
+def _declared(charset: str, sample: bytes) -> str:
+    try:
+        "".encode(charset)
+        name = codecs.lookup(charset).name
+    except (LookupError, ValueError):
+        name = None
+    if name is None or name in _NOT_CHARSETS:
+        raise InvalidInput(f"The charset {charset} is not known.", "put it again with another.")
+    if name in ("utf-16", "utf-32") and not sample.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")):
+        return f"{name}-be" if sample.startswith(b"\0") else f"{name}-le"
+    return "utf-8-sig" if name == "utf-8" and sample.startswith(codecs.BOM_UTF8) else name
 
 
 def is_text(start: str) -> bool:
