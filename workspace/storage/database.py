@@ -108,7 +108,7 @@ class Database:
         self.generation += 1
         self._connection.execute("PRAGMA synchronous=NORMAL")
         self._connection.execute("PRAGMA wal_autocheckpoint=4000")
-        self._connection.execute("SELECT count(*) FROM sqlite_schema").fetchall()
+        self._connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
         self._inodes = _inodes(path)
         if self._inodes is None:
             raise Damaged("its write-ahead log is missing")
@@ -157,7 +157,7 @@ class Database:
 def _connect(path: str, mode: str) -> sqlite3.Connection:
     quoted = path.replace("%", "%25").replace("?", "%3f").replace("#", "%23")
     return sqlite3.connect(
-        f"file:{quoted}?mode={mode}", _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+        f"file:{quoted}?mode={mode}", timeout=_BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
     )
 
 

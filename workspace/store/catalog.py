@@ -61,9 +61,10 @@ class Catalog:
     def last(self, path: str, user: str | None = None) -> Version | None:
         """The path's highest version that `user` may see, even if the path was deleted since."""
         return self._one(
-            "SELECT packed FROM changes WHERE path = ?1 AND version IS NOT NULL"
-            " AND (?2 IS NULL OR user IS NULL OR user = ?2) ORDER BY version DESC LIMIT 1",
+            "SELECT packed FROM changes WHERE path = ? AND version IS NOT NULL"
+            " AND (? IS NULL OR user IS NULL OR user = ?) ORDER BY version DESC LIMIT 1",
             path,
+            user,
             user,
         )
 

@@ -122,7 +122,8 @@ def _put(db: sqlite3.Connection, put: dict[str, Any]) -> None:
     shared = digest(put["sha256"]) if "blobs" in put else None
     db.execute(_CHANGE, (seq, kind, path, user, put["ref"], put["version"], shared, pack(put)))
     db.execute(
-        "INSERT INTO heads VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET seq = ?3, agent = ?4, user = ?5",
+        "INSERT INTO heads VALUES (?, ?, ?, ?, ?)"
+        " ON CONFLICT (path) DO UPDATE SET seq = excluded.seq, agent = excluded.agent, user = excluded.user",
         (path, paths.key(path), seq, put["agent"], user),
     )
     if put["version"] > 1:
