@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet -c constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv/installed
 	@$(BIN)/python examples/handoff.py $(if $(FILE),"$(FILE)")
@@ -11,13 +11,16 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -m pytest -n 2
 
+bench: .venv/installed
+	$(BIN)/python benchmarks/views.py
+
 # mypy and import-linter cannot follow the mapping of cli/ into the package, so they check the built wheel.
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build
 	$(PIP) --no-deps --target build/wheel .
-	cd build/wheel && $(BIN)/mypy --strict -p workspace
+	cd build/wheel && $(BIN)/mypy --config-file ../../pyproject.toml --strict -p workspace
 	cd build/wheel && $(BIN)/lint-imports --no-cache --config ../../pyproject.toml
 
 .venv/installed: pyproject.toml constraints.txt

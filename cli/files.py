@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 from workspace.cli import output, transfer
-from workspace.cli.options import By, IfVersion, LeaseId, MaxChars, Path, Prefix, Tags, Target, path_argument
+from workspace.cli.options import By, IfVersion, LeaseId, MaxChars, Offset, Path, Prefix, Tags, Target, path_argument
 from workspace.cli.session import Session
 
 from workspace import Artifact, InvalidInput, NotFound, Workspace
@@ -177,7 +177,7 @@ def diff(
     session: Session,
     a: Target,
     b: Annotated[str | None, path_argument("Default: see below.", "TARGET")] = None,
-    offset: Annotated[int, typer.Option(metavar="N", help="Continue a long diff here.")] = 0,
+    offset: Offset = 0,
     max_chars: MaxChars = 8000,
 ) -> None:
     """Show what changed between two versions.
@@ -196,12 +196,7 @@ def diff(
         raise InvalidInput(f"{old.path} has only one version.", "name a second target to compare it with.")
     else:
         old, new = versions[-2] if old == versions[-1] else old, versions[-1]
-    found = session.ws.diff(old, new, offset=offset, max_chars=max_chars)
-    if session.json:
-        return output.as_json(found)
-    if found.text:
-        output.say(found.text.removesuffix("\n"))
-    return output.remark(f"[{found.note}]") if found.note else None
+    output.content(session.ws.diff(old, new, offset=offset, max_chars=max_chars), session.json)
 
 
 def edit(

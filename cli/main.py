@@ -13,7 +13,7 @@ from workspace import WorkspaceError
 
 COMMANDS = {
     "files": ("init", "put", "get", "list", "stat", "history", "diff", "edit", "move", "delete", "restore"),
-    "reading": ("preview", "search"),
+    "reading": ("preview", "read", "grep", "query", "search"),
     "locks": ("lock", "unlock", "locks", "wait", "events"),
     "agents": ("run",),
     "upkeep": ("verify",),

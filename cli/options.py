@@ -12,7 +12,7 @@ import typer
 from typer.core import TyperCommand
 from workspace.cli.session import Session
 
-from workspace import WorkspaceError
+from workspace import InvalidInput, WorkspaceError
 
 
 @dataclass
@@ -77,6 +77,15 @@ LeaseId = Annotated[
 ]
 Tags = Annotated[list[str] | None, typer.Option("--tag", "-t", metavar="TAG", help="May be repeated.")]
 By = Annotated[str | None, typer.Option(metavar="AGENT", help="Only what this agent wrote last.")]
+ReadAs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--read-as",
+        metavar="KEY=VALUE",
+        help="Override format, encoding, delimiter, quote, header, footer, decimal, dates, types, sheet or slurp.",
+    ),
+]
+Offset = Annotated[int, typer.Option(metavar="N", help="Continue here, as the last note says.")]
 MaxChars = Annotated[int, typer.Option(metavar="N", help="The most characters to show.")]
 
 _EVERYWHERE = [
@@ -88,6 +97,13 @@ _EVERYWHERE = [
         ("json", Json, False),
     )
 ]
+
+
+def pairs(items: list[str] | None) -> dict[str, Any]:
+    for item in items or ():
+        if "=" not in item:
+            raise InvalidInput(f"{item[:80]!r} is not KEY=VALUE.", "write it as in `delimiter=tab`.")
+    return dict(item.split("=", 1) for item in items or ())
 
 
 class _Command(TyperCommand):

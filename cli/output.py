@@ -60,6 +60,15 @@ def excerpt(found: Excerpt, json: bool) -> None:
     return as_json(found) if json else say(str(found))
 
 
+def content(found: Excerpt, json: bool) -> None:
+    """The text alone, so that it can be piped on. The note goes to standard error."""
+    if json:
+        return as_json(found)
+    if found.text:
+        say(found.text.removesuffix("\n"))
+    return remark(f"[{found.note}]") if found.note else None
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
     """Aligned columns. In a terminal, the last is cut to fit."""
     cells = [[one_line(str(cell)) for cell in row] for row in rows]

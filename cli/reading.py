@@ -4,18 +4,115 @@ from typing import Annotated
 
 import typer
 from workspace.cli import output
-from workspace.cli.options import By, MaxChars, Tags, Target
+from workspace.cli.options import By, IfVersion, LeaseId, MaxChars, Offset, ReadAs, Tags, Target, pairs, path_argument
 from workspace.cli.session import Session
 
+Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="Stop it after this long.")]
 
-def preview(session: Session, target: Target, max_chars: MaxChars = 1500) -> None:
-    """Show a first look at an artifact, whatever its size.
+
+def preview(session: Session, target: Target, read_as: ReadAs = None, max_chars: MaxChars = 1500) -> None:
+    """Show an artifact's shape, columns or outline, whatever its size.
 
     \b
-    Example:
+    Examples:
       workspace preview art_7k3m9q2xfa
+      workspace preview export.csv --read-as header=3 --read-as decimal=,
     """
-    output.excerpt(session.ws.preview(session.path(target), max_chars=max_chars), session.json)
+    output.excerpt(session.ws.preview(session.path(target), read_as=pairs(read_as), max_chars=max_chars), session.json)
+
+
+def read(
+    session: Session,
+    target: Target,
+    offset: Annotated[int | None, typer.Option(metavar="N", help="Start at this character.")] = None,
+    lines: Annotated[str | None, typer.Option(metavar="RANGE", help="10-20, 10-, or -5 for the last five.")] = None,
+    page: Annotated[int | None, typer.Option(metavar="N", help="A page, or a sheet. -1 is the last.")] = None,
+    read_as: ReadAs = None,
+    max_chars: MaxChars = 8000,
+) -> None:
+    """Show a part of an artifact's text.
+
+    \b
+    Examples:
+      workspace read build.log --lines -40
+      workspace read paper.pdf --page 3
+    """
+    found = session.ws.read(
+        session.path(target), offset=offset, lines=lines, page=page, read_as=pairs(read_as), max_chars=max_chars
+    )
+    output.content(found, session.json)
+
+
+def grep(
+    session: Session,
+    pattern: Annotated[str, typer.Argument(metavar="PATTERN", help="A Python regular expression.")],
+    where: Annotated[str, path_argument("A target or a folder. Default: the current folder.", "TARGET")] = ".",
+    glob: Annotated[str | None, typer.Option(metavar="PATTERN", help="In a folder, only these files.")] = None,
+    ignore_case: Annotated[bool, typer.Option("--ignore-case", "-i", help="Match in any case.")] = False,
+    literal: Annotated[bool, typer.Option("--literal", "-F", help="The pattern is plain text.")] = False,
+    offset: Offset = 0,
+    read_as: ReadAs = None,
+    timeout: Timeout = 30,
+    max_chars: MaxChars = 8000,
+) -> None:
+    """Show the lines that match, with their numbers.
+
+    \b
+    Examples:
+      workspace grep 'ERROR|WARN' build.log
+      workspace grep -i todo src --glob '*.py'
+    """
+    found = session.ws.grep(
+        pattern,
+        session.path(where),
+        glob=glob,
+        ignore_case=ignore_case,
+        literal=literal,
+        offset=offset,
+        read_as=pairs(read_as),
+        timeout=timeout,
+        max_chars=max_chars,
+    )
+    output.content(found, session.json)
+
+
+def query(
+    session: Session,
+    target: Target,
+    jq: Annotated[str | None, typer.Option(metavar="FILTER", help="For JSON and JSON Lines.")] = None,
+    sql: Annotated[str | None, typer.Option(metavar="SELECT", help="DuckDB SQL. The target is table t.")] = None,
+    table: Annotated[list[str] | None, typer.Option(metavar="NAME=TARGET", help="Another table. Repeatable.")] = None,
+    save_as: Annotated[str | None, typer.Option(metavar="PATH", help="Store the whole result here.")] = None,
+    if_version: IfVersion = None,
+    lease: LeaseId = None,
+    offset: Offset = 0,
+    read_as: ReadAs = None,
+    timeout: Timeout = 30,
+    max_chars: MaxChars = 8000,
+) -> None:
+    """Answer a question with jq or SQL.
+
+    \b
+    Examples:
+      workspace query repos.json --jq 'max_by(.forks).name'
+      workspace query sales.csv --sql 'SELECT region, sum(total) FROM t GROUP BY ALL'
+      workspace query sales.csv --table u=users.xlsx --sql 'FROM t JOIN u USING (id)' --save-as joined.csv
+    """
+    destination = save_as and session.path(save_as)
+    found = session.ws.query(
+        session.path(target),
+        jq=jq,
+        sql=sql,
+        tables={name: session.path(one) for name, one in pairs(table).items()},
+        save_as=destination,
+        if_version=if_version,
+        lease=session.leases(lease, destination) if destination else None,
+        offset=offset,
+        read_as=pairs(read_as),
+        timeout=timeout,
+        max_chars=max_chars,
+    )
+    output.content(found, session.json)
 
 
 def search(

@@ -201,3 +201,20 @@ def test_completion_offers_commands_and_paths(cli, ws):
 @pytest.mark.parametrize("name", [name for names in COMMANDS.values() for name in names])
 def test_every_help_has_an_example(cli, name):
     assert re.search(rf"Examples?:\n.*workspace {name}\b", cli(name, "--help").stdout)
+
+
+def test_looking_into_an_output(cli, ws):
+    ws.put("a.csv", "id;price\n1;12.500\n2;3\n")
+    ws.put("b.json", [{"id": 1, "name": "one"}])
+    assert "2 rows" in cli("preview", "a.csv").stdout
+    assert cli("read", "a.csv", "--lines", -1).stdout == "2;3\n"
+    assert "offset 5" in cli("read", "a.csv", "--max-chars", 5).stderr
+    assert cli("grep", "-i", "ONE").stdout == 'b.json\n1: [{"id":1,"name":"one"}]\n'
+    assert json.loads(cli("query", "b.json", "--jq", ".[0].name", "--json").stdout)["text"] == '"one"\n'
+    joined = ("--sql", "SELECT name, price FROM t JOIN b USING (id)", "--table", "b=b.json", "--read-as", "decimal=,")
+    assert (
+        cli("query", "a.csv", *joined, "--save-as", "c.csv").stdout
+        == ws.get("c.csv").decode()
+        == "name,price\none,12500\n"
+    )
+    assert '"price"' in cli("query", "a.csv", "--sql", "SELECT cost FROM t", code=2).stderr

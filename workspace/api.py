@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -23,14 +24,16 @@ from workspace.store.model import Artifact, Event, Lease, Lock
 from workspace.store.paths import Paths
 from workspace.store.store import Store
 from workspace.store.verification import Verification
-from workspace.views import diff, edit, preview
+from workspace.views import edit
 from workspace.views.excerpt import Excerpt
 
 if TYPE_CHECKING:
     from workspace.agents.reference import Reference
     from workspace.search.finder import Finder
+    from workspace.views.viewer import Viewer
 
 Tool = Callable[..., Any]
+ReadAs = dict[str, str | int | bool]
 
 
 class Workspace:
@@ -220,15 +223,96 @@ class Workspace:
         """Every version of a path, oldest first, even if the path was deleted."""
         return self._reader.history(path)
 
-    def diff(self, a: Target, b: Target, *, offset: int = 0, max_chars: int = 8000) -> Excerpt:
-        """A unified diff from `a` to `b`. For the rest of a long one, pass its `next_offset` as `offset`."""
-        offset, max_chars = checks.whole(offset, "offset"), checks.whole(max_chars, "max_chars", 1)
-        return diff.diff(self._store.storage, self._reader.resolve(a), self._reader.resolve(b), offset, max_chars)
+    def preview(self, target: Target, *, read_as: ReadAs | None = None, max_chars: int = 1500) -> Excerpt:
+        """A first look, from which to write a query: the shape of JSON, a table's columns, a log's errors, an outline.
 
-    def preview(self, target: Target, *, max_chars: int = 1500) -> Excerpt:
-        """A first look: the type, the size, and the text's beginning and end."""
-        max_chars = checks.whole(max_chars, "max_chars", 1)
-        return preview.preview(self._store.storage, self._reader.resolve(target), max_chars)
+        It says how the file was read. `read_as`, here and in the other views, overrides that: `format`, `encoding`,
+        `delimiter`, `quote`, `header`, `footer`, `decimal`, `dates`, `types`, `sheet` and `slurp`.
+        """
+        return self._viewer.preview(target, read_as, max_chars)
+
+    def read(
+        self,
+        target: Target,
+        *,
+        offset: int | None = None,
+        lines: str | int | tuple[int, int | None] | None = None,
+        page: int | None = None,
+        read_as: ReadAs | None = None,
+        max_chars: int = 8000,
+    ) -> Excerpt:
+        """A part of the text. Following `next_offset` until it is `None` yields all of it.
+
+        `offset` counts characters. `lines` counts from 1 and includes its end: `(10, 20)`, `"10-20"`, or `-5` for the
+        last five. `page` is a PDF's page, a workbook's sheet, or else that stretch of `max_chars`; -1 is the last.
+        """
+        return self._viewer.read(target, offset, lines, page, read_as, max_chars)
+
+    def grep(
+        self,
+        pattern: str,
+        target_or_prefix: Target = "",
+        *,
+        glob: str | None = None,
+        ignore_case: bool = False,
+        literal: bool = False,
+        offset: int = 0,
+        read_as: ReadAs | None = None,
+        timeout: float = 30,
+        max_chars: int = 8000,
+    ) -> Excerpt:
+        """The lines that match a Python regular expression, numbered. Here `offset` is the matches to skip."""
+        return self._viewer.grep(
+            pattern,
+            target_or_prefix,
+            glob=glob,
+            literal=literal,
+            ignore_case=ignore_case,
+            offset=offset,
+            read_as=read_as,
+            timeout=timeout,
+            max_chars=max_chars,
+        )
+
+    def query(
+        self,
+        target: Target,
+        *,
+        jq: str | None = None,
+        sql: str | None = None,
+        tables: dict[str, Target] | None = None,
+        save_as: PathName | None = None,
+        if_version: int | None = None,
+        lease: Leases | None = None,
+        offset: int = 0,
+        read_as: ReadAs | None = None,
+        timeout: float = 30,
+        max_chars: int = 8000,
+    ) -> Excerpt:
+        """Ask with `jq`, for compact JSON with a result a line, or with one DuckDB SELECT, for CSV with a header.
+
+        In SQL the target is the table `t`, and `tables` names others. `save_as` stores the whole result, with the
+        inputs as its parents; `if_version` and `lease` concern that write.
+        """
+        return self._viewer.query(
+            target,
+            jq=jq,
+            sql=sql,
+            tables=tables,
+            save_as=save_as,
+            if_version=if_version,
+            lease=lease,
+            offset=offset,
+            read_as=read_as,
+            timeout=timeout,
+            max_chars=max_chars,
+        )
+
+    def diff(
+        self, a: Target, b: Target, *, offset: int = 0, read_as: ReadAs | None = None, max_chars: int = 8000
+    ) -> Excerpt:
+        """A unified diff from `a` to `b`. For the rest of a long one, pass its `next_offset` as `offset`."""
+        return self._viewer.diff(a, b, offset, read_as, max_chars)
 
     def search(
         self,
@@ -326,6 +410,12 @@ class Workspace:
         self._folder.catch_up()
         self._finder().index.verify()
         return report
+
+    @functools.cached_property
+    def _viewer(self) -> Viewer:
+        from workspace.views.viewer import Viewer
+
+        return Viewer(self._writer)
 
     def _finder(self) -> Finder:
         from workspace.search.finder import Finder

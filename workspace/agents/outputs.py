@@ -12,13 +12,15 @@ from workspace.folder.writing import Writer
 from workspace.store import checks, content, media, paths, sources
 from workspace.store.store import Staged
 from workspace.store.writes import Details
-from workspace.views.preview import preview
+from workspace.views.formats import identify
+from workspace.views.previews.dispatch import preview
+from workspace.views.source import Source
 from workspace.views.text import encoding_of, is_text
 
-PREVIEW_CHARS = 1000
+REFERENCE_CHARS = 1500
 
-_SNIFFED_BYTES = 8192
-_EXTENSIONS = {media.JSON: "json", media.TEXT: "txt", media.BYTES: "bin"}
+_SNIFFED_BYTES = 64 * 1024
+_EXTENSIONS = {"text": "txt", "binary": "bin"}
 
 
 def offload(writer: Writer, tool: object, data: object, description: object, metadata: object) -> Reference:
@@ -33,28 +35,33 @@ def offload(writer: Writer, tool: object, data: object, description: object, met
             yield chunk
 
     staged = writer.reader.store.stage(watched())
-    return store_output(writer, name, staged, replace(details, media_type=kind_of(bytes(start))), data)
+    return store_output(writer, name, staged, bytes(start), details, data)
 
 
-def store_output(writer: Writer, tool: str, staged: Staged, details: Details, value: Any) -> Reference:
+def store_output(writer: Writer, tool: str, staged: Staged, start: bytes, details: Details, value: Any) -> Reference:
+    """`start` is the output's beginning, by which its extension and media type are chosen."""
     # One spelling for each folder, since names that differ only by case cannot stand side by side.
     folder = re.sub(r"[^a-z0-9_-]+", "-", tool.lower()).strip("-")[:64] or "tool"
-    extension = _EXTENSIONS[details.media_type]
+    extension = "json" if details.media_type == media.JSON else _extension(start[:_SNIFFED_BYTES])
 
     def place(ref: str) -> str:
         return f"{paths.RECORDS}/outputs/{folder}/{ref.removeprefix('art_')}.{extension}"
 
-    artifact = writer.record(place, staged, details)
-    glimpse = preview(writer.reader.store.storage, content.Version(artifact, staged.content), PREVIEW_CHARS)
-    text = f"{artifact.ref}  {artifact.path}  {glimpse.text.rstrip()}"
-    if glimpse.truncated:
-        text += f"\nThis is a preview. Read the rest by its reference, or pass {paths.SCHEME}{artifact.ref} to a tool."
-    return Reference(text, artifact, value)
+    artifact = writer.record(
+        place, staged, replace(details, media_type=media.from_name(f".{extension}") or media.BYTES)
+    )
+    source = Source(writer.reader.store.storage, content.Version(artifact, staged.content))
+    glance = preview(source, REFERENCE_CHARS - 50)
+    advice = (
+        glance.note and f"\n{glance.note[0].upper()}{glance.note[1:]}, or pass {paths.SCHEME}{artifact.ref} to a tool."
+    )
+    return Reference(f"{artifact.ref}  {artifact.path}  {glance.text}{advice}", artifact, value)
 
 
-def kind_of(data: bytes) -> str:
-    start = data[:_SNIFFED_BYTES]
-    text = start.decode(encoding_of(start, ""), "replace")
-    if not is_text(text):
-        return media.BYTES
-    return media.JSON if re.match(r'\s*(\{\s*"|\[\s*[{"\[])', text) else media.TEXT
+def _extension(start: bytes) -> str:
+    if signature := identify.by_signature(start, ""):
+        kind = signature[1].partition("/")[2] if signature[0] == "image" else signature[0]
+    else:
+        text = start.decode(encoding_of(start, ""), "replace")
+        kind = identify.by_text(text, media.TEXT, "") if is_text(text) else "binary"
+    return _EXTENSIONS.get(kind, kind)

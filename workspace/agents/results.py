@@ -14,15 +14,14 @@ class Rendered(NamedTuple):
     data: bytes
     length: int
     """In characters, or in bytes where the result is bytes."""
-    media_type: str | None
-    """`None` where only the content can tell."""
+    media_type: str
 
 
 def render(result: object) -> Rendered:
     if isinstance(result, bytes | bytearray | memoryview):
-        return Rendered(bytes(result), memoryview(result).nbytes, None)
+        return Rendered(bytes(result), memoryview(result).nbytes, media.BYTES)
     if isinstance(result, str):
-        text, media_type = result, media.JSON if _is_json(result) else media.TEXT
+        text, media_type = result, media.TEXT
     else:
         try:
             # The standard library's writer, since it keeps long integers and NaN as they are.
@@ -31,16 +30,6 @@ def render(result: object) -> Rendered:
         except (TypeError, ValueError, RecursionError):
             text, media_type = str(result), media.TEXT
     return Rendered(text.encode(errors="backslashreplace"), len(text), media_type)
-
-
-def _is_json(text: str) -> bool:
-    if text[:64].lstrip()[:1] not in ("{", "["):
-        return False
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
-        return False
-    return True
 
 
 def _plain(value: Any) -> object:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from workspace.agents.arguments import is_reference, resolved
-from workspace.agents.outputs import kind_of, store_output
+from workspace.agents.outputs import store_output
 from workspace.agents.reference import Reference
 from workspace.agents.results import render
 from workspace.errors import InvalidInput, WorkspaceError
@@ -34,9 +34,9 @@ def wrap(writer: Writer, function: Callable[..., Any], offload_over: int | None)
         data, length, media_type = render(result)
         if length <= offload_over:
             return result
-        details = Details(media_type or kind_of(data), summary, metadata={"tool": name}, parents=parents)
+        details = Details(media_type, summary, metadata={"tool": name}, parents=parents)
         try:
-            return store_output(writer, name, writer.reader.store.stage([data]), details, result)
+            return store_output(writer, name, writer.reader.store.stage([data]), data, details, result)
         except WorkspaceError as error:
             failure = type(error)(f"{name} ran, but its output could not be stored. {error.message}", error.hint)
             failure.value = result  # type: ignore[attr-defined]

@@ -14,10 +14,11 @@ from tantivy import Document, Schema, SchemaBuilder
 from workspace.errors import Corrupt, InvalidInput
 from workspace.search.analysis import ANALYSER, indexable
 from workspace.storage.base import Storage
-from workspace.store import content, media
 from workspace.store.content import Version
 from workspace.store.model import Artifact
-from workspace.views.text import as_text, without_colour
+from workspace.views.extraction import INSTALL
+from workspace.views.source import Source
+from workspace.views.text import without_colour
 
 INDEXED_CHARS = 16 * 1024 * 1024
 PASSAGE_CHARS = 32 * 1024
@@ -97,28 +98,30 @@ def _document(artifact: Artifact, facts: list[str], passage: str) -> Document:
 
 
 def _passages(storage: Storage, version: Version, gaps: list[str]) -> Iterator[str]:
-    media_type = version.artifact.media_type
-    escaped = "json" in media.essence(media_type)
+    source = Source(storage, version)
     try:
-        with content.stream(storage, version) as stream:
-            text = as_text(stream, media_type, INDEXED_CHARS)
-            if text is None:
-                gaps.extend([] if media_type.startswith(_WITHOUT_WORDS) else [NOT_TEXT])
-                return
-            rest, room = "", INDEXED_CHARS
-            while room > 0 and (piece := text.read(PASSAGE_CHARS)):
-                escaped |= room == INDEXED_CHARS and piece.startswith(('{"', '[{"', '["', "{\n", "[\n"))
-                room -= len(piece)
-                cut = _LAST_BREAK.match(piece, len(piece) - 1000) if len(piece) == PASSAGE_CHARS else None
-                end = cut.end() if cut and room > 0 else len(piece)
-                yield _readable(rest + piece[:end], escaped)
-                rest = piece[end:]
-            if rest:
-                yield _readable(rest, escaped)
-            if text.read(1):
+        if not source.has_text:
+            wordless = source.format == "image" or source.media_type.startswith(_WITHOUT_WORDS)
+            gaps.extend([] if wordless else [NOT_TEXT])
+            return
+        rest = ""
+        for offset, _, piece in source.text.pieces():
+            rest += piece[: max(0, INDEXED_CHARS - offset)]
+            start = 0
+            while len(rest) - start > PASSAGE_CHARS:
+                cut = _LAST_BREAK.match(rest, start + PASSAGE_CHARS - 1000, start + PASSAGE_CHARS)
+                end = cut.end() if cut else start + PASSAGE_CHARS
+                yield _readable(rest[start:end], source.format in ("json", "jsonl"))
+                start = end
+            rest = rest[start:]
+            if offset + len(piece) > INDEXED_CHARS:
                 gaps.append(TOO_LONG)
-    except (Corrupt, InvalidInput, UnicodeError):
+                break
+        yield _readable(rest, source.format in ("json", "jsonl"))
+    except (Corrupt, UnicodeError):
         gaps.append(DAMAGED)
+    except InvalidInput as error:
+        gaps.append(f"it needs the `documents` extra: {INSTALL[:-1]}" if error.hint == INSTALL else DAMAGED)
 
 
 def _readable(passage: str, escaped: bool) -> str:

@@ -24,10 +24,11 @@ from workspace.storage.oslock import PATIENCE, OsLock
 from workspace.storage.system import on_fork
 from workspace.store.catalog import Catalog
 from workspace.store.store import Store
+from workspace.views.extraction import has_extra
 
 T = TypeVar("T")
 
-_NAME = "index1"  # changes with the schema or the analysis
+_NAME = "index1"  # changes with the schema or the analysis, and with whether documents can be read
 _WRITER_BYTES = 48_000_000
 _COMMIT_SECONDS = 5.0
 _BATCH = 500
@@ -60,7 +61,7 @@ class Index:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._directory: str | None = f"{store.storage.local}/cache/{_NAME}"
+        self._directory: str | None = f"{store.storage.local}/cache/{_NAME}{'-documents' * has_extra()}"
         self._open: _Open | None = None
         self._quiet = (_Progress(), 0)  # no file has changed between that progress and that change
         if not os.access(store.storage.local, os.W_OK):

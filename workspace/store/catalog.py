@@ -167,7 +167,7 @@ def manifest(packed: bytes) -> Artifact:
 
 def _version(packed: bytes) -> Version:
     put = unpack(packed)
-    source = Span(*put["span"]) if "span" in put else [Blob(b["key"], b["size"], b["crc32"]) for b in put["blobs"]]
+    source = Span(*put["span"]) if "span" in put else [*map(Blob.from_fields, put["blobs"])]
     return Version(artifact_of(put, put["seq"], put["agent"], put["time"]), Content(put["size"], put["sha256"], source))
 
 

@@ -15,6 +15,7 @@ import orjson
 
 from workspace.errors import Corrupt, WorkspaceError
 from workspace.storage.base import Missing, Storage
+from workspace.store.census import Census, Counter
 from workspace.store.ids import token
 from workspace.store.log import segment_name
 from workspace.store.model import Artifact
@@ -28,6 +29,20 @@ class Blob(NamedTuple):
     size: int
     crc32: str
     """Eight hexadecimal digits for each block."""
+    census: Census | None = None
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Blob:
+        census = Census(fields["ascii"], fields["chars"], fields["lines"]) if "chars" in fields else None
+        return cls(fields["key"], fields["size"], fields["crc32"], census)
+
+    def fields(self) -> dict[str, Any]:
+        return {
+            "key": self.key,
+            "size": self.size,
+            "crc32": self.crc32,
+            **(self.census._asdict() if self.census else {}),
+        }
 
 
 class Span(NamedTuple):
@@ -67,12 +82,14 @@ def upload(storage: Storage, chunks: Iterable[bytes | memoryview]) -> Content:
 
 def _upload_blob(storage: Storage, chunks: Iterable[bytes | memoryview]) -> Content:
     key, digest, sums, size = token(24), hashlib.sha256(), [], 0
+    counter = Counter()
 
     def summed() -> Iterator[bytes | memoryview]:
         nonlocal size
         for block in _blocks(chunks):
             digest.update(block)
             sums.append(f"{zlib.crc32(block):08x}")
+            counter.add(block)
             size += len(block)
             yield block
 
@@ -81,7 +98,7 @@ def _upload_blob(storage: Storage, chunks: Iterable[bytes | memoryview]) -> Cont
     except BaseException:
         remove(storage, [Blob(key, size, "")])
         raise
-    return Content(size, digest.hexdigest(), [Blob(key, size, "".join(sums))])
+    return Content(size, digest.hexdigest(), [Blob(key, size, "".join(sums), counter.result())])
 
 
 def _blocks(chunks: Iterable[bytes | memoryview]) -> Iterator[bytes | memoryview]:
@@ -108,7 +125,7 @@ def remove(storage: Storage, blobs: list[Blob]) -> None:
 def as_fields(source: bytes | list[Blob]) -> dict[str, Any]:
     """The member of a `put` change that holds or names the content."""
     if isinstance(source, list):
-        return {"blobs": [blob._asdict() for blob in source]}
+        return {"blobs": [blob.fields() for blob in source]}
     if b"\0" not in source:
         with contextlib.suppress(UnicodeDecodeError):
             return {"text": source.decode()}

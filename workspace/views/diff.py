@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from workspace.errors import InvalidInput
-from workspace.storage.base import Storage
-from workspace.store import content
-from workspace.store.content import Version
 from workspace.views.excerpt import Excerpt, clipped, size_in_words
-from workspace.views.text import as_text
+from workspace.views.source import Source
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_LINES = 200_000
@@ -21,13 +18,13 @@ Change = tuple[int, int, int, int]
 """Lines `[0]` to `[1]` of the old text became lines `[2]` to `[3]` of the new."""
 
 
-def diff(storage: Storage, old: Version, new: Version, offset: int, max_chars: int) -> Excerpt:
+def diff(old: Source, new: Source, offset: int, max_chars: int) -> Excerpt:
     a, b = old.artifact, new.artifact
     if a.sha256 == b.sha256:
         return Excerpt("", False, None, b, f"the same bytes as {a.path}@{a.version}")
     if max(a.size, b.size) > MAX_BYTES:
         raise InvalidInput(f"diff compares up to {MAX_BYTES >> 20} MiB a side.", "get both and use a diff program.")
-    before, after = _lines(storage, old), _lines(storage, new)
+    before, after = _lines(old), _lines(new)
     if before is None or after is None:
         return Excerpt(
             f"Binary content differs: {size_in_words(a.size)}, then {size_in_words(b.size)}.\n", False, None, b
@@ -52,10 +49,13 @@ def diff(storage: Storage, old: Version, new: Version, offset: int, max_chars: i
     return Excerpt(text, more or shortened, offset + len(text) if more else None, b, "; ".join(notes))
 
 
-def _lines(storage: Storage, version: Version) -> list[str] | None:
-    with content.stream(storage, version) as stream:
-        text = as_text(stream, version.artifact.media_type, MAX_BYTES)
-        return None if text is None else text.readlines()
+def _lines(source: Source) -> list[str] | None:
+    """HTML is compared as it is written, and other documents by their text."""
+    if not source.has_text:
+        return None
+    text = source.raw if source.format == "html" else source.text
+    *ended, last = text.slice(0, text.size).split(text.newline)
+    return [*(line + text.newline for line in ended), *filter(None, [last])]
 
 
 def _changes(before: list[str], after: list[str]) -> list[Change]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from workspace.store.model import Artifact
@@ -16,11 +17,32 @@ class Excerpt:
     next_offset: int | None
     artifact: Artifact | None
     note: str = ""
+    saved: Artifact | None = None
+    """Where a query's whole result was stored, if it was."""
 
     def __str__(self) -> str:
-        artifact = self.artifact
-        heading = f"{artifact.ref}  {artifact.path}@{artifact.version}" if artifact else ""
-        return "\n".join(filter(None, (heading, self.text.removesuffix("\n"), self.note and f"[{self.note}]")))
+        parts = (heading(self.artifact), self.text.removesuffix("\n"), self.note and f"[{self.note}]")
+        return "\n".join(filter(None, parts))
+
+
+def heading(artifact: Artifact | None) -> str:
+    return f"{artifact.ref}  {clipped(artifact.path, 200)}@{artifact.version}" if artifact else ""
+
+
+def counted(number: int, noun: str, *, exact: bool = True) -> str:
+    """`3 rows`, or `about 4,100,000 rows` for an estimate."""
+    if not exact:
+        return f"about {int(float(f'{number:.2g}')):,} {noun}s"
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def listed(names: Iterable[str], limit: int) -> str:
+    """As many of the names as fit, and how many more there are."""
+    everything, length = list(names), 0
+    for count, name in enumerate(everything):
+        if (length := length + len(name) + 2) > limit + 2:
+            return ", ".join([*everything[:count], f"+{len(everything) - count:,} more"])
+    return ", ".join(everything)
 
 
 def size_in_words(size: float) -> str:

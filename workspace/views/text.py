@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import codecs
-import io
 import re
-from typing import BinaryIO
 
 from workspace.errors import InvalidInput
+from workspace.store.census import NOT_ASCII
 
-SAMPLE_BYTES = 1024 * 1024
+_SAMPLE_BYTES = 64 * 1024
 
 # Among all single-byte encodings, a short Western text is often taken for another; `charset` names the rest.
 _RECOGNISED = (
@@ -20,13 +19,15 @@ _NOT_CHARSETS = ("idna", "punycode", "utf-7", "unicode-escape", "raw-unicode-esc
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 
 
-def encoding_of(sample: bytes, media_type: str) -> str:
-    """The `charset` of the media type, or else what the bytes look like. ASCII is read as UTF-8."""
-    if named := re.search(r'charset\s*=\s*"?([^\s";]+)', media_type, re.IGNORECASE):
-        return _declared(named[1], sample)
+def encoding_of(data: bytes, media_type: str, charset: str | None = None) -> str:
+    """`charset`, or that of the media type, or else what the bytes look like. ASCII is read as UTF-8."""
+    if named := charset or next(iter(re.findall(r'(?i)charset\s*=\s*"?([^\s";]+)', media_type)), None):
+        return _declared(named, data)
     import chardet
 
-    found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_RECOGNISED, compat_names=False)
+    telling = NOT_ASCII.search(data)  # what comes long before it says nothing
+    start = max(0, telling.start() - 1024) // 4 * 4 if telling else 0
+    found = chardet.detect(data[start : start + _SAMPLE_BYTES], include_encodings=_RECOGNISED, compat_names=False)
     return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
 
@@ -37,7 +38,7 @@ def _declared(charset: str, sample: bytes) -> str:
     except (LookupError, ValueError):
         name = None
     if name is None or name in _NOT_CHARSETS:
-        raise InvalidInput(f"The charset {charset} is not known.", "put it again with another.")
+        raise InvalidInput(f"The charset {charset} is not known.", "name another, as the `encoding` to read it in.")
     if name in ("utf-16", "utf-32") and not sample.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff")):
         return f"{name}-be" if sample.startswith(b"\0") else f"{name}-le"
     return "utf-8-sig" if name == "utf-8" and sample.startswith(codecs.BOM_UTF8) else name
@@ -49,14 +50,10 @@ def is_text(start: str) -> bool:
     return sample.count("\0") + sample.count("\ufffd") <= len(sample) // 20
 
 
-def as_text(stream: BinaryIO, media_type: str, sample_bytes: int = SAMPLE_BYTES) -> io.TextIOWrapper | None:
-    """The stream as text with its line ends as they are, or `None` if it is binary."""
-    sample = stream.read(sample_bytes)
-    encoding = encoding_of(sample, media_type)
-    if not is_text(sample[:32768].decode(encoding, "replace")):
-        return None
-    stream.seek(0)
-    return io.TextIOWrapper(stream, encoding, errors="replace", newline="")
+def encoding_in_words(encoding: str) -> str:
+    return {"utf-8-sig": "UTF-8 with a BOM", "cp1252": "Windows-1252", "gb18030": "GB18030 (GBK)"}.get(
+        encoding, encoding.upper()
+    )
 
 
 def without_colour(text: str) -> str:

@@ -1,0 +1,1 @@
+"""What each format is, and how it is best shown to a model."""

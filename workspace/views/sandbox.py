@@ -1,0 +1,105 @@
+"""Running an engine in a child process, where it can be stopped and can take nothing down with it."""
+
+from __future__ import annotations
+
+import contextlib
+import marshal
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import orjson
+
+from workspace import errors
+from workspace.storage.system import explain
+from workspace.views.workers.limits import MEMORY_BYTES, SECONDS, out_of_memory
+
+# `workspace` is stood in for by its path alone, because importing it would cost more than most queries.
+_BOOTSTRAP = """
+import sys
+package = sys.modules["workspace"] = type(sys)("workspace")
+package.__path__, sys.path[:] = [sys.argv[4]], sys.argv[5:]
+from workspace.views.workers.main import main
+main(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]))
+"""
+_NEEDED_TO_START = ("SYSTEMROOT", "LD_LIBRARY_PATH")
+
+
+def run(worker: str, messages: Iterable[object], what: str, seconds: float = SECONDS) -> Any:
+    """Feed the messages to a worker and return its answer. They are made while the worker is starting."""
+    package = os.path.dirname(errors.__file__)
+    arguments = [worker, str(seconds), str(MEMORY_BYTES), package, *filter(os.path.isabs, sys.path)]
+    late = threading.Event()
+    with scratch() as folder, open(f"{folder}/answer", "w+b") as answer, open(f"{folder}/log", "w+b") as log:
+        child = subprocess.Popen(
+            [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOTSTRAP, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=answer,
+            stderr=log,
+            cwd=folder,
+            env={name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ},
+        )
+
+        def stop() -> None:
+            late.set()
+            child.kill()
+
+        timer = threading.Timer(seconds, stop)
+        timer.daemon = True
+        try:
+            timer.start()
+            _feed(child, messages)
+            child.wait()
+        finally:
+            timer.cancel()
+            child.kill()
+            child.wait()
+        if child.returncode == 0:
+            answer.seek(0)
+            reply = orjson.loads(answer.read())
+            if "error" in reply:
+                raise getattr(errors, reply["error"])(reply["message"], reply["hint"])
+            return reply["result"]
+        log.seek(max(0, log.seek(0, os.SEEK_END) - 2000))
+        last_words = log.read().decode(errors="replace").strip()
+    if late.is_set():
+        raise errors.InvalidInput(
+            f"{what} was stopped at the time limit of {seconds:g} s.", "simplify it, or work on a smaller part."
+        )
+    if "alloc" in last_words or "MemoryError" in last_words:
+        raise out_of_memory(what)
+    cause = last_words.rpartition("\n")[2][:200] or f"exit status {child.returncode}"
+    raise errors.InvalidInput(f"{what} crashed its engine ({cause}).", "it may nest or recurse too deeply.")
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[str]:
+    """A private directory that is gone afterwards."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="workspace-", ignore_cleanup_errors=True) as folder:
+            yield os.path.realpath(folder)
+    except OSError as error:
+        raise explain(error, "work in the directory for temporary files") from error
+
+
+def _feed(child: subprocess.Popen[bytes], messages: Iterable[Any]) -> None:
+    assert child.stdin is not None
+    try:
+        for message in messages:
+            data = marshal.dumps(message)
+            try:
+                child.stdin.write(len(data).to_bytes(8))
+                child.stdin.write(data)
+                child.stdin.flush()
+            except OSError:
+                return  # it has enough, or was stopped
+        # Said outright, since a fork by another thread may hold the pipe open.
+        with contextlib.suppress(OSError):
+            child.stdin.write(bytes(8))
+    finally:
+        with contextlib.suppress(OSError):
+            child.stdin.close()

@@ -1,0 +1,95 @@
+"""One version as the views see it: its format, and its text."""
+
+from __future__ import annotations
+
+import functools
+from typing import BinaryIO
+
+from workspace.errors import InvalidInput
+from workspace.storage.base import Storage
+from workspace.store import content
+from workspace.store.content import Version
+from workspace.views import extraction
+from workspace.views.decoded import Decoded
+from workspace.views.excerpt import size_in_words
+from workspace.views.formats import identify
+from workspace.views.formats.document import Document
+from workspace.views.options import ReadAs
+from workspace.views.text import encoding_of, is_text
+
+_SNIFFED_BYTES = 64 * 1024
+
+
+class Source:
+    def __init__(self, storage: Storage, version: Version, options: ReadAs = ReadAs()) -> None:  # noqa: B008
+        self.storage, self.version, self.artifact, self.options = storage, version, version.artifact, options
+
+    def open(self) -> BinaryIO:
+        return content.stream(self.storage, self.version)
+
+    @functools.cached_property
+    def signature(self) -> tuple[str, str] | None:
+        """The format and media type that the first bytes prove, if they do."""
+        with self.open() as stream:
+            start = stream.read(_SNIFFED_BYTES)
+            if start.startswith(b"PK"):
+                stream.seek(max(0, self.artifact.size - _SNIFFED_BYTES))
+                start += stream.read()
+        return identify.by_signature(start, self.artifact.path)
+
+    @functools.cached_property
+    def format(self) -> str:
+        """One of `options.FORMATS`, or `image` or `binary`."""
+        options = self.options
+        if options.format:
+            return options.format
+        if self.signature:
+            return self.signature[0]
+        if not is_text(self.raw.start):
+            return "binary"
+        if options.delimiter or options.header is not None:
+            return "csv"
+        return identify.by_text(self.raw.start, self.artifact.media_type, self.artifact.path)
+
+    @functools.cached_property
+    def raw(self) -> Decoded:
+        """The stored bytes as text."""
+        blobs = self.version.content.source
+        census = blobs[0].census if isinstance(blobs, list) and len(blobs) == 1 else None
+        with self.open() as stream:
+            if census and census.ascii < self.artifact.size:
+                stream.seek(max(0, census.ascii - 1024))
+            sample = stream.read(_SNIFFED_BYTES if census else content.BLOCK_BYTES)
+        encoding = encoding_of(sample, self.artifact.media_type, self.options.encoding)
+        return Decoded(self.open, self.artifact.size, encoding, census)
+
+    @functools.cached_property
+    def document(self) -> Document | None:
+        """What was extracted, for a format whose text is not its bytes."""
+        return extraction.extract(self) if self.format in extraction.FORMATS else None
+
+    @functools.cached_property
+    def text(self) -> Decoded:
+        """The text that read, grep and search work on."""
+        if not self.has_text:
+            hint = "query it with SQL." if self.format == "parquet" else "get its bytes, or preview it."
+            what = "Parquet" if self.format == "parquet" else f"binary ({self.media_type})"
+            raise InvalidInput(f"{self.artifact.path} is {what}, {size_in_words(self.artifact.size)}.", hint)
+        return Decoded.of(self.document.text) if self.document else self.raw
+
+    @property
+    def has_text(self) -> bool:
+        return self.format not in ("image", "binary", "parquet")
+
+    @property
+    def media_type(self) -> str:
+        return self.signature[1] if self.signature else self.artifact.media_type
+
+    def copy_to(self, path: str, *, as_text: bool) -> None:
+        """Write checked bytes to a file for an engine to read. Text becomes UTF-8 with no mark and usual newlines."""
+        with open(path, "wb") as file:
+            if as_text and (self.raw.encoding != "utf-8" or self.raw.newline != "\n"):
+                for piece in self.raw.pieces():
+                    file.write(piece.text.replace(self.raw.newline, "\n").encode())
+            else:
+                file.writelines(content.chunks(self.storage, self.version))
