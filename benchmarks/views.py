@@ -78,9 +78,8 @@ def medians(*calls, rounds=ROUNDS):
 def main(size):
     with tempfile.TemporaryDirectory() as folder, Workspace(folder) as ws:
         fill(ws, size)
-        print(
-            "| artifact | size | preview in a new process | its peak memory | last page ÷ first |\n|---|---|---|---|---|"
-        )
+        print("| artifact | size | preview in a new process | its peak memory | last page ÷ first |")
+        print("|---|---|---|---|---|")
         for path in ("large.csv", "large.jsonl", "large.log"):
             runs = [python(COLD_PREVIEW, folder, path).split() for _ in range(ROUNDS)]
             seconds, peak = statistics.median(float(run[0]) for run in runs), max(int(run[1]) for run in runs)
@@ -99,9 +98,8 @@ def main(size):
                 functools.partial(python, BARE_SQL if language == "sql" else BARE_JQ, Path(folder, path), text),
             )
             verdict = f"{1.5 * bare + 0.1:.2f} s, {'met' if ours <= 1.5 * bare + 0.1 else 'missed'}"
-            print(
-                f"| {language} on {path} | {ws.stat(path).size / 1e6:.0f} MB | {ours:.2f} s | {bare:.2f} s | {verdict} |"
-            )
+            megabytes = ws.stat(path).size / 1e6
+            print(f"| {language} on {path} | {megabytes:.0f} MB | {ours:.2f} s | {bare:.2f} s | {verdict} |")
 
 
 if __name__ == "__main__":

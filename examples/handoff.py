@@ -3,8 +3,8 @@
     python examples/handoff.py [FILE] [--workspace LOCATION]
 
 The researcher's tool returns FILE or, by default, the definitions that Python's parser finds in its library. The
-writer finds that output by searching, reads it and writes a report under a lock. No model is called: whatever an
-agent prints stands for what its model would have to read.
+writer finds that output by searching, answers a question with one query and writes a report under a lock. No model is
+called: whatever an agent prints stands for what its model would have to read.
 """
 
 import argparse
@@ -43,14 +43,24 @@ def researcher(ws, file):
     print(fetch_dataset())
 
 
-def writer(ws):
+def ask(ws, artifact, is_library):
+    """Stands in for the model, which would write its query from the preview."""
+    if is_library:
+        return "Which definition is the longest?", ws.query(artifact, jq="max_by(.lines) | {name, file, lines}")
+    if artifact.path.endswith(".json"):
+        return "How many items has its longest list?", ws.query(artifact, jq="[.. | arrays | length] | max")
+    if artifact.path.endswith((".csv", ".jsonl", ".xlsx", ".parquet")):
+        return "How many rows has it?", ws.query(artifact, sql="SELECT count(*) AS n FROM t")
+    return "Which lines speak of trouble?", ws.grep("(?i)error|warn", artifact, max_chars=300)
+
+
+def writer(ws, file):
     hits = ws.search("dataset for the report", agent="researcher", limit=100)
     found = max((hit.artifact for hit in hits), key=lambda artifact: artifact.seq)  # the demo may have run before
     print(f"Found {found.ref}: {found.description}")
 
-    with ws.open(found) as stream:
-        lines = sum(1 for _ in stream)
-    finding = f"The dataset has {found.size:,} bytes in {lines:,} line(s)."
+    question, answer = ask(ws, found, is_library=file is None)
+    finding = f"{question}\n{answer.text.strip()}"
     print(finding)
 
     with ws.lock("report.md", reason="writing the report"):
@@ -86,7 +96,7 @@ def main():
     if options.role is None:
         return hand_over(options.workspace)
     with Workspace(options.workspace, agent=options.role) as ws:
-        return researcher(ws, options.file) if options.role == "researcher" else writer(ws)
+        return (researcher if options.role == "researcher" else writer)(ws, options.file)
 
 
 if __name__ == "__main__":

@@ -33,10 +33,11 @@ def demo(python, *args, cwd):
     return payload
 
 
-@pytest.mark.parametrize("name", ["org_repos.json", "birdstrikes.csv"])
-def test_the_demo_on_a_real_output(samples, tmp_path, name):
+@pytest.mark.parametrize(("name", "answer"), [("org_repos.json", "100"), ("birdstrikes.csv", "10000")])
+def test_the_demo_on_a_real_output(samples, tmp_path, name, answer):
     file = samples / "outputs" / name
     assert demo(sys.executable, file, cwd=tmp_path) == file.read_bytes()
+    assert answer in (tmp_path / "demo-workspace/report.md").read_text().splitlines()
 
 
 @pytest.fixture

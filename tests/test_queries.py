@@ -6,6 +6,7 @@ import pytest
 
 from workspace import Conflict, Corrupt, InvalidInput, Locked
 from workspace.views import sandbox
+from workspace.views.workers import confinement
 
 RECORDS = [{"id": n, "name": f"n{n}", "owner": {"login": f"u{n % 3}"}} for n in range(100)]
 LINES = "".join(f"{json.dumps(record)}\n" for record in RECORDS)
@@ -169,8 +170,40 @@ def test_broken_and_damaged_input(ws, root):
             ws.query("b.jsonl", **question)
     for blob in (root / ".workspace/blobs").iterdir():
         blob.write_bytes(blob.read_bytes().replace(b"n7", b"n8"))
-    with pytest.raises(Corrupt):
-        ws.query("b.jsonl", jq=".")
+    for question in ({"jq": "."}, {"sql": "FROM t"}):
+        with pytest.raises(Corrupt):
+            ws.query("b.jsonl", **question)
+
+
+@pytest.mark.parametrize("confined", sorted({False, confinement.is_available()}))
+def test_sql_cannot_write_to_the_blob_that_it_reads(ws, root, monkeypatch, confined):
+    monkeypatch.setattr(confinement, "is_available", lambda: confined)
+    art = ws.put("b.jsonl", LINES * 3)
+    (blob,) = (root / ".workspace/blobs").iterdir()
+    assert ws.query(art, sql="SELECT count(*) n FROM t").text == "n\n300\n"
+    for options in ("", "(USE_TMP_FILE false)"):
+        with pytest.raises(InvalidInput):
+            ws.query(art, sql=f"WITH w AS (COPY (SELECT 1) TO '{blob}' {options}) FROM w")
+    assert ws.get(art).decode() == LINES * 3
+
+
+@pytest.mark.skipif(not confinement.is_available(), reason="needs Landlock")
+def test_a_confined_process_changes_nothing_outside(spawn, finish, tmp_path):
+    (tmp_path / "inside").mkdir()
+    (tmp_path / "file").write_text("kept")
+    child = spawn(
+        """
+        from workspace.views.workers.confinement import confine
+        os.chdir(sys.argv[1]); confine("inside"); open("inside/new", "w").close()
+        for harm in (lambda: open("file", "a"), lambda: os.truncate("file", 0), lambda: os.unlink("file")):
+            try:
+                harm()
+            except OSError:
+                print(open("file").read())
+        """,
+        tmp_path,
+    )
+    assert finish(child) == ["kept\n" * 3]
 
 
 def test_json_accept(ws, samples):

@@ -117,7 +117,7 @@ def test_a_broken_table_is_stored_and_the_line_is_named(ask, ws, data):
     assert ws.get("a.csv") == data.encode()
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(("ending", "framed"), [("\n", False), ("\n", True), ("\r\n", True)])
 @pytest.mark.parametrize(
     ("late", "sql", "expected"),
     [
@@ -131,10 +131,10 @@ def test_a_broken_table_is_stored_and_the_line_is_named(ask, ws, data):
         ("short\n", "SELECT count(*), count(n) FROM t", "2001,2000"),
     ],
 )
-def test_what_comes_after_the_sample_counts(ask, monkeypatch, ending, late, sql, expected):
-    monkeypatch.setattr(table, "SAMPLE_CHARS", 1000)
+def test_what_comes_after_the_sample_counts(ask, monkeypatch, ending, framed, late, sql, expected):
+    monkeypatch.setattr(table, "WHOLE_CHARS", 4000)
     rows = [f"k,{n}\n" for n in range(2000)]
-    data = "".join(['"A\ntitle"\n', "key,n\n", *rows[:1500], late, *rows[1500:], "\nTotal,1999000\n"])
+    data = "".join(['"A\ntitle"\n' * framed, "key,n\n", *rows[:1500], late, *rows[1500:], "\nTotal,1999000\n" * framed])
     assert ask(data.replace("\n", ending), sql).text.partition("\n")[2] == f"{expected}\n"
 
 

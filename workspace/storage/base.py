@@ -34,6 +34,9 @@ class Storage(Protocol):
     def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
         """A range of the object, which is short only where the object ends."""
 
+    def file(self, name: str) -> str | None:
+        """Where on this machine the object is a plain file, if it is one."""
+
     def create(self, name: str, data: bytes) -> bool:
         """Write a new object whole and durably. False if the name is taken."""
 

@@ -47,6 +47,9 @@ class Disk:
         except OSError as error:
             raise explain(error, f"read {self.local}/{name}") from error
 
+    def file(self, name: str) -> str | None:
+        return f"{self.local}/{name}"
+
     def create(self, name: str, data: bytes) -> bool:
         draft = f"{name}.{os.urandom(8).hex()}.tmp"
         path = f"{self.local}/{name}"

@@ -22,17 +22,17 @@ from workspace.views.workers.limits import MEMORY_BYTES, SECONDS, out_of_memory
 _BOOTSTRAP = """
 import sys
 package = sys.modules["workspace"] = type(sys)("workspace")
-package.__path__, sys.path[:] = [sys.argv[4]], sys.argv[5:]
+package.__path__, sys.path[:] = [sys.argv[5]], sys.argv[6:]
 from workspace.views.workers.main import main
-main(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]))
+main(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]), sys.argv[4])
 """
 _NEEDED_TO_START = ("SYSTEMROOT", "LD_LIBRARY_PATH")
 
 
-def run(worker: str, messages: Iterable[object], what: str, seconds: float = SECONDS) -> Any:
+def run(worker: str, messages: Iterable[object], what: str, seconds: float = SECONDS, confined_to: str = "") -> Any:
     """Feed the messages to a worker and return its answer. They are made while the worker is starting."""
     package = os.path.dirname(errors.__file__)
-    arguments = [worker, str(seconds), str(MEMORY_BYTES), package, *filter(os.path.isabs, sys.path)]
+    arguments = [worker, str(seconds), str(MEMORY_BYTES), confined_to, package, *filter(os.path.isabs, sys.path)]
     late = threading.Event()
     with scratch() as folder, open(f"{folder}/answer", "w+b") as answer, open(f"{folder}/log", "w+b") as log:
         child = subprocess.Popen(

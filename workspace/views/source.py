@@ -85,10 +85,25 @@ class Source:
     def media_type(self) -> str:
         return self.signature[1] if self.signature else self.artifact.media_type
 
+    def plain_file(self, *, as_text: bool) -> str | None:
+        """The file that is what `copy_to` would write, if there is one. Whoever reads it must also `check`."""
+        blobs = self.version.content.source
+        if not isinstance(blobs, list) or len(blobs) != 1 or (as_text and not self._is_plain_utf8):
+            return None
+        return self.storage.file(f"blobs/{blobs[0].key}")
+
+    def check(self) -> None:
+        for _ in content.chunks(self.storage, self.version):
+            pass
+
+    @property
+    def _is_plain_utf8(self) -> bool:
+        return self.raw.encoding == "utf-8" and self.raw.newline == "\n"
+
     def copy_to(self, path: str, *, as_text: bool) -> None:
         """Write checked bytes to a file for an engine to read. Text becomes UTF-8 with no mark and usual newlines."""
         with open(path, "wb") as file:
-            if as_text and (self.raw.encoding != "utf-8" or self.raw.newline != "\n"):
+            if as_text and not self._is_plain_utf8:
                 for piece in self.raw.pieces():
                     file.write(piece.text.replace(self.raw.newline, "\n").encode())
             else:

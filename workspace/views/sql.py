@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from workspace.errors import InvalidInput
@@ -14,7 +15,9 @@ from workspace.views.decoded import Decoded
 from workspace.views.excerpt import Excerpt, listed
 from workspace.views.formats import json_sample, table, workbook
 from workspace.views.source import Source
+from workspace.views.workers import confinement
 
+_GLOB = re.compile(r"[*?\[]")  # DuckDB would expand these in a file's name
 _SAVED_AS = {"tsv": "tsv", "parquet": "parquet", "json": "json", "jsonl": "jsonl", "ndjson": "jsonl"}
 
 
@@ -22,35 +25,51 @@ def query(sources: dict[str, Source], ask: Ask) -> Excerpt:
     """`sources` are the tables by name, and the target is `t`."""
     notes: list[str] = []
     kind = _SAVED_AS.get((ask.save_as or "").rpartition(".")[2].lower(), "csv")
-    with sandbox.scratch() as folder:
+    confined = confinement.is_available()
+    with sandbox.scratch() as folder, ThreadPoolExecutor(1) as beside:
+        checks: list[Future[None]] = []
 
-        def messages() -> Iterator[object]:
-            saving = {"save": ask.save_as and f"{folder}/result", "save_format": kind}
-            yield {"sql": ask.text, "folder": folder, "offset": ask.offset, "max_chars": ask.max_chars, **saving}
+        def provide(source: Source, file: str, as_is: bool) -> str:
+            """The blob itself where the worker cannot harm it, checked while the query runs, and else a copy."""
+            as_text = source.format != "parquet"
+            if confined and as_is and (blob := source.plain_file(as_text=as_text)) and not _GLOB.search(blob):
+                checks.append(beside.submit(source.check))
+                return blob
+            source.copy_to(file, as_text=as_text)
+            return file
+
+        def plans() -> Iterator[dict[str, Any]]:
             for number, (name, source) in enumerate(sources.items()):
-                for plan in _plans(name, source, f"{folder}/table{number}", ask.text, set(sources)):
+                for plan in _plans(name, source, f"{folder}/table{number}", ask.text, set(sources), provide):
                     if remarks := plan.pop("remarks", None):
                         notes.append(f"{plan['name']} was read with {', '.join(remarks)}")
                     yield {**plan, "path": source.artifact.path}
 
-        answer = sandbox.run("sql", messages(), "The query", ask.seconds)
+        def messages() -> Iterator[object]:
+            saving = {"save": ask.save_as and f"{folder}/result", "save_format": kind}
+            window = {"offset": ask.offset, "max_chars": ask.max_chars}
+            yield {"sql": ask.text, "folder": folder, "tables": list(plans()), **window, **saving}
+
+        try:
+            answer = sandbox.run("sql", messages(), "The query", ask.seconds, folder if confined else "")
+        finally:
+            for check in checks:
+                check.result()
         saved = ask.save(f"{folder}/result", media.from_name(f".{kind}") or media.TEXT) if ask.save else None
     return answers.excerpt(answer, sources["t"].artifact, [*answer["doubts"], *notes], saved, "row")
 
 
-def _plans(name: str, source: Source, file: str, sql: str, taken: set[str]) -> Iterator[dict[str, Any]]:
-    """Copy the source to where the worker can read it, and say how it is to be read."""
+def _plans(
+    name: str, source: Source, file: str, sql: str, taken: set[str], provide: Callable[[Source, str, bool], str]
+) -> Iterator[dict[str, Any]]:
+    """Say where the worker finds each table, and how it is to be read."""
     if source.format in ("csv", "text"):
         plan = _delimited(name, source, source.raw, file)
-        source.copy_to(file, as_text=True)
-        yield plan
+        yield {**plan, "file": provide(source, file, plan["bare"])}
     elif source.format in ("json", "jsonl"):
-        form = _json_form(source)
-        source.copy_to(file, as_text=True)
-        yield {"kind": "json", "name": name, "file": file, "form": form}
+        yield {"kind": "json", "name": name, "form": _json_form(source), "file": provide(source, file, True)}
     elif source.format == "parquet":
-        source.copy_to(file, as_text=False)
-        yield {"kind": "parquet", "name": name, "file": file}
+        yield {"kind": "parquet", "name": name, "file": provide(source, file, True)}
     elif source.format == "xlsx" and source.document:
         sheets = workbook.sheets(source.document)
         chosen = workbook.chosen(sheets, source.options.sheet, source.artifact.path)
@@ -96,6 +115,7 @@ def _delimited(name: str, source: Source, text: Decoded, file: str) -> dict[str,
         "decimal": found.decimal,
         "dates": options.dates,
         "usual": found.usual_decimal,
+        "bare": found.layout.skip == found.layout.header_line == 1 and not found.footer_lines,
         "values": [set() if kind.type == "VARCHAR" else v for v, kind in zip(found.values, found.kinds, strict=True)],
         "witness": min(full, key=lambda at: len(found.values[at]), default=None),
     }

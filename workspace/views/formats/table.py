@@ -12,7 +12,7 @@ from workspace.views.formats.columns import Kind
 from workspace.views.formats.layout import Broken, Cleaner, Layout, Row
 from workspace.views.options import ReadAs
 
-SAMPLE_CHARS = 2_500_000
+WHOLE_CHARS = 2_500_000
 
 _DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "pipes", " ": "spaces"}
 
@@ -37,8 +37,8 @@ class Table(NamedTuple):
 
 
 def examine(text: Decoded, options: ReadAs, *, is_sheet: bool = False) -> Table:
-    sample = text.slice(0, SAMPLE_CHARS + 1).replace(text.newline, "\n").replace("\0", "")
-    whole = text.size <= SAMPLE_CHARS or (text.is_counted and text.length <= SAMPLE_CHARS)
+    whole = text.size <= WHOLE_CHARS or (text.is_counted and text.length <= WHOLE_CHARS)
+    sample = text.slice(0, WHOLE_CHARS if whole else WHOLE_CHARS // 4).replace(text.newline, "\n").replace("\0", "")
     sample = sample if whole else sample[: sample.rfind("\n") + 1] or sample
     found = layout.find(sample, options._replace(delimiter=",") if is_sheet else options)
 

@@ -12,11 +12,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from workspace.errors import WorkspaceError
+from workspace.views.workers import confinement
 from workspace.views.workers.limits import FILE_BYTES
 
 
-def main(worker: str, seconds: float, memory: int) -> None:
+def main(worker: str, seconds: float, memory: int, writable: str) -> None:
     os.environ.clear()
+    if writable:
+        confinement.confine(writable)  # first, since an engine may start threads when it is imported
     if sys.platform != "win32":
         import resource
         import signal

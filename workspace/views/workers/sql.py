@@ -1,4 +1,4 @@
-"""Running one SELECT in DuckDB, which can reach nothing but private copies of its tables."""
+"""Running one SELECT in DuckDB, which can reach nothing but its tables."""
 
 from __future__ import annotations
 
@@ -24,9 +24,12 @@ _OWN_LINES = re.compile(r"\n+(?:LINE \d+:|Possible |Try |Candidate |\s*Candidate
 
 def work(messages: Iterator[Any]) -> dict[str, object]:
     request = next(messages)
-    db = _connect(request["folder"])
+    db = _connect(request["folder"], [plan["file"] for plan in request["tables"]])
     _check(db, request["sql"])
-    tables = [_KINDS[plan["kind"]](db, plan, request["sql"]) for plan in messages]
+    tables = [
+        _KINDS[plan["kind"]](db, {**plan, "scratch": f"{request['folder']}/own{number}"}, request["sql"])
+        for number, plan in enumerate(request["tables"])
+    ]
     while True:
         try:
             for table in tables:
@@ -40,7 +43,7 @@ def work(messages: Iterator[Any]) -> dict[str, object]:
                 raise _explained(db, error, tables, request["folder"]) from None
 
 
-def _connect(folder: str) -> duckdb.DuckDBPyConnection:
+def _connect(folder: str, files: list[str]) -> duckdb.DuckDBPyConnection:
     db = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -56,6 +59,7 @@ def _connect(folder: str) -> duckdb.DuckDBPyConnection:
     )
     db.execute(
         f"SET allowed_directories = [{literal(folder + os.sep)}]; SET TimeZone = 'UTC';"
+        f"SET allowed_paths = [{', '.join(map(literal, files))}];"
         "SET enable_progress_bar = false; SET enable_external_access = false; SET lock_configuration = true"
     )
     return db

@@ -39,7 +39,7 @@ class Table:
         self.path: str = plan["path"]
         self.file: str = plan["file"]
         self._db, self._plan, self._sql = db, plan, sql.lower()
-        self._mark = os.path.basename(self.file)
+        self._mark = os.path.basename(plan["scratch"])
         # Whether the query may use columns that it does not name.
         bare = re.sub(rf'(from|join)\s+"?{re.escape(self.name.lower())}\b|\(\s*\*\s*\)', "", self._sql)
         self._uses_all = not self._sql.lstrip().startswith("select") or bool(
@@ -78,8 +78,9 @@ class Delimited(Table):
         super().__init__(db, plan, sql)
         self._layout = Layout(*plan["layout"])
         self._kinds = [Kind(*kind) for kind in plan["kinds"]]
-        self._rewritten, self._lines_before = False, 0
-        self._trim()
+        self._rewritten, self._lines_before = False, 1
+        if not plan["bare"]:
+            self._trim()
         if plan["whole"] or not plan["tidy"] or plan["witness"] is None:
             self._rewrite()
 
@@ -122,7 +123,9 @@ class Delimited(Table):
     def _typed(self, at: int) -> str:
         kind, cell = self._kinds[at], f"c{at}"
         if kind.type == "VARCHAR":
-            return f"nullif(trim({cell}, ' '), '')" if self._plan["trim"] else cell
+            padded = f"prefix({cell}, ' ') OR suffix({cell}, ' ')"  # asking is cheaper than trimming
+            trimmed = f"CASE WHEN {padded} THEN nullif(trim({cell}, ' '), '') ELSE {cell} END"
+            return trimmed if self._plan["trim"] else cell
         bare = f"trim({cell}, ' \t\u00a0')"
         if "%" in kind.spelling:
             value = f"try_strptime({bare}, {literal(kind.spelling)})::{kind.type}"
@@ -162,7 +165,7 @@ class Delimited(Table):
         self._lines_before = 1 if kept and start < end else self._layout.skip
 
     def _rewrite(self) -> None:
-        found, tidied = self._layout, f"{self.file}.tidy"
+        found, tidied = self._layout, self._plan["scratch"]
         with open(self.file, encoding="utf-8", errors="replace", newline="") as old:
             lines = (line.replace("\0", "") for line in islice(old, self._lines_before, None))
             with open(tidied, "w", encoding="utf-8", newline="") as new:
@@ -174,8 +177,7 @@ class Delimited(Table):
                     )
                 except layout.Broken as error:
                     raise InvalidInput(f"{self.path} is not a table throughout. {error.message}", error.hint) from None
-        os.replace(tidied, self.file)
-        self._rewritten = True
+        self.file, self._rewritten = tidied, True
 
 
 class Json(Table):
