@@ -145,6 +145,11 @@ def test_html_is_read_as_its_text(ws, padding):
     assert ws.read("page", read_as={"format": "text"}).text == source[:8000]
 
 
+def test_html_keeps_numbers_and_columns_apart(ws):
+    ws.put("a.html", "<p>10<sup>3</sup> <del>$20</del><ins>$15</ins><table><tr><td colspan=2>x<td>9</table>")
+    assert ws.read("a.html").text == "10^3 ~~$20~~ $15\nx | | 9\n"
+
+
 def test_pdf_and_docx_reach_read_grep_search_and_diff(ws, root):
     heading = '<w:p><w:pPr><w:pStyle w:val="Heading1"/></w:pPr><w:r><w:t>Findings</w:t></w:r></w:p>'
     ws.put("a.PDF", pdf("First page", "The needle"))
@@ -186,6 +191,10 @@ def test_an_image_and_a_gbk_text(ws):
 def test_an_encoding_that_shows_late(ws):
     ws.put("a", ("plain line\n" * 300_000 + "Müller in Köln\n").encode("cp1252"))
     assert ws.read("a", lines=-1).text == "Müller in Köln\n"
+
+
+def test_a_damaged_byte_late_in_a_log(ws):
+    assert ws.grep("Köln", ws.put("a", "Köln ok\n".encode() * 5000 + b"\xff\n")).note.startswith("5,000 matching")
 
 
 def test_real_documents_and_a_real_log(ws, samples):

@@ -32,6 +32,7 @@ def test_json_lines_by_any_name(ws, path, data):
     ws.put(path, data)
     assert ws.query(path, jq="select(.id == 7).name").text == '"n7"\n'
     assert ws.query(path, jq="[inputs.id] | add").text == "4950\n"
+    assert ws.query(path, jq="[., inputs] | length * 49.5").text == "4950\n"
     assert ws.query(path, jq="length").text == ws.query(path, jq=". | length", read_as={"slurp": True}).text == "100\n"
     assert ws.query(path, jq="length", read_as={"slurp": False}).text == "3\n" * 100
     assert ws.query(path, sql="SELECT count(*) n FROM t WHERE owner.login = 'u0'").text == "n\n34\n"
@@ -47,6 +48,11 @@ def test_large_integers_and_strings_stay_exact(ws, padding):
     assert ws.query("b.jsonl", jq="select(.late) | [.a, .b]").text == f"[{huge},9007199254740993]\n"
     for column, value in {"a": huge, "b": 9007199254740993, "c": 2.5, "late.n": huge, "day": "05-04-2024"}.items():
         assert ws.query("b.jsonl", sql=f"SELECT {column} x FROM t WHERE day LIKE '05%'").text == f"x\n{value}\n"
+
+
+def test_a_key_of_several_types_and_a_comment_after_the_statement(ws):
+    art = ws.put("b.jsonl", '{"level": 30, "m": "é;"}\n{"level": "error", "m": "b"}\n')
+    assert ws.query(art, sql="SELECT m FROM t WHERE level = 'error' OR m = 'é;'; -- both").text == "m\né;\nb\n"
 
 
 def test_a_wrong_name_gets_the_right_ones(ws):

@@ -93,6 +93,20 @@ def test_a_doubt_is_named_and_the_caller_settles_it(ask, ws, data, kept, read_as
         ("name,city,note\nAnn,York,x\nBob Lee,,\n", None),
         ('a\tb\n"5 inch\t1\nx\t2\n', 'a,b\n"""5 inch",1\nx,2\n'),
         ("a,b\n", None),
+        (
+            "2024-01-15,-4.5,,A\n2024-01-16,1.5,7,B\n",
+            "column1,column2,column3,column4\n2024-01-15,-4.5,,A\n2024-01-16,1.5,7,B\n",
+        ),
+        ("name,v,,\na,1,,\nb,2,,\nc,3,,check\n", "name,v,column4\na,1,\nb,2,\nc,3,check\n"),
+        ("name,n\nA,10\nB,20\nTotal for May,30\n", "name,n\nA,10\nB,20\n"),
+        ("name,n\nA,1\nB,2\nC,3\n,6\n", "name,n\nA,1\nB,2\nC,3\n"),
+        ("firm,n\nShell,380\nBP,240\nTotal,200\n", None),
+        ("paid\npaid\nopen\npaid\n", None),
+        ("a@x.org\nb@x.org\n", "column1\na@x.org\nb@x.org\n"),
+        ("name\nSmith, Jo\nDoe, Al\nRoe, Ed\n", 'name\n"Smith, Jo"\n"Doe, Al"\n"Roe, Ed"\n'),
+        ("Konto;DE1\nSaldo;1,00\n\nTag;Betrag\n" + "1;-5,50\n" * 9, "Tag,Betrag\n" + "1,-5.5\n" * 9),
+        ("What,,Sum\nStart,,1\nEnd,,2\n\na,b,c,d\nx,y,1,2\n", "a,b,c,d\nx,y,1,2\n"),
+        ("a,b,c\nx,1,,\ny,2,,\n", "a,b,c\nx,1,\ny,2,\n"),
     ],
 )
 def test_values_stay_what_they_are(ask, data, expected):

@@ -9,6 +9,7 @@ from workspace.errors import Corrupt, InvalidInput
 from workspace.views import sandbox
 from workspace.views.excerpt import Excerpt, counted, listed
 from workspace.views.source import Source
+from workspace.views.text import encoding_in_words
 from workspace.views.workers import grep as worker
 
 _SPECIAL = re.compile(r"[.^$*+?{}\[\]\\|()]")
@@ -55,6 +56,8 @@ def grep(
         notes.append(f"more matches follow; continue with offset {following}")
     if found["windowed"]:
         notes.append("long lines are cut at …; read from the offset beside a match for more")
+    if isinstance(sources, Source) and not sources.text.encoding.startswith("utf-8"):
+        notes.append(f"read as {encoding_in_words(sources.text.encoding)}")
     if unread:
         notes.append(f"not searched: {listed(unread, 400)}")
     artifact = sources.artifact if isinstance(sources, Source) else None

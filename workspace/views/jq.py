@@ -16,6 +16,7 @@ from workspace.views.source import Source
 _ON_ALL_RECORDS = re.compile(
     r"[\s\[(]*(\.\[\s*[-0-9:\s]*\]|(length|first|last|reverse)\b(?!\s*\()|(map|(group|sort|unique|min|max)_by)\s*\()"
 )
+_FIRST_AND_REST = re.compile(r"(?<=[\[(])\s*\.\s*(,|\]\s*\+\s*\[)\s*inputs\b")  # here `inputs` has the first too
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _KEY = re.compile(r'(?:(?<![.0-9])|(?<=[A-Za-z_][0-9]))\.(?:([A-Za-z_]\w*)|\[?\s*"([^"\\]+)")|' + _STRING, re.ASCII)
 _MADE_BY_JQ = {"key", "value", "offset", "length", "string", "captures"}
@@ -35,7 +36,7 @@ def query(source: Source, ask: Ask) -> Excerpt:
         def messages() -> Iterator[object]:
             source.copy_to(f"{folder}/input", as_text=True)
             yield {
-                "filter": ask.text,
+                "filter": _FIRST_AND_REST.sub("inputs", ask.text),
                 "lines": lines,
                 "slurp": slurp,
                 "gather": gather,

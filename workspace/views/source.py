@@ -72,7 +72,11 @@ class Source:
     def text(self) -> Decoded:
         """The text that read, grep and search work on."""
         if not self.has_text:
-            hint = "query it with SQL." if self.format == "parquet" else "get its bytes, or preview it."
+            hint = (
+                "query it with SQL."
+                if self.format == "parquet"
+                else "get its bytes or, if it is text, read as format=text."
+            )
             what = "Parquet" if self.format == "parquet" else f"binary ({self.media_type})"
             raise InvalidInput(f"{self.artifact.path} is {what}, {size_in_words(self.artifact.size)}.", hint)
         return Decoded.of(self.document.text) if self.document else self.raw

@@ -8,7 +8,7 @@ import re
 from workspace.errors import InvalidInput
 from workspace.store.census import NOT_ASCII
 
-_SAMPLE_BYTES = 64 * 1024
+_SAMPLE_BYTES = 8 * 1024
 
 # Among all single-byte encodings, a short Western text is often taken for another; `charset` names the rest.
 _RECOGNISED = (

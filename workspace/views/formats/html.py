@@ -10,6 +10,7 @@ from workspace.views.formats.document import Document
 
 _UNSEEN = ("script", "style", "template", "svg", "title")
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_MARKS = {"sup": ("^", ""), "del": (" ~~", "~~ "), "s": (" ~~", "~~ "), "strike": (" ~~", "~~ ")}
 _BLOCKS = {
     *("address", "article", "aside", "blockquote", "br", "caption", "dd", "details", "div", "dl", "dt", "figcaption"),
     *("figure", "footer", "form", "header", "hr", "li", "main", "nav", "ol", "option", "p", "pre", "section"),
@@ -27,7 +28,7 @@ class _Reader(HTMLParser):
         self.outline: list[tuple[int, str, str]] = []
         self._words: list[str] = []
         self._mark = self._link = self._unseen = ""
-        self._cells = 0
+        self._cells = 0  # the columns that the open cell spans
         self._verbatim = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
@@ -36,8 +37,11 @@ class _Reader(HTMLParser):
         if tag in _UNSEEN:
             self._unseen = tag
         elif tag in ("td", "th"):
-            self._words.append(" | " * (self._cells > 0))
-            self._cells += 1
+            self._words.append(" | " * self._cells)
+            span = dict(attrs).get("colspan") or ""
+            self._cells = max(1, int(span)) if re.fullmatch("[0-9]{1,2}", span) else 1
+        elif tag in _MARKS:
+            self._words.append(_MARKS[tag][0])
         elif tag in _BLOCKS:
             self._boundary(tag)
             self._verbatim |= tag == "pre"
@@ -55,6 +59,8 @@ class _Reader(HTMLParser):
             self._boundary(tag)
             self._verbatim &= tag != "pre"
             self._mark = "" if tag in (*_HEADINGS, "li") else self._mark
+        elif tag in _MARKS:
+            self._words.append(_MARKS[tag][1])
         elif tag == "a" and self._link:
             if self._words and self._words[-1].strip() != self._link:
                 self._words.append(f" ({self._link})")

@@ -16,17 +16,9 @@ from workspace.views.options import ReadAs
 
 ONE_COLUMN = "\x1f"
 """The delimiter of a file that has none."""
-TOTAL = re.compile(
-    r"(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|insgesamt|合计|合計|итого)\s*:?", re.IGNORECASE
-)
 
 _LOOKED_AT = 300
-_FOOTER_ROWS = 12
-_REMARK = re.compile(
-    r"[#*©]|```|\(c\)|(sources?|notes?|quelle|stand)\s*:|(generated|exported|printed|copyright|end of|page [0-9])\b"
-    r"|\(?[0-9,]+ (rows?|records?)\b",
-    re.IGNORECASE,
-)
+_ADDRESS = re.compile(r"\w@\w|://|^/\w")
 _RULE = re.compile(r"[-=_+| ]{3,}")
 _UNIT = re.compile(r"[(\[].*[)\]]|\S{0,6}")
 
@@ -40,6 +32,8 @@ class Layout(NamedTuple):
     """From 1, and 0 for none."""
     skip: int
     """The lines before the first row."""
+    is_sure: bool = False
+    """Whether the header is told from the rows by its words over their numbers, so that a copy of it is no row."""
 
 
 class Row(NamedTuple):
@@ -96,7 +90,7 @@ def find(text: str, options: ReadAs) -> Layout:
         header = next(rows(lines, delimiter, quote, options.header), None)
         if header is None or not header.filled:
             raise InvalidInput(f"There is no header on line {options.header}.", "read the first lines to find it.")
-        return Layout(delimiter, quote, header.cells, header.line, header.last_line)
+        return Layout(delimiter, quote, header.cells, header.line, header.last_line, True)
 
     top = [row for row in _top(text, delimiter, quote)[bool(declared) :] if row.filled]
     if not top:
@@ -107,33 +101,15 @@ def find(text: str, options: ReadAs) -> Layout:
         return Layout(delimiter, quote, [""] * max(len(row.cells) for row in top[at:]), 0, first.line - 1)
     units = below and _is_subheading(below) and all(_UNIT.fullmatch(cell.strip()) for cell in below[0].cells)
     has_units = units and (len(below[0].filled) < len(first.filled) or "(" in "".join(below[0].cells))
-    return Layout(delimiter, quote, first.cells, first.line, (below[0] if has_units else first).last_line)
-
-
-def footer(last_rows: list[Row], body: list[Row], width: int) -> list[Row]:
-    """Those of a file's last rows that are totals or remarks. `body` is a sample of its other rows."""
-    last_rows = last_rows[-_FOOTER_ROWS:]
-    keyed = bool(body) and all(is_typed(row.cells[0].strip()) for row in body[:20] if row.filled)
-    start = len(last_rows)
-    for at in reversed(range(len(last_rows))):
-        row = last_rows[at]
-        if filled := row.filled:
-            apart = any(not earlier.filled for earlier in last_rows[max(0, at - 1) : at])
-            alone = row.extent == 1 and not is_typed(filled[0])
-            remark = _REMARK.match(filled[0]) and len(filled) * 2 <= width
-            stray = alone and (apart or keyed or (len(row.cells) == 1 and " " in filled[0]))
-            total = TOTAL.fullmatch(filled[0]) and all(is_typed(cell) or cell.lower() in MISSING for cell in filled[1:])
-            if width < 2 or not (remark or stray or total):
-                break
-        start = at
-    return last_rows[start:]
+    is_sure = bool(_typed_columns([row for row in below[bool(has_units) :] if row.cells != first.cells]))
+    return Layout(delimiter, quote, first.cells, first.line, (below[0] if has_units else first).last_line, is_sure)
 
 
 class Cleaner:
     """Yields the table's rows, each as wide as the header, and remembers what else it met."""
 
     def __init__(self, layout: Layout) -> None:
-        self._header, self._width = layout.header, len(layout.header)
+        self._header, self._width = layout.header if layout.is_sure else None, len(layout.header)
         self.left_out = self.short = 0
         self.blank = False
 
@@ -195,11 +171,14 @@ def _delimiter(text: str) -> str:
         quote = "" if delimiter == "\t" and not _quotes_balance(text) else '"'
         found = [row for row in _top(text, delimiter, quote) if row.cells]
         for width, count in Counter(len(row.cells) for row in found if len(row.cells) > 1).most_common(1):
-            first = next(at for at, row in enumerate(found) if len(row.cells) >= width)
+            first = next(at for at, row in enumerate(found) if len(row.cells) * 2 > width and row.cells[1:])
             cut = sum(len(row.cells) > 1 for row in found[first:])
             # Under one word, `1,5` and `2,25` are amounts.
             amounts = delimiter == "," and first == 1 and width == 2 and not found[1].is_words
             amounts = amounts and all(re.fullmatch(r"-?[0-9.]+(,[0-9]+)?", ",".join(row.cells)) for row in found[1:])
+            # And in `Smith, John` the comma is punctuation.
+            prose = delimiter == "," and first > 0 and width == 2 and not re.search(r",\S", text[:20_000])
+            amounts = amounts or (prose and all(row.is_words for row in found[first:]))
             headed = first == 0 or found[first].is_words or count == cut == len(found) - first > 2
             if (
                 count > best_score
@@ -224,8 +203,27 @@ def _quotes_balance(text: str) -> bool:
 
 def _first_of_the_table(top: list[Row]) -> int:
     """Titles and notes above a table are narrower than it, or stand apart from a row that reads like its header."""
+    for at in reversed(range(1, min(20, len(top) - 1))):
+        row, widest = top[at], max(earlier.extent for earlier in top[:at])
+        is_new = row.line > top[at - 1].last_line + 1 and all(row.cells != earlier.cells for earlier in top[:at])
+        if (
+            is_new
+            and row.extent >= max(2, widest)
+            and (row.extent > widest or len(top) > 3 * at)
+            and _is_subheading(top[at:])
+        ):
+            return at + _first_of_the_table(top[at:])
+    at = _first_wide_row(top)
+    # A note beside one row makes it wider than the header, which is then further up.
+    while at and not top[at].is_words and top[at - 1].extent > 1 and top[at - 1].last_line + 1 == top[at].line:
+        at -= 1
+    return at
+
+
+def _first_wide_row(top: list[Row]) -> int:
     usual = Counter(len(row.cells) for row in top if len(row.cells) > 1).most_common(1) or [(1, 0)]
-    width = max(row.extent for row in top if len(row.cells) == usual[0][0])
+    extents = sorted((row.extent for row in top if len(row.cells) == usual[0][0]), reverse=True)
+    width = extents[len(extents) // 5]
     for at, row in enumerate(top[:-1]):
         below = top[at + 1 :]
         apart = below[0].line > row.last_line + 1
@@ -264,7 +262,10 @@ def _is_subheading(below: list[Row]) -> bool:
 
 def _is_data(first: Row, below: list[Row]) -> bool:
     """Whether a file has no header: numbers stand over all its numbers, and are not a run of years or of 0, 1, 2."""
-    over = ["".join(first.cells[at : at + 1]).strip() for at in _typed_columns(below)]
+    for at, cell in enumerate(first.cells):
+        if below and all(_ADDRESS.search(one) for one in [cell, *("".join(r.cells[at : at + 1]) for r in below[:10])]):
+            return True
+    over = [cell for at in _typed_columns(below) if (cell := "".join(first.cells[at : at + 1]).strip())]
     if not over or not all(map(is_typed, over)):
         return False
     in_order = len(over) > 1 and len(set(over)) == len(over) and over in (sorted(over), sorted(over, reverse=True))

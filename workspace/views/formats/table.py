@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from workspace.views.decoded import Decoded
 from workspace.views.excerpt import clipped, counted
-from workspace.views.formats import columns, layout
+from workspace.views.formats import columns, footer, layout
 from workspace.views.formats.columns import Kind
 from workspace.views.formats.layout import Broken, Cleaner, Layout, Row
 from workspace.views.options import ReadAs
@@ -97,8 +97,7 @@ def _footer(last_rows: list[Row], body: list[Row], found: Layout, options: ReadA
         named = [row for row in last_rows if row.line > end - options.footer]
         unseen = options.footer - sum(row.last_line - row.line + 1 for row in named)
         return named if last_rows is body or not unseen else [Row(1, unseen, []), *named]
-    others = body[: max(1, len(body) - 12)] if last_rows is body else body
-    ending = layout.footer(last_rows, others, len(found.header))
+    ending = footer.find(last_rows, body, len(found.header))
     only_row = last_rows is body and not any(row.filled for row in body[: len(body) - len(ending)])
     return [] if only_row else ending
 
@@ -130,6 +129,8 @@ def _remarks(found: Layout, cleaner: Cleaner, ending: list[Row], rows: list[list
         remarks.append(f"{counted(cleaner.left_out, 'line')} of comments, rules or repeated headers left out")
     if cleaner.short:
         remarks.append(f"{counted(cleaner.short, 'short row')} filled with nulls")
-    if len(found.header) > 1 and (total := next((row[0] for row in rows if layout.TOTAL.fullmatch(row[0])), None)):
-        remarks.append(f"the rows include {total!r}, which sums would count twice")
+    if len(found.header) > 1 and (total := next((row[0] for row in rows if footer.TOTAL.match(row[0])), None)):
+        remarks.append(f"a row {clipped(total, 30)!r} kept, which a sum counts twice if it is a total")
+    if found.header_line and found.header in rows:
+        remarks.append("a header that recurs as a row; if it is data, read as header=0")
     return remarks

@@ -79,7 +79,9 @@ def _check(db: duckdb.DuckDBPyConnection, sql: str) -> None:
 
 
 def _answer(db: duckdb.DuckDBPyConnection, request: dict[str, Any]) -> dict[str, object]:
-    result = db.sql(request["sql"])
+    text = request["sql"].encode()
+    end = next((at for at, _ in duckdb.tokenize(request["sql"]) if at and text[at : at + 1] == b";"), None)
+    result = db.sql(text[:end].decode())
     names, count = result.columns, None
     if request["save"]:
         db.execute(f"CREATE OR REPLACE TABLE __result AS FROM ({result.project('*').sql_query()})")

@@ -212,6 +212,9 @@ class Json(Table):
 
     def _exact(self, types: dict[str, str]) -> dict[str, str]:
         """DuckDB makes doubles of integers past 64 bits, and of long ones beside fractions."""
+        for name, kind in types.items():  # a key with values of several types compares as text, unless it is entered
+            if kind == "JSON" and not re.search(rf'{re.escape(name.lower())}"?\s*(\.|->|\[)', self._sql):
+                types[name] = "VARCHAR"
         for name in [name for name, kind in types.items() if "DOUBLE" in kind and self._is_used(name)]:
             column = f"{quoted(name)}::VARCHAR"
             tests = f"bool_or(regexp_matches({column}, '{_LONG_INTEGER}'))"
