@@ -8,13 +8,14 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet -c const
 demo: .venv/installed
 	@$(BIN)/python examples/handoff.py $(if $(FILE),"$(FILE)")
 
-test: .venv/installed-dev
+test: .venv/installed-dev $(if $(shell command -v npm),tests/node/node_modules)
 	$(BIN)/python -m pytest -n 2
 
 bench: .venv/installed
 	$(BIN)/python benchmarks/views.py
+	$(BIN)/python benchmarks/serving.py
 
-# mypy and import-linter cannot follow the mapping of cli/ into the package, so they check the built wheel.
+# mypy and import-linter cannot follow the mapping of cli/ and mcp_adapter/ into the package, so they check the built wheel.
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -22,6 +23,10 @@ lint: .venv/installed-dev
 	$(PIP) --no-deps --target build/wheel .
 	cd build/wheel && $(BIN)/mypy --config-file ../../pyproject.toml --strict -p workspace
 	cd build/wheel && $(BIN)/lint-imports --no-cache --config ../../pyproject.toml
+
+tests/node/node_modules: tests/node/package.json
+	cd tests/node && npm install --silent --no-package-lock --no-audit --no-fund --no-update-notifier --ignore-scripts
+	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

@@ -16,6 +16,7 @@ COMMANDS = {
     "reading": ("preview", "read", "grep", "query", "search"),
     "locks": ("lock", "unlock", "locks", "wait", "events"),
     "agents": ("run",),
+    "serving": ("mcp", "proxy"),
     "upkeep": ("verify",),
 }
 _ALIASES = {"ls": "list"}

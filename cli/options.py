@@ -134,7 +134,7 @@ def as_command(name: str, function: Callable[..., None]) -> Any:
     single.command(
         name,
         cls=_Command,
-        context_settings={"allow_interspersed_args": name != "run"},
+        context_settings={"allow_interspersed_args": name not in ("run", "proxy")},
         short_help=(function.__doc__ or "").partition("\n")[0],
     )(command)
     return typer.main.get_command(single)

@@ -19,6 +19,8 @@ class Session:
         self, location: str | None, agent: str | None, user: str | None, json: bool, trailing: list[str] | None
     ) -> None:
         self.location, self.agent, self.user, self.json, self.trailing = location, agent, user, json, trailing
+        self.may_create = False
+        """Whether a location that was given, and is empty or absent, becomes a workspace."""
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -30,7 +32,9 @@ class Session:
     @functools.cached_property
     def ws(self) -> Workspace:
         location = _nearest() if self.location is None else self.location
-        ws = self._cleanup.enter_context(Workspace(location, agent=self.agent, create=False))
+        folder = os.path.expanduser(location)
+        create = self.may_create and not (os.path.isdir(folder) and set(os.listdir(folder)) - {".workspace"})
+        ws = self._cleanup.enter_context(Workspace(location, agent=self.agent, create=create))
         self._cleanup.enter_context(ws.acting(user_id=self.user))
         return ws
 

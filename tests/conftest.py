@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -118,4 +119,36 @@ def samples():
     folder = Path(os.environ.get("SAMPLES", Path(__file__).parents[2] / "shared" / "samples"))
     if not folder.is_dir():
         pytest.skip("no sample data; SAMPLES names its folder")
+    return folder
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(params=["legacy", "auto"])
+def mode(request):
+    """The protocol with a handshake, and the stateless one."""
+    return request.param
+
+
+@pytest.fixture
+def mcp_client(root, mode):
+    """The official client on a real `workspace mcp` or `workspace proxy` process."""
+    from mcp import Client, StdioServerParameters
+
+    def connect(*args, env=None, **options):
+        arguments = ["-m", "workspace", "-w", str(root), "--agent", "model", *map(str, args)]
+        return Client(StdioServerParameters(command=sys.executable, args=arguments, env=env), mode=mode, **options)
+
+    return connect
+
+
+@pytest.fixture
+def node():
+    """The folder with the official TypeScript client and servers, which `make test` installs."""
+    folder = Path(__file__).parent / "node"
+    if not (shutil.which("node") and (folder / "node_modules").is_dir()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Node, and `npm install` in tests/node")
     return folder

@@ -42,7 +42,9 @@ def test_the_demo_on_a_real_output(samples, tmp_path, name, answer):
 
 @pytest.fixture
 def source(tmp_path):
-    litter = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__", "demo-workspace")
+    litter = shutil.ignore_patterns(
+        ".*", "build", "dist", "*.egg-info", "__pycache__", "demo-workspace", "node_modules"
+    )
     return shutil.copytree(PROJECT, tmp_path / "source", ignore=litter)
 
 

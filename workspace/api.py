@@ -397,12 +397,18 @@ class Workspace:
         return wrap(self._writer, function, threshold)
 
     def offload(
-        self, tool: str, data: Data, *, description: str | None = None, metadata: dict[str, Any] | None = None
+        self,
+        tool: str,
+        data: Data,
+        *,
+        description: str | None = None,
+        metadata: dict[str, Any] | None = None,
+        parents: Iterable[Target] | None = None,
     ) -> Reference:
         """Store the output of a tool that `tool` cannot wrap, such as another program, and return its `Reference`."""
         from workspace.agents.outputs import offload
 
-        return offload(self._writer, tool, data, description, metadata)
+        return offload(self._writer, tool, data, description, metadata, parents)
 
     def verify(self) -> Verification:
         """Check every line of the log and every byte of content. `ok` is true if nothing is damaged."""

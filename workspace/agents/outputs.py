@@ -23,10 +23,12 @@ _SNIFFED_BYTES = 64 * 1024
 _EXTENSIONS = {"text": "txt", "binary": "bin"}
 
 
-def offload(writer: Writer, tool: object, data: object, description: object, metadata: object) -> Reference:
+def offload(
+    writer: Writer, tool: object, data: object, description: object, metadata: object, parents: object
+) -> Reference:
     name = checks.name(tool, "tool's name")
     described = {"tool": name, **checks.metadata({} if metadata is None else metadata)}
-    details = writer.details(media.BYTES, (), description=description, metadata=described)
+    details = writer.details(media.BYTES, (), description=description, metadata=described, parents=parents)
     start = bytearray()
 
     def watched() -> Iterator[bytes | memoryview]:

@@ -1,0 +1,68 @@
+"""Commands that speak MCP over standard input and output."""
+
+from typing import Annotated
+
+import typer
+from workspace.cli.session import Session
+
+from workspace import InvalidInput
+
+Groups = Annotated[str, typer.Option("--tools", metavar="GROUPS", help="Of read, write and locks, with commas.")]
+ReadOnly = Annotated[bool, typer.Option("--read-only", help="Offer none of the workspace's tools that write.")]
+AllowImport = Annotated[
+    list[str] | None, typer.Option(metavar="DIR", help="Let workspace_write bring in files from here. Repeatable.")
+]
+
+
+def mcp(
+    session: Session, tools: Groups = "read,write,locks", read_only: ReadOnly = False, allow_import: AllowImport = None
+) -> None:
+    """Serve the workspace to an MCP client over stdio.
+
+    \b
+    Examples:
+      workspace mcp -w ~/team --agent researcher
+      workspace mcp -w ~/team --read-only
+    """
+    import asyncio
+
+    from workspace.mcp_adapter import server, toolset
+
+    chosen = toolset.choose(tools.replace(",", " ").split(), read_only=read_only, allow_import=allow_import or [])
+    session.may_create = not read_only
+    asyncio.run(server.serve(toolset.Toolset(session.ws, chosen)))
+
+
+def proxy(
+    session: Session,
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="COMMAND", help="A server's command, or its URL.", show_default=False)
+    ] = None,
+    config: Annotated[str | None, typer.Option(metavar="FILE", help="Several servers, as `mcpServers`.")] = None,
+    offload_over: Annotated[int, typer.Option(metavar="N", min=0, help="Store results of more characters.")] = 4000,
+    tools: Groups = "read",
+    read_only: ReadOnly = False,
+    allow_import: AllowImport = None,
+) -> None:
+    """Stand in front of MCP servers, and give them references.
+
+    A large result is stored, and the model gets its reference and a preview. An argument that is exactly a
+    workspace:// URI reaches the tool as the content.
+
+    \b
+    Examples:
+      workspace proxy -w ~/team -- npx -y @modelcontextprotocol/server-filesystem ~/data
+      workspace proxy -w ~/team --config servers.json
+    """
+    if bool(command) == bool(config):
+        raise InvalidInput("The proxy takes either a command after `--` or --config.", "see `workspace proxy --help`.")
+    import asyncio
+
+    from workspace.mcp_adapter import toolset
+    from workspace.mcp_adapter.config import from_command, from_file
+    from workspace.mcp_adapter.proxy import Proxy
+
+    endpoints = from_file(config) if config else [from_command(command or [])]
+    chosen = toolset.choose(tools.replace(",", " ").split(), read_only=read_only, allow_import=allow_import or [])
+    session.may_create = True
+    asyncio.run(Proxy(toolset.Toolset(session.ws, chosen), endpoints, offload_over).serve())

@@ -1,0 +1,1 @@
+"""The MCP server, and the proxy that gives any MCP server references."""

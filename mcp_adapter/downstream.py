@@ -1,0 +1,70 @@
+"""The real client, as the servers behind the proxy reach it: for roots, and for what else it offers."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+from mcp import MCPError, types
+from workspace.mcp_adapter.notices import Notices
+
+_ROOTS = "workspace-proxy-roots"
+_SETTLE_SECONDS = 0.2
+
+
+class Downstream:
+    """An older client can be asked at any time. A newer one can be asked only in the answer to one of its calls."""
+
+    def __init__(self, capabilities: dict[str, Any], notices: Notices, *, is_modern: bool) -> None:
+        self._capabilities, self._notices, self._is_modern = capabilities, notices, is_modern
+        self._roots = types.ListRootsResult(roots=[])
+        self.reachable = asyncio.Event()
+
+    def client_options(self) -> dict[str, Any]:
+        """Each server is offered what the client offers, and no more."""
+        options: dict[str, Any] = {"mode": "auto" if self._is_modern else "legacy"}
+        if "roots" in self._capabilities:
+            options["list_roots_callback"] = self._list_roots
+        if not self._is_modern:
+            options["logging_callback"] = self._log
+            if "sampling" in self._capabilities:
+                options["sampling_callback"] = self._sample
+            if "elicitation" in self._capabilities:
+                options["elicitation_callback"] = self._elicit
+        return options
+
+    async def need_roots(self, params: types.CallToolRequestParams) -> types.InputRequiredResult | None:
+        """The question to put to a newer client before its first call goes on."""
+        if not self._is_modern or "roots" not in self._capabilities or self.reachable.is_set():
+            return None
+        if params.request_state != _ROOTS:
+            return types.InputRequiredResult(input_requests={_ROOTS: types.ListRootsRequest()}, request_state=_ROOTS)
+        if isinstance(answer := (params.input_responses or {}).get(_ROOTS), types.ListRootsResult):
+            self._roots = answer
+        self.reachable.set()
+        await asyncio.sleep(
+            _SETTLE_SECONDS
+        )  # a server that was waiting for them does not say when it has taken them in
+        return None
+
+    async def _list_roots(self, context: object) -> types.ListRootsResult | types.ErrorData:
+        await self.reachable.wait()
+        return self._roots if self._is_modern else await self._ask(types.ListRootsRequest(), types.ListRootsResult)
+
+    async def _sample(self, context: object, params: types.CreateMessageRequestParams) -> Any:
+        return await self._ask(types.CreateMessageRequest(params=params), types.CreateMessageResult)
+
+    async def _elicit(self, context: object, params: types.ElicitRequestParams) -> Any:
+        return await self._ask(types.ElicitRequest(params=params), types.ElicitResult)
+
+    async def _log(self, params: types.LoggingMessageNotificationParams) -> None:
+        if self._notices.session:
+            await self._notices.session.send_notification(types.LoggingMessageNotification(params=params))
+
+    async def _ask(self, request: Any, result_type: Any) -> Any:
+        await self.reachable.wait()
+        assert self._notices.session is not None
+        try:
+            return await self._notices.session.send_request(request, result_type)
+        except MCPError as error:
+            return error.error

@@ -1,0 +1,59 @@
+"""Telling a client of changes, in the way of its protocol version."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.session import ServerSession
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
+from mcp.shared.subscriptions import ResourceUpdated, ServerEvent, event_to_notification
+
+
+class Notices:
+    """Since 2026-07-28 a client listens through a request that stays open. Before, it had a session."""
+
+    def __init__(self, server: Server[Any]) -> None:
+        self.session: ServerSession | None = None
+        self.wanted: set[str] = set()
+        """The URIs that anybody has asked about."""
+        self._subscribed: set[str] = set()
+        self._bus = InMemorySubscriptionBus()
+        self._listener = ListenHandler(self._bus)
+        server.add_notification_handler("notifications/initialized", types.NotificationParams, self._initialized)
+        server.add_request_handler("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listen)
+        server.add_request_handler("resources/subscribe", types.SubscribeRequestParams, self._subscribe)
+        server.add_request_handler("resources/unsubscribe", types.UnsubscribeRequestParams, self._unsubscribe)
+
+    async def publish(self, event: ServerEvent) -> None:
+        await self._bus.publish(event)
+        if self.session and (not isinstance(event, ResourceUpdated) or event.uri in self._subscribed):
+            await self.session.send_notification(event_to_notification(event, {}))
+
+    async def on_interest(self, uri: str) -> None:
+        """Called before a subscription is confirmed."""
+        self.wanted.add(uri)
+
+    async def on_session(self) -> None:
+        """Called when an older client has finished its handshake."""
+
+    async def _initialized(self, ctx: ServerRequestContext[Any], _: object) -> None:
+        self.session = ctx.session
+        await self.on_session()
+
+    async def _listen(
+        self, ctx: ServerRequestContext[Any], params: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        for uri in params.notifications.resource_subscriptions or ():
+            await self.on_interest(uri)
+        return await self._listener(ctx, params)
+
+    async def _subscribe(self, _: object, params: types.SubscribeRequestParams) -> types.EmptyResult:
+        self._subscribed.add(params.uri)
+        await self.on_interest(params.uri)
+        return types.EmptyResult()
+
+    async def _unsubscribe(self, _: object, params: types.UnsubscribeRequestParams) -> types.EmptyResult:
+        self._subscribed.discard(params.uri)
+        return types.EmptyResult()

@@ -1,0 +1,92 @@
+"""`workspace mcp`: the workspace's tools and resources over stdio."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from importlib.metadata import version
+from itertools import islice
+from typing import Any
+
+from mcp import types
+from mcp.server import NotificationOptions, Server
+from mcp.server.stdio import stdio_server
+from mcp.shared.subscriptions import ResourcesListChanged, ResourceUpdated
+from workspace.mcp_adapter import resources
+from workspace.mcp_adapter.definitions import SCHEME, unescaped
+from workspace.mcp_adapter.notices import Notices
+from workspace.mcp_adapter.toolset import Toolset
+
+from workspace import WorkspaceError
+
+INSTRUCTIONS = (
+    "A versioned folder shared with other agents and people. Hand over references (art_...), not content. To learn "
+    "something from a large file, look at its preview, then query or grep it; do not page through it. Search before "
+    "you fetch something again."
+)
+_POLL_SECONDS = 0.2
+
+
+def new_server(name: str, instructions: str) -> Server[Any]:
+    server: Server[Any] = Server(name, version=version("agent-workspace-store"), instructions=instructions)
+    server.middleware.clear()  # the SDK's only own is telemetry
+    return server
+
+
+async def serve(toolset: Toolset) -> None:
+    ws, server = toolset.ws, new_server("workspace", INSTRUCTIONS)
+
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=toolset.listing())
+
+    async def call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        return await toolset.call(params.name, params.arguments or {})
+
+    async def list_resources(_: object, params: types.PaginatedRequestParams) -> types.ListResourcesResult:
+        return await toolset.in_thread(lambda: resources.page(ws, params.cursor))
+
+    async def list_templates(*_: object) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult(resource_templates=[resources.TEMPLATE])
+
+    async def read_resource(_: object, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+        return await toolset.in_thread(lambda: resources.read(ws, params.uri))
+
+    server.add_request_handler("tools/list", types.PaginatedRequestParams, list_tools)
+    server.add_request_handler("tools/call", types.CallToolRequestParams, call_tool)
+    watching = None
+    if "workspace_read" in toolset.tools:
+        server.add_request_handler("resources/list", types.PaginatedRequestParams, list_resources)
+        server.add_request_handler("resources/templates/list", types.PaginatedRequestParams, list_templates)
+        server.add_request_handler("resources/read", types.ReadResourceRequestParams, read_resource)
+        latest = max((one.seq for one in ws.list(newest=True, limit=1)), default=0)
+        latest = max((event.seq for event in ws.events(latest)), default=latest)
+        watching = asyncio.create_task(_watch(toolset, Notices(server), latest))
+    try:
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(
+                incoming, outgoing, server.create_initialization_options(NotificationOptions(resources_changed=True))
+            )
+    finally:
+        if watching:
+            watching.cancel()
+
+
+async def _watch(toolset: Toolset, notices: Notices, after: int) -> None:
+    """Pass on what any process has changed. A look at a subscribed path also captures a person's edit to it."""
+    ws = toolset.ws
+
+    def changes() -> tuple[int, set[str]]:
+        for uri in list(notices.wanted)[:200]:
+            with contextlib.suppress(WorkspaceError):
+                ws.stat(unescaped(ws, uri))
+        events = list(islice(ws.events(after), 5000))
+        return events[-1].seq if events else after, {event.path for event in events if event.artifact}
+
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        with contextlib.suppress(WorkspaceError):  # calls will report it, and the next look may succeed
+            after, changed = await toolset.in_thread(changes)
+            for uri in (uri for path in changed for uri in {resources.uri_of(path), SCHEME + path}):
+                await notices.publish(ResourceUpdated(uri))
+            if changed:  # the list shows sizes too
+                await notices.publish(ResourcesListChanged())

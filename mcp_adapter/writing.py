@@ -1,0 +1,148 @@
+"""The write group."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from workspace.mcp_adapter.definitions import Reply, Tool, failure, unescaped
+from workspace.mcp_adapter.locking import covers
+
+from workspace import Artifact, Conflict, Denied, InvalidInput, NotFound, Workspace
+from workspace.views.excerpt import size_in_words
+
+_CHANGE_CHARS = 1500
+_PATH = ("string", "Such as reports/q3.md")
+_IF_VERSION = ("integer", "Refuse unless the file is still at this version.")
+_LEASE = ("string", "From workspace_lock, if you locked the path.")
+_REPLACING = {"readOnlyHint": False, "destructiveHint": True}
+
+
+def write(
+    importable: Sequence[Path],
+    ws: Workspace,
+    path: str,
+    content: str | None = None,
+    copy_of: str | None = None,
+    file: str | None = None,
+    if_version: int | None = None,
+    lease: str | None = None,
+    **details: Any,
+) -> Reply | str:
+    if sum(one is not None for one in (content, copy_of, file)) != 1:
+        raise InvalidInput(f"Give one of content, copy_of{' and file' * bool(importable)}.", "call again with one.")
+    data = _imported(file, importable) if file is not None else ws.stat(unescaped(ws, copy_of)) if copy_of else content
+    if if_version is None and not (lease and covers(ws, ws.renew(lease), path)):
+        if_version = 0  # a model never overwrites what it has not seen
+    put = functools.partial(ws.put, path, data or "", if_version=if_version, lease=lease, **details)
+    return _done(ws, "Wrote", put, if_version)
+
+
+def edit(ws: Workspace, path: str, old: str, new: str, **options: Any) -> Reply | str:
+    return _done(ws, "Edited", lambda: ws.edit(path, old, new, **options), options.get("if_version"))
+
+
+def move(ws: Workspace, path: str, to: str, **options: Any) -> str:
+    moved = ws.move(path, to, **options)
+    return f"Moved to {moved.path}@{moved.version} as {moved.ref}."
+
+
+def delete(ws: Workspace, path: str, **options: Any) -> Reply | str:
+    reply = _done(ws, "Deleted", lambda: ws.delete(path, **options), options.get("if_version"))
+    return f"{reply} A write with that reference as copy_of brings it back." if isinstance(reply, str) else reply
+
+
+def _done(ws: Workspace, verb: str, change: Callable[[], Artifact], expected: int | None) -> Reply | str:
+    try:
+        artifact = change()
+    except Conflict as conflict:
+        if conflict.current is None:
+            raise
+        return failure(conflict, _what_changed(ws, conflict.current, expected))
+    return f"{verb} {artifact.path}@{artifact.version} ({artifact.ref}, {size_in_words(artifact.size)})."
+
+
+def _what_changed(ws: Workspace, current: Artifact, expected: int | None) -> str:
+    advice = f"nothing was written. Take in what is there, then call again with if_version={current.version}."
+    with contextlib.suppress(NotFound, InvalidInput):
+        if expected and expected < current.version:
+            found = ws.diff(f"{current.path}@{expected}", current, max_chars=_CHANGE_CHARS)
+            rest = f"[cut; workspace_read with diff_from={expected} has it all]" if found.truncated else found.note
+            return f"{advice} What changed:\n{found.text}{rest}".rstrip()
+    return f"{advice} It has:\n{ws.preview(current, max_chars=_CHANGE_CHARS // 2)}"
+
+
+def _imported(file: str, importable: Sequence[Path]) -> Path:
+    """Links are resolved first, so that none leads out. Whether a file outside exists is not given away."""
+    named = Path(os.path.expanduser(file.replace("\0", "")))
+    candidates = [Path(os.path.realpath(folder / named)) for folder in importable]
+    allowed = [one for one in candidates if any(map(one.is_relative_to, importable)) and ".workspace" not in one.parts]
+    if not allowed:
+        raise Denied(
+            f"{file[:200]} is not in a folder open for import.", f"those are {', '.join(map(str, importable))}."
+        )
+    for one in allowed:
+        if os.path.isfile(one):
+            return one
+    raise NotFound(f"There is no file {file[:200]}.", "name a regular file.")
+
+
+def tools(importable: Sequence[Path]) -> list[Tool]:
+    folders = ", ".join(map(str, importable))[:300]
+    importing = {"file": ("string", f"Instead of content: a file to bring in from {folders}")} if importable else {}
+    return [
+        Tool(
+            "workspace_write",
+            "Create a file that other agents and people will see. To replace one, pass the version that you read as "
+            "if_version, or a lease. For a small change, workspace_edit is cheaper and cannot undo others' work.",
+            functools.partial(write, importable),
+            {
+                "path": _PATH,
+                "content": ("string", "The whole text."),
+                "copy_of": ("string", "Instead of content: a reference or path@version to copy or restore."),
+                **importing,
+                "if_version": _IF_VERSION,
+                "lease": _LEASE,
+                "description": ("string", "One line by which others will find it."),
+                "tags": ("array", "Labels to filter by."),
+                "parents": ("array", "References that it was made from."),
+            },
+            ("path",),
+            _REPLACING,
+        ),
+        Tool(
+            "workspace_edit",
+            "Replace an exact piece of a text file. It is atomic and needs no lock: edits made at once are all kept.",
+            edit,
+            {
+                "path": _PATH,
+                "old": ("string", "The text to replace. It must occur once, unless replace_all."),
+                "new": ("string", "What takes its place."),
+                "replace_all": ("boolean", "Replace every occurrence."),
+                "if_version": _IF_VERSION,
+                "lease": _LEASE,
+            },
+            ("path", "old", "new"),
+            _REPLACING,
+        ),
+        Tool(
+            "workspace_move",
+            "Rename a file. Its references keep working.",
+            move,
+            {"path": _PATH, "to": ("string", "A path that is free."), "if_version": _IF_VERSION, "lease": _LEASE},
+            ("path", "to"),
+            _REPLACING,
+        ),
+        Tool(
+            "workspace_delete",
+            "Remove a file. Its history and references are kept.",
+            delete,
+            {"path": _PATH, "if_version": _IF_VERSION, "lease": _LEASE},
+            ("path",),
+            {**_REPLACING, "idempotentHint": True},
+        ),
+    ]
