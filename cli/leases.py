@@ -40,10 +40,6 @@ class Remembered:
         return found
 
 
-def covers(lease: Lease, path: str) -> bool:
-    return any(paths.key(path).startswith(paths.key(locked)) for locked in lease.paths)
-
-
 def _hidden(name: str) -> str:
     """Names stand in the log and the folder only, so that erasing one has few places to reach."""
     return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:20]

@@ -9,11 +9,11 @@ from typing import Annotated
 
 import typer
 from workspace.cli import children, output
-from workspace.cli.leases import covers
 from workspace.cli.options import LeaseId, Path, Prefix, path_argument
 from workspace.cli.session import Session
 
 from workspace import InvalidInput, Lease, LeaseLost
+from workspace.store.paths import covers
 
 
 def lock(
@@ -80,7 +80,7 @@ def unlock(
         except LeaseLost:
             session.remembered.forget(candidate)
             raise
-        if covers(held, session.plain(name)):
+        if covers(held.paths, session.plain(name)):
             ws.release(held)
             session.remembered.forget(candidate)
             freed = list(held.paths)
@@ -154,7 +154,7 @@ def _held(session: Session, presented: str | None, names: list[str]) -> Lease | 
             if presented:
                 raise
         else:
-            if all(covers(held, session.plain(name)) for name in names):
+            if all(covers(held.paths, session.plain(name)) for name in names):
                 return held
     return None
 

@@ -10,7 +10,7 @@ from typing import Any
 from workspace.mcp_adapter.definitions import unescaped
 
 from workspace import Artifact, InvalidInput, Workspace
-from workspace.agents.arguments import is_reference
+from workspace.agents.arguments import is_reference, look_up
 
 EXPANDED_BYTES = 128 * 1024 * 1024
 
@@ -52,7 +52,8 @@ class Expansion:
                 yield from self._choices([target], followed)
 
     def _content(self, uri: str, choices: list[dict[str, Any]]) -> Any:
-        artifact = self._ws.stat(unescaped(self._ws, uri))
+        if (artifact := look_up(self._ws.stat, unescaped(self._ws, uri))) is None:
+            return uri
         self.inputs.append(artifact)
         self._size += artifact.size
         if self._size > EXPANDED_BYTES:

@@ -12,8 +12,7 @@ _TIMEOUT = ("number", f"Seconds to wait. Default 30, at most {WAIT_SECONDS}; cal
 
 
 def covers(ws: Workspace, lease: Lease, path: str) -> bool:
-    key = paths.key(paths.Paths(ws.location).prefix(path))
-    return any(key.startswith(paths.key(locked)) for locked in lease.paths)
+    return paths.covers(lease.paths, paths.Paths(ws.location).prefix(path))
 
 
 def lock(

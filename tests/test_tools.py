@@ -80,7 +80,7 @@ def test_references_arrive_as_their_annotations_ask(ws):
         *((raw.decode(),), {"x": raw}),
     )
     echo = ws.tool(lambda value: value)
-    for untouched in (source.ref, f"{uri} is where it is", f"see {uri}", [uri]):
+    for untouched in (source.ref, f"{uri} is where it is", f"see {uri}", "workspace://a.md has it", [uri]):
         assert echo(untouched) == untouched
     assert echo(uri).artifact.parents == (source.ref,)
     ws.put("my notes.md", "Grüße".encode("utf-16"))

@@ -1,4 +1,4 @@
-"""`Workspace`: the front through which everything is used. It checks nothing and decides nothing itself."""
+"""`Workspace`: the front through which everything is used. It only delegates."""
 
 from __future__ import annotations
 

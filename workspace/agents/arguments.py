@@ -8,15 +8,17 @@ import re
 import types
 import typing
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from workspace.agents.reference import Reference
-from workspace.errors import InvalidInput
+from workspace.errors import InvalidInput, NotFound
 from workspace.folder.reading import Reader
 from workspace.store import content, limits, media, paths
 from workspace.store.content import Version
 from workspace.store.model import Artifact
 from workspace.views.text import encoding_of, is_text
+
+T = TypeVar("T")
 
 _URI = re.compile(rf"{paths.SCHEME}[^\n]+")
 _SENTENCE = re.compile(rf"{paths.SCHEME}art_\w{{10}}\W.*")
@@ -29,6 +31,16 @@ def is_reference(value: object) -> bool:
     return isinstance(value, Reference) or (
         len(value) <= 2 * limits.PATH_BYTES and bool(_URI.fullmatch(value)) and not _SENTENCE.fullmatch(value)
     )
+
+
+def look_up(find: Callable[[str], T], value: str) -> T | None:
+    """What a reference names. With a space in it, it may also be a sentence, and is one if it names nothing."""
+    try:
+        return find(value)
+    except (NotFound, InvalidInput):
+        if " " in value and not isinstance(value, Reference):
+            return None
+        raise
 
 
 def resolved(
@@ -44,7 +56,8 @@ def resolved(
     def convert(value: object, parameter: inspect.Parameter | None) -> object:
         if parameter is None or not is_reference(value):
             return value
-        version = reader.resolve(value)
+        if (version := look_up(reader.resolve, cast("str", value))) is None:
+            return value
         inputs[version.artifact.ref] = None
         return _content(reader, version, value, parameter.name, _accepted(function, parameter.annotation))
 

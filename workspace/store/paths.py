@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from workspace.errors import InvalidInput
@@ -49,8 +49,8 @@ def overlap(one: str, other: str) -> bool:
     return one.startswith(other) or other.startswith(one)
 
 
-def within(path: str, prefix: str) -> bool:
-    return not prefix or path == prefix or path.startswith(f"{prefix}/")
+def covers(locked: Iterable[str], path: str) -> bool:
+    return key(path).startswith(tuple(map(key, locked)))
 
 
 def is_record(path_key: str) -> bool:

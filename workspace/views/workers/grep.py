@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,8 +20,7 @@ class _Matcher:
         literal = request["literal"]
         source = re.escape(request["pattern"]) if literal else request["pattern"]
         try:
-            with warnings.catch_warnings(action="ignore"):
-                self._pattern = re.compile(_without_posix_classes(source), re.IGNORECASE * request["ignore_case"])
+            self._pattern = re.compile(_without_posix_classes(source), re.IGNORECASE * request["ignore_case"])
         except (re.error, RecursionError, OverflowError) as error:
             raise InvalidInput(
                 f"The pattern is not a regular expression: {error}.",
