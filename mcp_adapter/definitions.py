@@ -16,6 +16,7 @@ REPLY_CHARS = 22_000
 MAX_CHARS = 20_000
 WAIT_SECONDS = 45
 
+_NAMING = ("target", "path", "prefix", "copy_of", "diff_from")
 _TYPES: dict[str, type | tuple[type, ...]] = {"string": str, "integer": int, "number": (int, float), "boolean": bool}
 
 
@@ -48,7 +49,9 @@ class Tool:
 
     def call(self, ws: Workspace, arguments: dict[str, Any]) -> Reply:
         try:
-            result = self.run(ws, **self._checked(arguments))
+            given = self._checked(arguments)
+            given.update({name: unescaped(ws, given[name]) for name in _NAMING if name in given})
+            result = self.run(ws, **given)
         except WorkspaceError as error:
             result = failure(error)
         reply = Reply(result) if isinstance(result, str) else result

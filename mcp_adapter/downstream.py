@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from typing import Any
 
 from mcp import MCPError, types
@@ -20,17 +21,22 @@ class Downstream:
         self._roots = types.ListRootsResult(roots=[])
         self.reachable = asyncio.Event()
 
-    def client_options(self) -> dict[str, Any]:
+    def client_options(self, info: object) -> dict[str, Any]:
         """Each server is offered what the client offers, and no more."""
         options: dict[str, Any] = {"mode": "auto" if self._is_modern else "legacy"}
+        offered = types.ClientCapabilities()
+        with contextlib.suppress(ValueError):  # the SDK refuses the message itself
+            offered = types.ClientCapabilities.model_validate(self._capabilities)
+            options["client_info"] = types.Implementation.model_validate(info)
         if "roots" in self._capabilities:
             options["list_roots_callback"] = self._list_roots
         if not self._is_modern:
             options["logging_callback"] = self._log
-            if "sampling" in self._capabilities:
-                options["sampling_callback"] = self._sample
-            if "elicitation" in self._capabilities:
-                options["elicitation_callback"] = self._elicit
+            if offered.sampling is not None:
+                options |= {"sampling_callback": self._sample, "sampling_capabilities": offered.sampling}
+            if (modes := offered.elicitation) is not None:
+                modes = modes if modes.form or modes.url else types.ElicitationCapability.model_validate({"form": {}})
+                options |= {"elicitation_callback": self._elicit, "elicitation_capabilities": modes}
         return options
 
     async def need_roots(self, params: types.CallToolRequestParams) -> types.InputRequiredResult | None:
@@ -52,7 +58,8 @@ class Downstream:
         return self._roots if self._is_modern else await self._ask(types.ListRootsRequest(), types.ListRootsResult)
 
     async def _sample(self, context: object, params: types.CreateMessageRequestParams) -> Any:
-        return await self._ask(types.CreateMessageRequest(params=params), types.CreateMessageResult)
+        answer = types.CreateMessageResultWithTools if params.tools else types.CreateMessageResult
+        return await self._ask(types.CreateMessageRequest(params=params), answer)
 
     async def _elicit(self, context: object, params: types.ElicitRequestParams) -> Any:
         return await self._ask(types.ElicitRequest(params=params), types.ElicitResult)

@@ -20,7 +20,7 @@ def lock(
     path: str,
     also: list[str] | None = None,
     lease: str | None = None,
-    ttl: float = 900,
+    ttl: float | None = None,
     timeout: float = 30,
     reason: str = "",
 ) -> Reply:
@@ -29,7 +29,8 @@ def lock(
         held = ws.renew(lease, ttl=ttl)
         if not all(covers(ws, held, one) for one in wanted):
             raise InvalidInput(f"That lease is on {listed(held.paths, 500)}.", "leave it out to lock other paths.")
-        return Reply(f"Renewed {held.id} for {ttl:g} s.")
+        return Reply(f"Renewed {held.id} until {held.expires:%H:%M:%S}Z.")
+    ttl = 900 if ttl is None else ttl
     try:
         held = ws.acquire(*wanted, ttl=ttl, timeout=min(timeout, WAIT_SECONDS), reason=reason)
     except Locked as error:

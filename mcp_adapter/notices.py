@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.session import ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
@@ -14,7 +15,8 @@ from mcp.shared.subscriptions import ResourceUpdated, ServerEvent, event_to_noti
 class Notices:
     """Since 2026-07-28 a client listens through a request that stays open. Before, it had a session."""
 
-    def __init__(self, server: Server[Any]) -> None:
+    def __init__(self, server: Server[Any], *, filtered: bool = True) -> None:
+        self._filtered = filtered
         self.session: ServerSession | None = None
         self.wanted: set[str] = set()
         """The URIs that anybody has asked about."""
@@ -28,12 +30,17 @@ class Notices:
 
     async def publish(self, event: ServerEvent) -> None:
         await self._bus.publish(event)
-        if self.session and (not isinstance(event, ResourceUpdated) or event.uri in self._subscribed):
+        unwanted = self._filtered and isinstance(event, ResourceUpdated) and event.uri not in self._subscribed
+        if self.session and not unwanted:
             await self.session.send_notification(event_to_notification(event, {}))
 
     async def on_interest(self, uri: str) -> None:
         """Called before a subscription is confirmed."""
         self.wanted.add(uri)
+
+    async def on_indifference(self, uri: str) -> None:
+        """Called when a subscription is given up."""
+        self.wanted.discard(uri)
 
     async def on_session(self) -> None:
         """Called when an older client has finished its handshake."""
@@ -46,7 +53,8 @@ class Notices:
         self, ctx: ServerRequestContext[Any], params: types.SubscriptionsListenRequestParams
     ) -> types.SubscriptionsListenResult:
         for uri in params.notifications.resource_subscriptions or ():
-            await self.on_interest(uri)
+            with contextlib.suppress(MCPError):  # one refusal must not end the listening for all else
+                await self.on_interest(uri)
         return await self._listener(ctx, params)
 
     async def _subscribe(self, _: object, params: types.SubscribeRequestParams) -> types.EmptyResult:
@@ -56,4 +64,5 @@ class Notices:
 
     async def _unsubscribe(self, _: object, params: types.UnsubscribeRequestParams) -> types.EmptyResult:
         self._subscribed.discard(params.uri)
+        await self.on_indifference(params.uri)
         return types.EmptyResult()

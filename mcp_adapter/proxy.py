@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import functools
+import json
+import os
+import signal
 import sys
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
@@ -12,12 +14,12 @@ from typing import Any, TypeVar
 from mcp import Client, MCPError, types
 from mcp.server import NotificationOptions, ServerRequestContext
 from mcp.server.stdio import stdio_server
-from mcp.shared.subscriptions import ServerEvent, ToolsListChanged
+from mcp.shared.subscriptions import PromptsListChanged, ServerEvent, ToolsListChanged
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from workspace.mcp_adapter import resources, shrinking
 from workspace.mcp_adapter.config import Endpoint
 from workspace.mcp_adapter.definitions import SCHEME, Reply, failure
-from workspace.mcp_adapter.directory import Directory, Entry, everything
+from workspace.mcp_adapter.directory import Directory, Entry, everything, patience
 from workspace.mcp_adapter.downstream import Downstream
 from workspace.mcp_adapter.expanding import Expansion, has_reference
 from workspace.mcp_adapter.notices import Notices
@@ -46,17 +48,27 @@ class Proxy:
         self._started: asyncio.Task[None] | None = None
         self.upstreams: list[Upstream] = []
         self._owners: dict[str, Upstream] = {}
-        self._tools = Directory("tools", self.upstreams, toolset.tools)
-        self._prompts = Directory("prompts", self.upstreams)
+        self._tools = Directory("tools", self.upstreams, lambda: self._publish(ToolsListChanged()), toolset.tools)
+        self._prompts = Directory("prompts", self.upstreams, lambda: self._publish(PromptsListChanged()))
         self.downstream = Downstream({}, self._notices, is_modern=False)
 
     async def serve(self) -> None:
         self._server.middleware.append(self._start_first)
+        if sys.platform != "win32":
+            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
         try:
             async with stdio_server() as (incoming, outgoing):
                 await self._server.run(incoming, outgoing, self._options)
         finally:
-            await asyncio.gather(*(upstream.close() for upstream in self.upstreams))
+            await self._close()
+
+    def _close(self) -> asyncio.Future[Any]:
+        return asyncio.gather(*(upstream.close() for upstream in self.upstreams))
+
+    def _on_signal(self, number: int) -> None:
+        """The servers have sessions of their own, so no signal reaches them. Nor can the read of stdin be stopped."""
+        self._close().add_done_callback(lambda _: os._exit(128 + number))
 
     async def _start_first(self, ctx: Context, call_next: Callable[[Context], Awaitable[Any]]) -> Any:
         """The servers start with the client's first message, which says what they may ask of it."""
@@ -70,19 +82,26 @@ class Proxy:
         params: Any = ctx.params or {}
         offered = params.get("capabilities") or (params.get("_meta") or {}).get(types.CLIENT_CAPABILITIES_META_KEY)
         is_modern = ctx.method != "initialize" and ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
+        info = params.get("clientInfo") or (params.get("_meta") or {}).get(types.CLIENT_INFO_META_KEY)
         self.downstream = Downstream(offered if isinstance(offered, dict) else {}, self._notices, is_modern=is_modern)
-        self.upstreams += [Upstream(one, self.downstream.client_options(), self._publish) for one in self._endpoints]
-        outcomes = await asyncio.gather(*(upstream.client() for upstream in self.upstreams), return_exceptions=True)
-        failures = [str(outcome) for outcome in outcomes if isinstance(outcome, BaseException)]
+        self.upstreams += [
+            Upstream(one, self.downstream.client_options(info), self._publish) for one in self._endpoints
+        ]
+        starting = [asyncio.create_task(upstream.client()) for upstream in self.upstreams]
+        done, slow = await asyncio.wait(starting, timeout=patience(self.upstreams))
+        failures = [str(task.exception()) for task in starting if task in done and task.exception()]
+        for task in slow:
+            task.cancel()  # the waiting, not the starting
         for message in failures:
             print(message, file=sys.stderr)
         theirs = (upstream.instructions for upstream in self.upstreams)
         self._server.instructions = "\n\n".join(filter(None, [*theirs, INSTRUCTIONS, *failures]))
-        self._route()
+        self._route(unknown=bool(slow or failures))
         options = self._server.create_initialization_options(NotificationOptions(True, True, True))
         self._options.capabilities, self._options.instructions = options.capabilities, options.instructions
 
-    def _route(self) -> None:
+    def _route(self, *, unknown: bool) -> None:
+        """With `unknown`, some server has not yet said what it offers."""
         add, page = self._server.add_request_handler, types.PaginatedRequestParams
         offered = [upstream.capabilities for upstream in self.upstreams]
         add("tools/list", page, self._list_tools)
@@ -90,7 +109,7 @@ class Proxy:
         add("resources/list", page, self._list_resources)
         add("resources/templates/list", page, self._list_templates)
         add("resources/read", types.ReadResourceRequestParams, self._read_resource)
-        if any(one.prompts for one in offered):
+        if unknown or any(one.prompts for one in offered):
             add("prompts/list", page, self._list_prompts)
             add("prompts/get", types.GetPromptRequestParams, self._get_prompt)
         if any(one.completions for one in offered):
@@ -123,7 +142,11 @@ class Proxy:
         if question := await self.downstream.need_roots(params):
             return question
         if not (entry := await self._tools.find(params.name)):
-            unknown = [f"There is no tool {params.name[:80]!r}.", *self._tools.failures, "Next: list the tools again."]
+            unknown = [
+                f"There is no tool {params.name[:80]!r}.",
+                *self._tools.failures.values(),
+                "Next: list the tools again.",
+            ]
             return as_result(Reply("\n".join(unknown), True))
         expansion = Expansion(ws, entry.item.input_schema)
         meta: Any = _foreign(params.meta)
@@ -139,6 +162,11 @@ class Proxy:
             return as_result(failure(error))
         except Down as error:
             return as_result(Reply(error.message, True))
+        except MCPError as error:
+            said = error.message if error.data is None else f"{error.message}\n{json.dumps(error.data)}"
+            if len(said) <= self._threshold:
+                raise
+            result = as_result(Reply(said, True))
         result.meta = _foreign(result.meta)
         if not shrinking.is_large(result, self._threshold):
             return result
@@ -177,11 +205,11 @@ class Proxy:
     async def _collect(self, kind: str, address: str) -> list[Any]:
         """Where two servers have one URI, it is the first one's."""
         found: dict[str, Any] = {}
-        for upstream in self.upstreams:
-            with contextlib.suppress(MCPError):
-                for item in await everything(upstream, kind):
-                    if found.setdefault(getattr(item, address), item) is item:
-                        self._owners[getattr(item, address)] = upstream
+        lists = (asyncio.wait_for(everything(upstream, kind), patience(self.upstreams)) for upstream in self.upstreams)
+        for upstream, items in zip(self.upstreams, await asyncio.gather(*lists, return_exceptions=True), strict=True):
+            for item in items if isinstance(items, list) else ():
+                if found.setdefault(getattr(item, address), item) is item:
+                    self._owners[getattr(item, address)] = upstream
         return list(found.values())
 
     async def _read_resource(self, _: object, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
@@ -230,13 +258,18 @@ class Proxy:
 
 class _Notices(Notices):
     def __init__(self, proxy: Proxy) -> None:
-        super().__init__(proxy._server)
+        super().__init__(proxy._server, filtered=False)  # a server may announce a part of what was subscribed to
         self._proxy = proxy
 
     async def on_interest(self, uri: str) -> None:
-        await asyncio.gather(
-            *(upstream.subscribe(uri) for upstream in self._proxy.holders(uri)), return_exceptions=True
-        )
+        asked = (upstream.subscribe(uri) for upstream in self._proxy.holders(uri))
+        outcomes = await asyncio.gather(*asked, return_exceptions=True)
+        if None not in outcomes:
+            refusals = [outcome for outcome in outcomes if isinstance(outcome, MCPError)]
+            raise refusals[0] if refusals else MCPError(types.INVALID_PARAMS, f"No server announces {uri[:200]}.")
+
+    async def on_indifference(self, uri: str) -> None:
+        await asyncio.gather(*(upstream.unsubscribe(uri) for upstream in self._proxy.upstreams), return_exceptions=True)
 
     async def on_session(self) -> None:
         self._proxy.downstream.reachable.set()

@@ -35,14 +35,13 @@ def read(
     max_chars: int = 8000,
     **place: Any,
 ) -> Reply | str:
-    target = unescaped(ws, target)
     options: dict[str, Any] = {"read_as": _pairs(read_as), "max_chars": min(max_chars, MAX_CHARS)}
     if sum((preview, grep is not None, diff_from is not None, bool(place.keys() - {"offset"}))) > 1:
         raise InvalidInput("preview, grep, diff_from, lines and page do not go together.", "pass one of them.")
     if grep is not None:
         return str(ws.grep(grep, target, **place, **options))
     if diff_from is not None:
-        earlier = f"{ws.stat(target).path}@{diff_from}" if diff_from.isdigit() else unescaped(ws, diff_from)
+        earlier = f"{ws.stat(target).path}@{diff_from}" if diff_from.isdigit() else diff_from
         return str(ws.diff(earlier, target, **place, **options))
     artifact = ws.stat(target)
     if place and not preview:
@@ -71,7 +70,7 @@ def query(
     if "save_as" in question:
         question["if_version"] = 0  # a model never overwrites what it has not seen
     found = ws.query(
-        unescaped(ws, target),
+        target,
         tables=others,
         read_as=_pairs(read_as),
         max_chars=min(max_chars, MAX_CHARS),
@@ -82,7 +81,7 @@ def query(
 
 
 def search(ws: Workspace, query: str, limit: int = 10, **filters: Any) -> str:
-    hits = ws.search(query, limit=min(limit, 30), **filters)
+    hits = ws.search(query, limit=max(1, min(limit, 30)), **filters)
     lines = [f"{_heading(hit.artifact)}  {size_in_words(hit.artifact.size)}\n  {hit.snippet}".rstrip() for hit in hits]
     return "\n".join([*(lines or ["Nothing found. Try fewer or other words."]), *filter(None, [hits.note])])
 

@@ -70,8 +70,16 @@ def shrunk(result: types.CallToolResult, threshold: int, store: Callable[[Any], 
     texts = [text for block in result.content if (text := _text(block)) is not None]
     blocks, reference = list(result.content), None
     if sum(map(len, texts)) > threshold:
-        reference = stored(_joined(texts))
-        blocks = [types.TextContent(text=reference), *(block for block in blocks if _text(block) is None)]
+        files = sum(map(_is_file, blocks))
+        for at, block in enumerate(blocks):
+            if isinstance(block, types.EmbeddedResource) and _is_file(block):  # each stays a file, and keeps its name
+                shown = stored(_text(block) or "")
+                shown = shown if files < 3 else shown.partition("\n")[0]
+                blocks[at] = types.TextContent(text=f"{block.resource.uri}: {shown}")
+        rest = [text for block in blocks if (text := _text(block)) is not None]
+        if sum(map(len, rest)) > threshold:
+            reference = stored(_joined(rest))
+            blocks = [types.TextContent(text=reference), *(block for block in blocks if _text(block) is None)]
     if sum(map(_media_size, blocks)) > _media_allowance(result, threshold):
         blocks = [types.TextContent(text=stored(_media(block))) if _media_size(block) else block for block in blocks]
 
@@ -84,7 +92,13 @@ def shrunk(result: types.CallToolResult, threshold: int, store: Callable[[Any], 
     return result.model_copy(update={"content": blocks, "structured_content": structured})
 
 
+def _is_file(block: types.ContentBlock) -> bool:
+    return isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents)
+
+
 def _text(block: types.ContentBlock) -> str | None:
+    if isinstance(block, types.ResourceLink):
+        return block.model_dump_json(by_alias=True, exclude_none=True)
     if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
         return block.resource.text
     return block.text if isinstance(block, types.TextContent) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import math
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
@@ -16,13 +17,15 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-from mcp.shared.subscriptions import ServerEvent, ToolsListChanged, event_from_wire
+from mcp.shared.subscriptions import ServerEvent, event_from_wire
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
 from workspace.mcp_adapter.config import Endpoint
 
 T = TypeVar("T")
 
 START_SECONDS = 45.0
+_ROOTS_SECONDS = 0.3
 
 
 class Down(MCPError):
@@ -45,7 +48,7 @@ class Upstream:
         self._broken = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._subscribed: set[str] = set()
-        self._has_failed = False
+        self._has_run = False
 
     async def client(self) -> Client:
         """Starts the server if need be. That waits for a request, so a server that keeps dying cannot spin."""
@@ -65,11 +68,25 @@ class Upstream:
                 f"The server {self.name} went away during the request, which may or may not have taken effect.\n"
                 "Next: it is restarted at the next call. Check before you repeat anything that changes something."
             ) from None
+        except (ValidationError, MCPError) as error:
+            if isinstance(error, MCPError) and error.code != types.PARSE_ERROR:
+                raise
+            problem = " ".join(str(error).split())[:300]
+            raise Down(
+                f"The server {self.name} did answer, but its answer cannot be read: {problem}\n"
+                "Next: take it that the request was carried out, and do not repeat what changes something."
+            ) from None
 
     async def subscribe(self, uri: str) -> None:
-        if uri not in self._subscribed and self.capabilities.resources and self.capabilities.resources.subscribe:
+        if uri not in self._subscribed:
             await self.ask(lambda client: self._follow(client, [uri]))
             self._subscribed.add(uri)
+
+    async def unsubscribe(self, uri: str) -> None:
+        if uri in self._subscribed and (await self.client()).protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            self._subscribed.discard(uri)
+            request = types.UnsubscribeRequest(params=types.UnsubscribeRequestParams(uri=uri))
+            await self.ask(lambda client: client.session.send_request(request, types.EmptyResult))
 
     async def close(self) -> None:
         self._broken.set()
@@ -84,33 +101,37 @@ class Upstream:
 
     async def _keep(self, connection: asyncio.Future[Client], broken: asyncio.Event) -> None:
         """The SDK's contexts must be left by the task that entered them, so each connection has a task."""
+        # Some servers know only the newer protocol, and some exit when they are asked about it.
+        modes = [self._options["mode"], "legacy" if self._options["mode"] == "auto" else "auto"]
         try:
-            with anyio.fail_after(START_SECONDS) as starting:
-                options: dict[str, Any] = {
-                    **self._options,
-                    "message_handler": self._hear,
-                    "cache": None,
-                    "validate_tool_results": False,
-                }
-                async with Client(self._transport(broken), **options) as client:
-                    self.capabilities, self.instructions = client.server_capabilities, client.instructions or ""
-                    await self._follow(client, [*self._subscribed], lists=True)
-                    starting.deadline = float("inf")
-                    connection.set_result(client)
-                    if self._has_failed:
-                        await self._publish(ToolsListChanged())
-                    await broken.wait()
-        except Exception as error:
-            if not connection.done():
-                self._options = {**self._options, "mode": "auto"}  # it may speak only the newer protocol
-                connection.set_exception(Down(f"The server {self.name} could not be started: {_reason(error)}"))
-                connection.exception()
+            while not connection.done():
+                try:
+                    await self._connect(modes.pop(0), connection, broken)
+                except Exception as error:
+                    if not connection.done() and (not modes or not isinstance(_innermost(error), MCPError)):
+                        connection.set_exception(Down(f"The server {self.name} could not be started: {_reason(error)}"))
+                        connection.exception()
         finally:
-            self._has_failed = True
             broken.set()
 
+    async def _connect(self, mode: str, connection: asyncio.Future[Client], broken: asyncio.Event) -> None:
+        options: dict[str, Any] = {**self._options, "mode": mode, "message_handler": self._hear}
+        with anyio.fail_after(START_SECONDS) as starting:
+            transport = self._transport(lambda: broken.set() if connection.done() else None)
+            async with Client(transport, cache=None, validate_tool_results=False, **options) as client:
+                self.capabilities, self.instructions = client.server_capabilities, client.instructions or ""
+                await self._follow(client, [], lists=True)
+                for uri in list(self._subscribed):
+                    with contextlib.suppress(MCPError):  # it may have gone with the server's last life
+                        await self._follow(client, [uri])
+                if self._has_run and "list_roots_callback" in options:
+                    await anyio.sleep(_ROOTS_SECONDS)  # it asks for them now, and does not say when it has them
+                starting.deadline, self._options["mode"], self._has_run = math.inf, mode, True
+                connection.set_result(client)
+                await broken.wait()
+
     @contextlib.asynccontextmanager
-    async def _transport(self, broken: asyncio.Event) -> AsyncIterator[Any]:
+    async def _transport(self, on_end: Callable[[], None]) -> AsyncIterator[Any]:
         """The server's streams. The end of its output is noticed at once, and not only by the next request."""
         endpoint = self._endpoint
         async with contextlib.AsyncExitStack() as stack:
@@ -132,9 +153,10 @@ class Upstream:
             async def relay() -> None:
                 with send, contextlib.suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
                     async for message in incoming:
+                        _mend(getattr(getattr(message, "message", None), "result", None))
                         await send.send(message)
                 await anyio.sleep(0.05)  # the last answers are delivered before the connection is taken down
-                broken.set()
+                on_end()
 
             group = await stack.enter_async_context(anyio.create_task_group())
             group.start_soon(relay)
@@ -172,9 +194,23 @@ class Upstream:
                 await self._publish(event)
 
 
+def _mend(result: object) -> None:
+    """Fill in what servers often leave out and other clients do not miss, since the SDK would refuse all of it."""
+    if not isinstance(result, dict):
+        return
+    if "structuredContent" in result:
+        result.setdefault("content", [])
+    for tool in result["tools"] if isinstance(result.get("tools"), list) else ():
+        if isinstance(tool, dict) and isinstance(schema := tool.get("inputSchema") or {}, dict):
+            tool["inputSchema"] = {"type": "object", **schema}
+
+
+def _innermost(error: BaseException) -> BaseException:
+    return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def _reason(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = _innermost(error)
     if isinstance(error, TimeoutError):
         return f"it did not answer in {START_SECONDS:g} s."
     if isinstance(error, ConnectionClosedError) and error.__cause__ is None:

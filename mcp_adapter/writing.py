@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from workspace.mcp_adapter.definitions import Reply, Tool, failure, unescaped
+from workspace.mcp_adapter.definitions import Reply, Tool, failure
 from workspace.mcp_adapter.locking import covers
 
 from workspace import Artifact, Conflict, Denied, InvalidInput, NotFound, Workspace
@@ -35,7 +35,7 @@ def write(
 ) -> Reply | str:
     if sum(one is not None for one in (content, copy_of, file)) != 1:
         raise InvalidInput(f"Give one of content, copy_of{' and file' * bool(importable)}.", "call again with one.")
-    data = _imported(file, importable) if file is not None else ws.stat(unescaped(ws, copy_of)) if copy_of else content
+    data = _imported(file, importable) if file is not None else content if copy_of is None else ws.stat(copy_of)
     if if_version is None and not (lease and covers(ws, ws.renew(lease), path)):
         if_version = 0  # a model never overwrites what it has not seen
     put = functools.partial(ws.put, path, data or "", if_version=if_version, lease=lease, **details)

@@ -21,6 +21,7 @@ from workspace import InvalidInput, Unavailable, Workspace
 
 pytestmark = pytest.mark.anyio
 SERVER = [sys.executable, str(Path(__file__).with_name("upstream_server.py"))]
+SLOPPY = [sys.executable, str(Path(__file__).with_name("sloppy_server.py"))]
 FILESYSTEM = "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
 
 
@@ -301,3 +302,48 @@ def test_content_takes_the_form_that_the_schema_wants(ws):
     }
     with pytest.raises(InvalidInput, match="binary"):
         Expansion(ws, {"properties": members}).of({"s": "workspace://b"})
+
+
+async def test_a_sloppy_server(mcp_client):
+    async with mcp_client("proxy", "--", *SLOPPY) as client:
+        assert (await client.call_tool("pid")).structured_content["pid"]
+        assert "did answer" in said(await client.call_tool("unreadable"))
+        failed = await client.call_tool("long_error")
+        assert failed.is_error and "wrong" in said(failed) and size(failed) < 2000
+
+
+async def test_a_slow_server_holds_up_no_other(mcp_client, tmp_path):
+    servers = {"good": [*SERVER, "good"], "slow": [*SLOPPY, str(tmp_path / "go")]}
+    servers = {name: {"command": command[0], "args": command[1:]} for name, command in servers.items()}
+    (tmp_path / "c.json").write_text(json.dumps({"mcpServers": servers}))
+    async with mcp_client("proxy", "--config", tmp_path / "c.json") as client:
+        assert said(await client.call_tool("whoami")).startswith("good")
+        (tmp_path / "go").touch()
+
+        async def is_there():
+            return not (await client.call_tool("pid")).is_error
+
+        await until(is_there)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_terminated_proxy_ends_its_servers(root):
+    hello = {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    command = [sys.executable, "-m", "workspace", "proxy", "-w", root, "--", *SLOPPY]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as proxy:
+        for number, (method, params) in enumerate([("initialize", hello), ("tools/call", {"name": "pid"})]):
+            request = {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+            print(json.dumps(request), file=proxy.stdin, flush=True)
+            reply = json.loads(proxy.stdout.readline())
+        proxy.terminate()
+        assert proxy.wait() == 143
+    with pytest.raises(ProcessLookupError):
+        os.kill(reply["result"]["structuredContent"]["pid"], 0)
+
+
+def test_embedded_files_are_stored_one_by_one_under_their_names():
+    files = [types.TextResourceContents(uri=f"file:///{name}", text=name * 80) for name in "ab"]
+    blocks, stored = [types.TextContent(text="Two files"), *(types.EmbeddedResource(resource=one) for one in files)], []
+    shrunk = shrinking.shrunk(types.CallToolResult(content=blocks), 100, lambda data: stored.append(data) or "ref")
+    assert stored == ["a" * 80, "b" * 80]
+    assert [block.text for block in shrunk.content] == ["Two files", "file:///a: ref", "file:///b: ref"]

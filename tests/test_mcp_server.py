@@ -106,6 +106,7 @@ async def test_a_stale_or_blind_overwrite_is_refused_with_what_changed(mcp_clien
         assert "did you mean `if_version`" in await call(client, "write", True, path="c", content="x", if_verison=2)
         await call(client, "write", True, path="c", content={"a": 1})
         await call(client, "write", True, path="c")
+        await call(client, "write", True, path="a.md", copy_of="", if_version=2)
         await call(client, "write", True, path="_agents/outputs/x", content="x")
         await call(client, "write", path="a.md", content="mine", if_version=2)
     assert [ws.get(one) for one in ws.history("a.md")] == [b"one\ntwo\n", b"one\nby hand\n", b"mine"]
@@ -195,7 +196,8 @@ async def test_resources(mcp_client, ws):
         text, big, blob = [(await client.read_resource(one.uri)).contents[0] for one in first.resources[:3]]
         assert (text.text, text.mime_type, base64.b64decode(blob.blob)) == ("text", "text/markdown", b"\0\xff")
         assert "preview" in big.text and len(big.text) < 2000
-        assert "text" in await call(client, "read", target=first.resources[0].uri)
+        await call(client, "edit", path=first.resources[0].uri, old="text", new="edited")
+        assert "a b%é.md@2\nedited" in await call(client, "read", target=first.resources[0].uri)
         assert len((await client.list_resource_templates()).resource_templates) == 1
         with pytest.raises(MCPError, match="no artifact"):
             await client.read_resource("workspace://absent")
