@@ -347,3 +347,22 @@ def test_embedded_files_are_stored_one_by_one_under_their_names():
     shrunk = shrinking.shrunk(types.CallToolResult(content=blocks), 100, lambda data: stored.append(data) or "ref")
     assert stored == ["a" * 80, "b" * 80]
     assert [block.text for block in shrunk.content] == ["Two files", "file:///a: ref", "file:///b: ref"]
+
+
+@pytest.mark.parametrize("mode", ["legacy"])
+async def test_a_change_of_roots_passes_through(mcp_client, node, tmp_path):
+    folders = [tmp_path / "first", tmp_path / "second"]
+
+    async def list_roots(context):
+        folders[0].mkdir(exist_ok=True)
+        return types.ListRootsResult(roots=[types.Root(uri=folders[0].as_uri())])
+
+    async with mcp_client("proxy", "--", "node", node / FILESYSTEM, list_roots_callback=list_roots) as client:
+
+        async def is_allowed():
+            return str(folders[0]) in said(await client.call_tool("list_allowed_directories"))
+
+        await until(is_allowed)
+        folders.pop(0)
+        await client.session.send_notification(types.RootsListChangedNotification())
+        await until(is_allowed)
