@@ -9,11 +9,13 @@ demo: .venv/installed
 	@$(BIN)/python examples/handoff.py $(if $(FILE),"$(FILE)")
 
 test: .venv/installed-dev $(if $(shell command -v npm),tests/node/node_modules)
+	@$(BIN)/python -m compileall -q workspace cli mcp_adapter  # the tests start hundreds of processes
 	$(BIN)/python -m pytest -n 2
 
-bench: .venv/installed
+bench: .venv/installed-dev
 	$(BIN)/python benchmarks/views.py
 	$(BIN)/python benchmarks/serving.py
+	$(BIN)/python benchmarks/bucket.py
 
 # mypy and import-linter cannot follow the mapping of cli/ and mcp_adapter/ into the package, so they check the built wheel.
 lint: .venv/installed-dev

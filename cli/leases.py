@@ -14,8 +14,8 @@ class Remembered:
     A lease is kept until its path is unlocked or locked again, so that a holder who lost it is refused.
     """
 
-    def __init__(self, root: str, agent: str | None, user: str | None) -> None:
-        self._directory = agent and os.path.join(root, ".workspace", "locks", f"agent-{_hidden(f'{agent}/{user}')}")
+    def __init__(self, local: str, agent: str | None, user: str | None) -> None:
+        self._directory = agent and os.path.join(local, "locks", f"agent-{_hidden(f'{agent}/{user}')}")
 
     def add(self, lease: Lease) -> None:
         if self._directory:

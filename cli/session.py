@@ -40,7 +40,7 @@ class Session:
 
     @functools.cached_property
     def remembered(self) -> Remembered:
-        return Remembered(self.ws.location, self.agent, self.user)
+        return Remembered(self.ws._store.storage.local, self.agent, self.user)
 
     @functools.cached_property
     def here(self) -> str:

@@ -1,38 +1,96 @@
+import contextlib
+import itertools
 import os
 import shutil
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from unittest import mock
 
 import pytest
+import servers
 from hypothesis import settings
+from places import Place
+from relay import Relay
 
 from workspace import Workspace
+from workspace.folder import view
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 
+def pytest_generate_tests(metafunc):
+    """`backends("disk", "s3")`, on a test or its module, says where `root` is. The default is a directory."""
+    if marker := metafunc.definition.get_closest_marker("backends"):
+        metafunc.parametrize("backend", marker.args, indirect=True)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not servers.MINIO:
+        terminalreporter.write_line("`minio` is not on the PATH, so the S3 tests use moto's server.")
+
+
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch):
+def backend(request, monkeypatch, tmp_path):
     for name in list(os.environ):
-        if name.startswith("WORKSPACE_"):
+        if name.startswith(("WORKSPACE_", "AWS_")):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("WORKSPACE_CACHE", str(tmp_path / "cache"))
+    return getattr(request, "param", "disk")
+
+
+@pytest.fixture(scope="session")
+def s3_endpoint(tmp_path_factory):
+    if os.environ.get("CI") and not servers.MINIO:
+        pytest.fail("needs MinIO")
+    with servers.s3_server(tmp_path_factory.mktemp("s3")) as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(scope="session")
+def s3_client(s3_endpoint):
+    return servers.client(s3_endpoint)
 
 
 @pytest.fixture
-def root(tmp_path):
-    return tmp_path / "team"
+def relay(s3_endpoint, root, monkeypatch):
+    """Handles and processes that are opened after this go through it."""
+    with contextlib.closing(Relay(s3_endpoint)) as relay:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", relay.endpoint)
+        yield relay
+        relay.fault = lambda request: None
+        view.flush_all()
 
 
 @pytest.fixture
-def connect(root):
-    """Opens further handles on the workspace, and closes them afterwards."""
+def root(request, backend, tmp_path, monkeypatch):
+    if backend == "disk":
+        return tmp_path / "team"
+    for name, value in servers.environment(request.getfixturevalue("s3_endpoint")).items():
+        monkeypatch.setenv(name, value)
+    place = Place(request.getfixturevalue("s3_client"), f"test-{os.urandom(6).hex()}", "team")
+    place.client.create_bucket(Bucket=place.bucket)
+    return place
+
+
+@pytest.fixture
+def new_host(tmp_path):
+    """Gives a cache folder that nobody has used, which stands for another host."""
+    numbers = itertools.count()
+    return lambda: str(tmp_path / f"cache/host{next(numbers)}")
+
+
+@pytest.fixture
+def connect(root, new_host):
+    """Opens further handles on the workspace, each as a host of its own, and closes them afterwards."""
     handles = []
 
     def open_handle(agent="other", **options):
-        handles.append(Workspace(root, agent=agent, **options))
+        with mock.patch.dict(os.environ, WORKSPACE_CACHE=new_host()):
+            handles.append(Workspace(root, agent=agent, **options))
         return handles[-1]
 
     yield open_handle
@@ -64,14 +122,18 @@ def clock(ws, other):
 
 
 @pytest.fixture
-def spawn(root):
-    """Starts real processes that run some code with `ws` open, and ends those that are left."""
+def spawn(root, new_host):
+    """Starts real processes that run some code with `ws` open, and ends those that are left.
+
+    Each is a host of its own, unless it is `beside` a handle.
+    """
     started = []
 
-    def start(code, *args, agent="child"):
+    def start(code, *args, agent="child", beside=None):
         preamble = f"import os, sys, time\nfrom workspace import *\nws = Workspace({str(root)!r}, agent={agent!r})\n"
         command = [sys.executable, "-u", "-c", preamble + textwrap.dedent(code), *map(str, args)]
-        started.append(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
+        env = {**os.environ, "WORKSPACE_CACHE": os.path.dirname(beside._store.storage.local) if beside else new_host()}
+        started.append(subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
         return started[-1]
 
     yield start
@@ -93,15 +155,32 @@ def finish():
 
 
 @pytest.fixture
-def cli(root):
+def together(spawn, finish):
+    """Runs code in several processes, which start when all are ready. Each has its number in `me`."""
+
+    def run(count, code, meanwhile=lambda running: None):
+        children = [spawn(f"me = {n}; print(); input()\n{code}", agent=f"agent{n}") for n in range(count)]
+        for child in children:
+            child.stdout.readline()
+        for child in children:
+            print(file=child.stdin, flush=True)
+        meanwhile(lambda: any(child.poll() is None for child in children))
+        return finish(*children)
+
+    return run
+
+
+@pytest.fixture
+def cli(root, backend, tmp_path):
     """Runs the command line in the workspace's folder, and checks its exit code."""
     Workspace(root).close()
+    folder, location = (root, {}) if backend == "disk" else (tmp_path, {"WORKSPACE_URL": str(root)})
 
-    def run(*args, code=0, input=None, cwd=root, env=None):
+    def run(*args, code=0, input=None, cwd=folder, env=None):
         done = subprocess.run(
             [sys.executable, "-m", "workspace", *map(str, args)],
             cwd=cwd,
-            env={**os.environ, **(env or {})},
+            env={**os.environ, **location, **(env or {})},
             capture_output=True,
             text=not isinstance(input, bytes),
             **({"stdin": subprocess.DEVNULL} if input is None else {"input": input}),

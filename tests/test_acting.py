@@ -4,6 +4,8 @@ import pytest
 
 from workspace import Denied, Locked, NotFound
 
+pytestmark = pytest.mark.backends("disk", "s3")
+
 
 def test_acting_follows_the_context(ws):
     with ws.acting(agent="planner"), ws.acting(user_id="ann"):

@@ -1,6 +1,10 @@
 import asyncio
 import threading
 
+import pytest
+
+pytestmark = pytest.mark.backends("disk", "s3")
+
 
 def test_events_come_in_order_and_resume_anywhere(ws, other):
     first = ws.put("acme/a", "1")
@@ -45,6 +49,7 @@ def test_wait(ws, spawn):
     assert ws.wait("a", after_version=1, timeout=60).agent == "child"
 
 
+@pytest.mark.backends("disk")
 def test_a_save_in_the_folder_ends_a_wait(ws, root):
     ws.put("a", "1")
     threading.Timer(0.05, (root / "a").write_text, ["by hand"]).start()

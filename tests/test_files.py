@@ -7,8 +7,11 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from places import names
 
 from workspace import Conflict, InvalidInput, NotFound, Workspace
+
+pytestmark = pytest.mark.backends("disk", "s3")
 
 BIG = random.Random(1).randbytes(2_500_000)
 
@@ -113,7 +116,7 @@ def test_a_refused_write_leaves_no_blob_and_reads_no_stream(ws, root):
         with pytest.raises(Conflict):
             ws.put("a", data, if_version=0)
     assert stream.tell() == 0
-    assert os.listdir(root / ".workspace/blobs") == []
+    assert names(root / ".workspace/blobs") == []
 
 
 def test_a_source_that_fails_changes_nothing(ws, root):
@@ -123,14 +126,14 @@ def test_a_source_that_fails_changes_nothing(ws, root):
 
     with pytest.raises(ConnectionError):
         ws.put("a", broken())
-    assert ws.list() == os.listdir(root / ".workspace/blobs") == []
+    assert ws.list() == names(root / ".workspace/blobs") == []
 
 
 def test_equal_content_is_stored_once(ws, root):
     ws.put("a", BIG)
     ws.put("b", io.BytesIO(BIG))
     ws.move("a", "c")
-    assert len(os.listdir(root / ".workspace/blobs")) == 1
+    assert len(names(root / ".workspace/blobs")) == 1
     assert ws.get("b") == ws.get("c") == BIG
 
 

@@ -4,10 +4,13 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from workspace import LeaseLost, Locked, NotFound
+
+pytestmark = pytest.mark.backends("disk", "s3")
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
 
@@ -142,7 +145,8 @@ def test_a_block_releases_after_an_exception_and_reports_a_lost_lease(ws, other,
     with ws.lock("a") as lease:
         ws.release(lease)
     assert ws.put("a", "free").version == 1
-    assert not list((root / ".workspace/locks").glob("*.alive"))
+    ws.close()
+    assert not list(Path(ws._store.storage.local, "locks").glob("*.alive"))
 
 
 def test_unlock_by_the_holders_name(ws, connect):
@@ -216,7 +220,7 @@ def test_many_tasks_take_turns(ws):
 
 
 def test_a_killed_holders_lock_is_free_at_the_next_look(ws, spawn):
-    holder = spawn('with ws.lock("a", ttl=900): print(); time.sleep(900)')
+    holder = spawn('with ws.lock("a", ttl=900): print(); time.sleep(900)', beside=ws)
     holder.stdout.readline()
     with pytest.raises(Locked):
         ws.acquire("a", timeout=0)
@@ -229,7 +233,7 @@ def test_a_killed_holders_lock_is_free_at_the_next_look(ws, spawn):
 @pytest.mark.parametrize("code", ['ws.acquire("a")', 'ws.lock("a").__enter__(); os._exit(0)'])
 def test_without_proof_of_death_a_lock_lasts_until_it_expires(ws, spawn, finish, root, code):
     finish(spawn(code))
-    for file in (root / ".workspace/locks").glob("*.alive"):  # as another machine would find it
+    for file in Path(ws._store.storage.local, "locks").glob("*.alive"):  # as another machine would find it
         file.unlink()
     with pytest.raises(Locked):
         ws.put("a", "x")
@@ -239,7 +243,7 @@ def test_without_proof_of_death_a_lock_lasts_until_it_expires(ws, spawn, finish,
 
 def test_a_killed_waiter_holds_nobody_up(ws, spawn):
     with ws.lock("a"):
-        waiter = spawn('ws.lock("a").__enter__()')
+        waiter = spawn('ws.lock("a").__enter__()', beside=ws)
         until(lambda: waiting(ws))
         waiter.kill()
         waiter.wait()
@@ -285,7 +289,8 @@ def test_a_forked_child_neither_borrows_the_lease_nor_keeps_it_alive(ws, spawn):
                 except Locked:
                     print("refused", ws.put("b", "own").version)
             sys.stdin.read()
-        """
+        """,
+        beside=ws,
     )
     assert holder.stdout.readline() == "refused 1\n"
     holder.kill()

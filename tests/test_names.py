@@ -53,6 +53,7 @@ def test_spellings_of_one_file_give_one_artifact_and_one_lock(ws, other, root, t
                 other.acquire(spelling, timeout=0)
 
 
+@pytest.mark.backends("disk", "s3")
 def test_every_listed_name_opens(ws, root):
     names = [
         "a\u00a0b.md",
@@ -96,7 +97,12 @@ def test_paths_that_cannot_share_a_folder(ws, first, second, reason):
 @pytest.mark.skipif(os.name == "nt", reason="a Windows path is right on Windows")
 @pytest.mark.parametrize(
     ("location", "reason"),
-    [("C:\\Users\\x\\team", "Windows"), ("C:/team", "Windows"), ("ftp://host/x", "not supported"), ("", "location")],
+    [
+        ("C:\\Users\\x\\team", "Windows"),
+        ("C:/team", "Windows"),
+        ("ftp://host/x", "only if it is absent"),
+        ("", "location"),
+    ],
 )
 def test_a_bad_location_creates_nothing(tmp_path, monkeypatch, location, reason):
     monkeypatch.chdir(tmp_path)

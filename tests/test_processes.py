@@ -11,22 +11,6 @@ import pytest
 from workspace import Workspace
 
 
-@pytest.fixture
-def together(spawn, finish):
-    """Runs code in several processes, which start when all are ready. Each has its number in `me`."""
-
-    def run(count, code, meanwhile=lambda running: None):
-        children = [spawn(f"me = {n}; print(); input()\n{code}", agent=f"agent{n}") for n in range(count)]
-        for child in children:
-            child.stdout.readline()
-        for child in children:
-            print(file=child.stdin, flush=True)
-        meanwhile(lambda: any(child.poll() is None for child in children))
-        return finish(*children)
-
-    return run
-
-
 @pytest.mark.parametrize(
     "increment",
     [
@@ -54,12 +38,14 @@ def test_8_processes_put_versions_1_to_400(together, ws, root):
     assert (root / "a").read_text() == acknowledged[-1][1]
 
 
+@pytest.mark.backends("disk", "s3")
 def test_20_parallel_edits_are_all_kept(together, ws):
     ws.put("a", "".join(f"line {n} todo\n" for n in range(20)))
     together(4, 'for n in range(me, 20, 4): ws.edit("a", f"line {n} todo", f"line {n} done")')
     assert ws.get("a").decode() == "".join(f"line {n} done\n" for n in range(20))
 
 
+@pytest.mark.backends("disk", "s3")
 def test_threads_share_a_handle(ws):
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(lambda n: ws.update("n", lambda old: b"%d" % (int(old or 0) + 1)), range(200)))
@@ -69,6 +55,7 @@ def test_threads_share_a_handle(ws):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.backends("disk", "s3")
 def test_a_handle_works_on_both_sides_of_a_fork(ws, spawn, finish):
     child = spawn(
         """
@@ -84,6 +71,7 @@ def test_a_handle_works_on_both_sides_of_a_fork(ws, spawn, finish):
     assert ws.get("n") == b"100"
 
 
+@pytest.mark.backends("disk", "s3")
 def test_every_process_finds_what_any_has_acknowledged(together, ws):
     together(
         4,

@@ -14,6 +14,7 @@ from workspace import Artifact, InvalidInput, NotFound, Reference, Unavailable
 ROWS = [{"id": number, "name": f"repo-{number}"} for number in range(1000)]
 
 
+@pytest.mark.backends("disk", "s3")
 def test_a_large_result_becomes_a_reference(ws, other, root):
     @ws.tool
     def list_repos(org: str, count: int = 1000):
@@ -109,6 +110,7 @@ def test_an_async_tool(ws):
     assert (reference.value, reference.artifact.agent, reference.artifact.user_id) == (ROWS * 2, "planner", "ann")
 
 
+@pytest.mark.backends("disk", "s3")
 def test_no_lock_keeps_an_output_from_being_stored(ws, other):
     other.acquire("/")
     assert ws.get(ws.tool(lambda: "x" * 5000)()) == b"x" * 5000

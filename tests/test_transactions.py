@@ -1,8 +1,11 @@
 import os
 
 import pytest
+from places import names
 
 from workspace import Conflict, InvalidInput, Locked, NotFound
+
+pytestmark = pytest.mark.backends("disk", "s3")
 
 
 def test_all_changes_appear_at_once_and_see_each_other(ws, other, root):
@@ -42,7 +45,7 @@ def test_one_failure_undoes_all(ws, other, root, last_step, error):
         tx.put("new", os.urandom(20_000))
         last_step(tx)
     assert ws.list() == before
-    assert os.listdir(root / ".workspace/blobs") == []
+    assert names(root / ".workspace/blobs") == []
     assert not (root / "new").exists()
 
 

@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self, overload
 from workspace.folder.arguments import Data, Leases, PathName, Target
 from workspace.folder.folder import Folder
 from workspace.folder.locking import Block, Locks
+from workspace.folder.mirror import Mirror
 from workspace.folder.reading import Reader
 from workspace.folder.transaction import Transaction
 from workspace.folder.writing import Step, Writer
 from workspace.search.hits import Hits
+from workspace.storage.disk import Disk
 from workspace.storage.location import open_storage
 from workspace.storage.system import user_name
 from workspace.store import checks, config, content, limits, verification
@@ -58,14 +60,19 @@ class Workspace:
         """Open the workspace at `location`, creating it if there is none and `create` allows.
 
         `agent` signs this handle's writes, and defaults to `WORKSPACE_AGENT` or else the user's name. With
-        `durable=False` commits are not synced until `close()`, so a power cut may take the latest ones. A local
-        directory takes no `storage_options`.
+        `durable=False` commits are not synced until `close()`, so a power cut may take the latest ones.
+        `storage_options` go to fsspec, for a location such as `s3://bucket/team`.
         """
         self._acting = Acting((os.environ.get("WORKSPACE_AGENT") or user_name()) if agent is None else agent)
         storage = open_storage(location, storage_options)
-        config.prepare(storage, create=create)
+        storage.settle(config.prepare(storage, create=create))
         self._store = Store(storage, durable=durable)
-        self._folder = Folder(self._store)
+        if isinstance(storage, Disk):
+            self._folder: Mirror = Folder(self._store)
+        else:
+            from workspace.folder.view import View
+
+            self._folder = View(self._store, storage)
         self._reader = Reader(self._store, self._folder, self._acting, Paths(storage.location))
         self._writer = Writer(self._reader)
         self._locks = Locks(self._reader)
@@ -74,7 +81,7 @@ class Workspace:
 
     @property
     def location(self) -> str:
-        """The workspace's directory, as an absolute path."""
+        """The workspace's directory, as an absolute path, or its URL."""
         return self._store.storage.location
 
     @property
@@ -142,10 +149,8 @@ class Workspace:
         lease: Leases | None = None,
     ) -> Artifact:
         """Replace the content by what `fn` makes of it, atomically. `fn` gets `None` if absent, and may run again."""
-        storage, actor = self._store.storage, self._acting.writer(lease)
-        return self._writer.update(
-            actor, path, lambda head: fn(content.read(storage, head) if head else None), if_version
-        )
+        vault, actor = self._store.vault, self._acting.writer(lease)
+        return self._writer.update(actor, path, lambda head: fn(vault.read(head) if head else None), if_version)
 
     def edit(
         self,
@@ -162,7 +167,7 @@ class Workspace:
 
         def change(head: content.Version | None) -> bytes:
             head = head or self._reader.resolve(path)
-            data = content.read(self._store.storage, head)
+            data = self._store.vault.read(head)
             return edit.edited(data, head.artifact.media_type, head.artifact.path, old, new, replace_all)
 
         return self._writer.update(self._acting.writer(lease), path, change, if_version)
@@ -187,11 +192,11 @@ class Workspace:
 
     def get(self, target: Target) -> bytes:
         """The content, checked against its SHA-256."""
-        return content.read(self._store.storage, self._reader.resolve(target))
+        return self._store.vault.read(self._reader.resolve(target))
 
     def open(self, target: Target) -> BinaryIO:
         """The content as a seekable stream of one version. Each block is checked as it is read."""
-        return content.stream(self._store.storage, self._reader.resolve(target))
+        return self._store.vault.stream(self._reader.resolve(target))
 
     def stat(self, target: Target) -> Artifact:
         """The manifest."""

@@ -52,7 +52,7 @@ def store_output(writer: Writer, tool: str, staged: Staged, start: bytes, detail
     artifact = writer.record(
         place, staged, replace(details, media_type=media.from_name(f".{extension}") or media.BYTES)
     )
-    source = Source(writer.reader.store.storage, content.Version(artifact, staged.content))
+    source = Source(writer.reader.store.vault, content.Version(artifact, staged.content))
     glance = preview(source, REFERENCE_CHARS - 50)
     advice = (
         glance.note and f"\n{glance.note[0].upper()}{glance.note[1:]}, or pass {paths.SCHEME}{artifact.ref} to a tool."

@@ -11,6 +11,7 @@ from workspace.storage.database import Database
 _SCHEMA = """
 CREATE TABLE checkouts (path TEXT PRIMARY KEY, ref TEXT, stamp TEXT, boot TEXT, time INTEGER) WITHOUT ROWID;
 CREATE TABLE behind (path TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE debts (process TEXT, path TEXT, PRIMARY KEY (process, path)) WITHOUT ROWID;
 CREATE TABLE progress (only INTEGER PRIMARY KEY, seq INTEGER)
 """
 
@@ -57,6 +58,22 @@ class Checkouts:
 
     def note(self, path: str, *, behind: bool) -> None:
         self._run("INSERT OR IGNORE INTO behind VALUES (?)" if behind else "DELETE FROM behind WHERE path = ?", path)
+
+    def owe(self, path: str, process: str) -> None:
+        """Note that a process has yet to write a plain object."""
+        self._run("INSERT OR IGNORE INTO debts VALUES (?, ?)", process, path)
+
+    def debtors(self) -> list[str]:
+        return [process for (process,) in self._run("SELECT DISTINCT process FROM debts")]
+
+    def owed(self, process: str) -> list[str]:
+        return [path for (path,) in self._run("SELECT path FROM debts WHERE process = ?", process)]
+
+    def cancel(self, process: str, path: str | None = None) -> None:
+        if path is None:
+            self._run("DELETE FROM debts WHERE process = ?", process)
+        else:
+            self._run("DELETE FROM debts WHERE process = ? AND path = ?", process, path)
 
     def _run(self, statement: str, *values: object) -> list[sqlite3.Row]:
         return self.database.run(lambda db: db.execute(statement, values).fetchall())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -11,6 +12,7 @@ from functools import partial
 from workspace.errors import Conflict, Unavailable, WorkspaceError
 from workspace.folder import plain
 from workspace.folder.checkouts import Checkouts
+from workspace.folder.mirror import warn
 from workspace.folder.plain import Changing
 from workspace.folder.reconcile import Reconciler, is_untouched
 from workspace.storage.oslock import PATIENCE, OsLock
@@ -31,6 +33,8 @@ class _Busy(Exception):
 
 
 class Folder:
+    captures = True
+
     def __init__(self, store: Store) -> None:
         self._store, self._root = store, store.storage.location
         self._scratch, self._locks = f"{store.storage.local}/folder", f"{store.storage.local}/locks"
@@ -105,6 +109,13 @@ class Folder:
                         self._checkouts.note(path, behind=True)
                 self._checkouts.advance(end)
 
+    def has_stray(self, path: str) -> bool:
+        try:
+            seen = plain.status(f"{self._root}/{path}")
+        except OSError:
+            return False
+        return seen is not None and stat.S_ISREG(seen.st_mode)
+
     def close(self) -> None:
         if self._written:
             self.catch_up()
@@ -167,7 +178,7 @@ class Folder:
 
     def _announce(self, path: str, copies: list[str]) -> None:
         for copy in copies:
-            _log(f"An edit to {path} met a lock or a newer version, and was kept as {copy}.")
+            warn(f"An edit to {path} met a lock or a newer version, and was kept as {copy}.")
             self._try(copy)
 
     @contextlib.contextmanager
@@ -188,10 +199,4 @@ def _warn(path: str, error: Exception) -> None:
         reason = "another program is writing there"
     else:
         reason = getattr(error, "strerror", None) or getattr(error, "message", "").rstrip(".")
-    _log(f"The folder's copy of {path} is behind the store ({reason}). It will catch up when it can.")
-
-
-def _log(message: str) -> None:
-    import logging
-
-    logging.getLogger("workspace").warning("%s", message)
+    warn(f"The folder's copy of {path} is behind the store ({reason}). It will catch up when it can.")

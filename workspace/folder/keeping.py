@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterable
 
 from workspace.errors import Conflict, InvalidInput, LeaseLost, Locked, OutcomeUnknown, WorkspaceError
-from workspace.folder import plain
-from workspace.storage.system import user_name
 from workspace.store import media, paths
 from workspace.store.draft import Draft
 from workspace.store.ids import token
@@ -18,8 +17,8 @@ from workspace.store.writes import Details, Writes
 _NAME_BYTES = 160
 
 
-def keep(store: Store, path: str, file: str, seen: os.stat_result, sha256: str, follows: int | None) -> Artifact:
-    """Commit the file as the version after `follows`, where 0 is a new path and `None` is an unknown origin.
+def keep(store: Store, path: str, chunks: Iterable[bytes], person: Actor, sha256: str, follows: int | None) -> Artifact:
+    """Commit what a person saved as the version after `follows`, where 0 is a new path and `None` is an unknown origin.
 
     The commit is always durable, because the file may be overwritten next.
     """
@@ -27,8 +26,7 @@ def keep(store: Store, path: str, file: str, seen: os.stat_result, sha256: str, 
     copy = store.look(lambda catalog: catalog.head(_copy_path(path, sha256))) if follows is None else None
     if copy and copy.content.sha256 == sha256:
         return copy.artifact
-    person = Actor(user_name(seen.st_uid))
-    staged = store.stage(plain.read(file, seen))
+    staged = store.stage(chunks)
     try:
         if follows is not None:
             try:

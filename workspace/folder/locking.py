@@ -44,7 +44,7 @@ class Locks:
 
     def waiter(self, request: Request, timeout: float) -> Waiter:
         # An edit from before the lock is nobody's conflict, and the holder should start from it.
-        for path in request.paths:
+        for path in request.paths if self.reader.folder.captures else ():
             beneath = self.reader.select(self.reader.selection(path))
             for artifact in beneath:
                 self.reader.folder.before_read(artifact.path, artifact)
@@ -63,7 +63,7 @@ class Locks:
 
     def release(self, lease: object) -> None:
         name, actor = lease_id(lease), self._acting.who()
-        self._capture_edits(self._store.look(lambda catalog: catalog.holds_of(name)))
+        self._capture_edits(self._store.recall(lambda catalog: catalog.holds_of(name)))
         self._store.commit(actor, lambda draft: draft.end(draft.held(name)[0], "released"))
         if block := self.blocks.get(name):
             block.end(released=True)
@@ -104,7 +104,7 @@ class Locks:
 
     def _capture_edits(self, holds: Iterable[Hold]) -> None:
         for hold in holds:
-            if hold.edits:
+            if hold.edits and self.reader.folder.captures:
                 beneath = [artifact.path for artifact in self.reader.select(self.reader.selection(hold.path))]
                 for path in beneath if beneath or hold.path.endswith("/") else [hold.path]:
                     self.reader.folder.before_write(path)

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import stat
 import time
 import unicodedata
 from collections.abc import Iterator
 from functools import partial
 
 from workspace.errors import InvalidInput, NotFound
-from workspace.folder import plain
-from workspace.folder.folder import Folder
+from workspace.folder.mirror import Mirror
 from workspace.store import checks, limits, listing, lookup
 from workspace.store.acting import Acting
 from workspace.store.catalog import Catalog
@@ -25,26 +23,28 @@ _EVENT_BATCH = 1000
 
 
 class Reader:
-    def __init__(self, store: Store, folder: Folder, acting: Acting, paths: Paths) -> None:
+    def __init__(self, store: Store, folder: Mirror, acting: Acting, paths: Paths) -> None:
         self.store, self.folder, self.acting, self.paths = store, folder, acting, paths
 
-    def head(self, path: str, actor: Actor) -> Version | None:
+    def head(self, path: str, actor: Actor, *, fresh: bool = True) -> Version | None:
         address = Address(path=path)
-        found = self.store.look(lambda catalog: lookup.find(catalog, address, actor))
+        found = (self.store.look if fresh else self.store.recall)(lambda catalog: lookup.find(catalog, address, actor))
         if found and self.folder.before_read(path, found.artifact):
             return self.store.look(lambda catalog: lookup.find(catalog, address, actor))
         return found
 
     def resolve(self, target: object) -> Version:
         address, actor = self.paths.address(target), self.acting.who()
-        if address.ref is None:
-            head = self.head(address.path, actor)
-            if head and address.version is None:
+        if address.ref is None and address.version is None:
+            if head := self.head(address.path, actor):
                 return head
+        elif address.ref is None:
+            self.head(address.path, actor)
         try:
-            return self.store.look(lambda catalog: lookup.require(catalog, address, actor))
+            look = self.store.recall if address.ref is None else self.store.look
+            return look(lambda catalog: lookup.require(catalog, address, actor))
         except NotFound as error:
-            if address == Address(path=address.path) and actor.user_id is None and self._is_stray(address.path):
+            if address == Address(path=address.path) and actor.user_id is None and self.folder.has_stray(address.path):
                 raise NotFound(
                     error.message, "the folder has such a file, which is not stored: `workspace put` it first."
                 ) from None
@@ -60,7 +60,7 @@ class Reader:
                 return visible
             raise lookup.not_found(catalog, Address(path=path), actor)
 
-        return self.store.look(versions)
+        return self.store.recall(versions)
 
     def select(self, wanted: Selection) -> list[Artifact]:
         return self.store.look(lambda catalog: listing.select(catalog, wanted))
@@ -99,21 +99,21 @@ class Reader:
             return found, reached if len(found) == _EVENT_BATCH else max(reached, end)
 
         def stream(after: int) -> Iterator[Event]:
-            idle = pauses(float("inf"))
+            idle = pauses(self.store.storage.pace, float("inf"))
             while True:
                 found, after = self.store.look(partial(batch, after=after))
                 yield from found
                 if len(found) < _EVENT_BATCH and not follow:
                     return
                 if found:
-                    idle = pauses(float("inf"))
+                    idle = pauses(self.store.storage.pace, float("inf"))
                 else:
                     time.sleep(next(idle))
 
         return stream(start)
 
     def wait(self, path: object, after_version: object, timeout: object) -> Artifact | None:
-        look, sleeps = self._watch(path, after_version), pauses(checks.timeout(timeout))
+        look, sleeps = self._watch(path, after_version), pauses(self.store.storage.pace, checks.timeout(timeout))
         while not (found := look()) and (pause := next(sleeps, None)) is not None:
             time.sleep(pause)
         return found
@@ -121,7 +121,7 @@ class Reader:
     async def wait_async(self, path: object, after_version: object, timeout: object) -> Artifact | None:
         import asyncio
 
-        look, sleeps = self._watch(path, after_version), pauses(checks.timeout(timeout))
+        look, sleeps = self._watch(path, after_version), pauses(self.store.storage.pace, checks.timeout(timeout))
         while not (found := await asyncio.to_thread(look)) and (pause := next(sleeps, None)) is not None:
             await asyncio.sleep(pause)
         return found
@@ -146,10 +146,3 @@ class Reader:
         if not (pattern := checks.text(glob, "glob", limits.PATH_BYTES)):
             raise InvalidInput("The glob is empty.", "pass a pattern such as `*.csv`.")
         return unicodedata.normalize("NFC", pattern)
-
-    def _is_stray(self, path: str) -> bool:
-        try:
-            seen = plain.status(f"{self.store.storage.location}/{path}")
-        except OSError:
-            return False
-        return seen is not None and stat.S_ISREG(seen.st_mode)

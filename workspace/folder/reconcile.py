@@ -14,12 +14,11 @@ import time
 from workspace.folder import keeping, plain
 from workspace.folder.checkouts import Checkout, Checkouts, stamp_of
 from workspace.folder.plain import Changing
-from workspace.storage.system import boot_id, boot_time
-from workspace.store import content
+from workspace.storage.system import boot_id, boot_time, user_name
 from workspace.store.catalog import Catalog
 from workspace.store.content import Version
 from workspace.store.ids import token
-from workspace.store.model import Artifact
+from workspace.store.model import Actor, Artifact
 from workspace.store.store import Store
 
 _CLOCK_SLACK = 2_000_000_000
@@ -84,7 +83,7 @@ class Reconciler:
                 return
             sha256 = plain.sha256(file, seen)
             if not self._store.look(lambda catalog: _is_kept(catalog, name.partition(".")[0], path, sha256)):
-                copies.append(keeping.keep(self._store, path, file, seen, sha256, None).path)
+                copies.append(self._keep(path, file, seen, sha256, None).path)
         if seen:
             os.unlink(file)
 
@@ -128,14 +127,17 @@ class Reconciler:
             for earlier in self._store.look(lambda catalog: catalog.history(path, after)):
                 if earlier.sha256 == sha256:  # a checkout that a crash cut short
                     return earlier
-        return keeping.keep(self._store, path, f"{self._root}/{path}", seen, sha256, follows)
+        return self._keep(path, f"{self._root}/{path}", seen, sha256, follows)
+
+    def _keep(self, path: str, file: str, seen: os.stat_result, sha256: str, follows: int | None) -> Artifact:
+        return keeping.keep(self._store, path, plain.read(file, seen), Actor(user_name(seen.st_uid)), sha256, follows)
 
     def _install(self, path: str, head: Version, seen: os.stat_result | None, replaced_sha256: str) -> bool:
         artifact, file = head.artifact, f"{self._root}/{path}"
         new, aside = f"{self._scratch}/{artifact.ref}.new", self._aside(artifact.ref)
         try:
             modified = round(artifact.created.timestamp() * 1000) * 1_000_000 + _SIGNATURE
-            written = plain.write(new, content.chunks(self._store.storage, head), modified, seen)
+            written = plain.write(new, self._store.vault.chunks(head), modified, seen)
             if seen is None:
                 plain.place(new, file)
             else:

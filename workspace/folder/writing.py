@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from workspace.errors import Conflict, Denied, InvalidInput, OutcomeUnknown, WorkspaceError
 from workspace.folder.reading import Reader
 from workspace.storage.oslock import PATIENCE, OsLock
-from workspace.store import checks, content, limits, media, paths, sources
+from workspace.store import checks, limits, media, paths, sources
 from workspace.store.content import Version
 from workspace.store.draft import Draft
 from workspace.store.model import Actor, Artifact
@@ -47,7 +47,7 @@ class Writer:
         if isinstance(data, Artifact | str) and hasattr(data, "ref"):
             source = self.reader.resolve(data)
             details = self.details(source.artifact.media_type, (source.artifact.ref,), **described)
-            chunks: sources.Chunks = content.chunks(self._store.storage, source)
+            chunks: sources.Chunks = self._store.vault.chunks(source)
         else:
             details = self.details(sources.media_type_of(data, name), (), **described)
             chunks = sources.chunks_of(data)

@@ -13,9 +13,9 @@ from tantivy import Document, Schema, SchemaBuilder
 
 from workspace.errors import Corrupt, InvalidInput
 from workspace.search.analysis import ANALYSER, indexable
-from workspace.storage.base import Storage
 from workspace.store.content import Version
 from workspace.store.model import Artifact
+from workspace.store.vault import Vault
 from workspace.views.extraction import INSTALL
 from workspace.views.source import Source
 from workspace.views.text import without_colour
@@ -48,7 +48,7 @@ def fact(kind: str, value: str = "") -> str:
     return f"{kind} {value}"
 
 
-def documents(storage: Storage, version: Version) -> Iterator[Document]:
+def documents(vault: Vault, version: Version) -> Iterator[Document]:
     """A document for each passage, so that a long output ranks by its best part and a snippet is quick to find.
 
     The first also has the manifest. One more says why the text is not all there, if it is not.
@@ -56,7 +56,7 @@ def documents(storage: Storage, version: Version) -> Iterator[Document]:
     artifact = version.artifact
     facts = _facts(artifact)
     gaps: list[str] = []
-    passages = _passages(storage, version, gaps)
+    passages = _passages(vault, version, gaps)
     first = _document(artifact, facts, next(passages, ""))
     for title in (artifact.path, artifact.description, *artifact.tags):
         first.add_text("title", indexable(title))
@@ -97,8 +97,8 @@ def _document(artifact: Artifact, facts: list[str], passage: str) -> Document:
     return document
 
 
-def _passages(storage: Storage, version: Version, gaps: list[str]) -> Iterator[str]:
-    source = Source(storage, version)
+def _passages(vault: Vault, version: Version, gaps: list[str]) -> Iterator[str]:
+    source = Source(vault, version)
     try:
         if not source.has_text:
             wordless = source.format == "image" or source.media_type.startswith(_WITHOUT_WORDS)

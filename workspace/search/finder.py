@@ -46,7 +46,7 @@ class Finder:
         return self.index.run(job)
 
     def _artifact(self, ref: str) -> Artifact:
-        version = self._store.look(partial(Catalog.by_ref, ref=ref))
+        version = self._store.recall(partial(Catalog.by_ref, ref=ref))
         if version is None:
             raise ValueError("the index does not match the log")
         return version.artifact

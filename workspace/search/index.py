@@ -120,7 +120,7 @@ class Index:
             after = quiet_until if quiet_from == progress and quiet_until <= end else progress.seq
             return not any(change.seq <= end for change in catalog.changed_files(after, 1))
 
-        covered = self._store.look(check)
+        covered = self._store.recall(check)
         if covered:
             self._quiet = (progress, max(end, progress.seq))
         return covered
@@ -175,11 +175,11 @@ class Index:
     def _index(self, writer: tantivy.IndexWriter, progress: _Progress, end: int) -> Iterator[_Progress]:
         """Index the present head of each path that changed, yielding the progress after each change."""
         done: set[str] = set()
-        newest = self._store.look(lambda catalog: catalog.by_ref(progress.newest))
+        newest = self._store.recall(lambda catalog: catalog.by_ref(progress.newest))
         newest_seq = newest.artifact.seq if newest else 0
         yield progress
         while progress.seq < end:
-            changes = self._store.look(partial(Catalog.changed_files, after=progress.seq, limit=_BATCH))
+            changes = self._store.recall(partial(Catalog.changed_files, after=progress.seq, limit=_BATCH))
             if not changes:
                 return
             for change in changes:
@@ -187,16 +187,16 @@ class Index:
                     return
                 if change.head is None or change.head not in done:
                     writer.delete_documents_by_term("facts", fact("path", change.path))
-                    if head := self._store.look(partial(Catalog.head, path=change.path)):
-                        for document in documents(self._store.storage, head):
+                    if head := self._store.recall(partial(Catalog.head, path=change.path)):
+                        for document in documents(self._store.vault, head):
                             writer.add_document(document)
                         done.update([head.artifact.ref] if head.artifact.seq > change.seq else [])
                         if head.artifact.seq > newest_seq:
                             newest_seq, progress = head.artifact.seq, progress._replace(newest=head.artifact.ref)
                     # What has just been moved away must be found where it went.
                     moved = partial(Catalog.was_deleted_after, path=change.path, seq=end)
-                    if (head is None or head.artifact.ref != change.ref) and self._store.look(moved):
-                        end = self._store.look(Catalog.last_seq)
+                    if (head is None or head.artifact.ref != change.ref) and self._store.recall(moved):
+                        end = self._store.recall(Catalog.last_seq)
                 progress = progress._replace(seq=change.seq, last=change.ref)
                 yield progress
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
+
+META = ".workspace"
 
 
 class Missing(Exception):
@@ -19,17 +21,45 @@ class Stamp(NamedTuple):
     modified: int
 
 
+class Stored(NamedTuple):
+    name: str
+    size: int
+    modified: float
+
+
+class Pace(NamedTuple):
+    """How often, in seconds, it is worth looking at the log while waiting for something."""
+
+    shortest: float
+    longest: float
+    slowing: float
+    """Between the two, the pause is this share of the time waited so far."""
+    per_waiter: float
+    """How much more seldom to look for each waiter that is ahead in a lock's line."""
+    claim: float
+    """For how long a place in that line is kept without a commit to renew it."""
+
+
 class Storage(Protocol):
     """Named objects beneath a workspace's `.workspace/`."""
 
     location: str
     """The workspace, as users name it."""
 
-    local: str
-    """The directory for what concerns this machine alone: the cache and OS lock files."""
+    pace: Pace
 
-    def stamp(self, name: str) -> Stamp | None:
-        """The object's stamp, or `None` if it does not exist."""
+    @property
+    def local(self) -> str:
+        """The directory for what concerns this machine alone: the cache and OS lock files."""
+
+    def qualify(self) -> None:
+        """Refuse storage on which a workspace would not be safe."""
+
+    def settle(self, identity: str) -> None:
+        """Learn which workspace this is. `local` is known from then on."""
+
+    def now(self) -> float:
+        """The time by the clock that all who use this storage share."""
 
     def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
         """A range of the object, which is short only where the object ends."""
@@ -46,8 +76,8 @@ class Storage(Protocol):
     def sync(self, name: str, *, new: bool = False) -> None:
         """Make the object's bytes durable, and its name too if it is new."""
 
-    def names(self, folder: str) -> list[str]:
-        """The objects in a folder, sorted."""
+    def listing(self, folder: str, after: str = "") -> Iterator[Stored]:
+        """The objects in a folder whose names come after `after`, in order."""
 
     def delete(self, name: str) -> None:
         """Remove the object if it exists."""
@@ -55,6 +85,9 @@ class Storage(Protocol):
 
 class AppendableStorage(Storage, Protocol):
     """Storage whose objects can grow, so that many commits share a segment."""
+
+    def stamp(self, name: str) -> Stamp | None:
+        """The object's stamp, or `None` if it does not exist."""
 
     def turn(self) -> AbstractContextManager[object]:
         """Exclude every other appender, in any process."""

@@ -4,21 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
 
-from workspace.storage.base import Missing, Stamp
+from workspace.storage.base import META, Missing, Pace, Stamp, Stored
 from workspace.storage.oslock import OsLock
 from workspace.storage.system import BINARY, explain, rename_new, sync_directory, sync_file, write_all
-
-META = ".workspace"
 
 
 class Disk:
     """Keeps no descriptor between calls, so a fork or a replaced file cannot leave it with a stale one."""
 
+    pace = Pace(shortest=0.001, longest=0.025, slowing=0.05, per_waiter=0.004, claim=2.0)
+
     def __init__(self, root: str) -> None:
         self.location = root
         self.local = os.path.join(root, META)
+
+    def qualify(self) -> None:
+        """Any directory will do."""
+
+    def settle(self, identity: str) -> None:
+        """The directory holds its own cache."""
+
+    def now(self) -> float:
+        return time.time()
 
     def stamp(self, name: str) -> Stamp | None:
         try:
@@ -101,13 +111,16 @@ class Disk:
         except OSError as error:
             raise explain(error, f"sync {path}") from error
 
-    def names(self, folder: str) -> list[str]:
+    def listing(self, folder: str, after: str = "") -> Iterator[Stored]:
         try:
-            return sorted(os.listdir(f"{self.local}/{folder}"))
+            names = sorted(os.listdir(f"{self.local}/{folder}"))
         except FileNotFoundError:
-            return []
+            return
         except OSError as error:
             raise explain(error, f"list {self.local}/{folder}") from error
+        for name in names:
+            if name > after and (stamp := self.stamp(f"{folder}/{name}")):
+                yield Stored(name, stamp.size, stamp.modified / 1e9)
 
     def delete(self, name: str) -> None:
         try:

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import os
 import re
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from workspace.errors import InvalidInput
-from workspace.storage.disk import META, Disk
+from workspace.storage.base import META
+from workspace.storage.disk import Disk
+
+if TYPE_CHECKING:
+    from workspace.storage.bucket import Bucket
 
 
-def open_storage(location: str | os.PathLike[str], options: object = None) -> Disk:
+def open_storage(location: str | os.PathLike[str], options: object = None) -> Disk | Bucket:
     text = os.fspath(location) if isinstance(location, str | os.PathLike) else None
     if not isinstance(text, str) or not text.strip() or "\0" in text:
         raise InvalidInput(f"{location!r} is not a location.", "name a directory, such as `team` or `.`.")
@@ -22,8 +28,10 @@ def open_storage(location: str | os.PathLike[str], options: object = None) -> Di
         from urllib.request import url2pathname
 
         text = url2pathname(text.removeprefix("file://").removeprefix("localhost"))
-    elif scheme := re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", text):
-        raise InvalidInput(f"{scheme[0]} locations are not supported.", "name a local directory.")
+    elif url := re.fullmatch(r"([A-Za-z][A-Za-z0-9+.:-]+)://(.*)", text.strip(), re.DOTALL):
+        return _open_bucket(url[1].lower(), url[2], {} if options is None else options)
+    elif re.match(r"(?i)s3a?:/", text):  # what `Path` makes of a URL
+        raise InvalidInput(f"{text} lacks a slash.", "write s3://bucket/folder, as text and not as a `Path`.")
     if options:
         raise InvalidInput("A local directory takes no `storage_options`.", "leave them out.")
 
@@ -36,3 +44,28 @@ def open_storage(location: str | os.PathLike[str], options: object = None) -> Di
     if not os.path.isdir(existing):
         raise InvalidInput(f"{existing} is a file, and a workspace is a directory.", "name a directory or a new path.")
     return Disk(root)
+
+
+def _open_bucket(protocol: str, rest: str, options: object) -> Bucket:
+    from workspace.storage.bucket import Bucket
+
+    if not isinstance(options, dict):
+        raise InvalidInput("`storage_options` is a dict.", 'pass one such as {"endpoint_url": "..."}.')
+    segments = [segment for segment in rest.split("/") if segment]
+    if not segments or {META, ".", ".."} & set(segments):
+        raise InvalidInput(f"{protocol}://{rest} names no folder for a workspace.", "write it as s3://bucket/team.")
+    if protocol in ("http", "https"):
+        raise InvalidInput(
+            f"{protocol}:// cannot hold a workspace.", "write s3://bucket/team, with the server in AWS_ENDPOINT_URL."
+        )
+    if protocol not in ("s3", "s3a"):
+        from workspace.storage.protocols import Fsspec
+
+        location = f"{protocol}://{rest.rstrip('/')}"
+        return Bucket(location, Fsspec(location, options))
+    if not find_spec("s3fs"):
+        raise InvalidInput("S3 needs the `s3` extra.", 'pip install "agent-workspace-store[s3]"')
+    from workspace.storage.s3 import S3
+
+    location = f"s3://{'/'.join(segments)}"
+    return Bucket(location, S3(location, options))

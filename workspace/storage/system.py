@@ -8,8 +8,11 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from workspace.errors import Denied, Unavailable, WorkspaceError
+
+T = TypeVar("T")
 
 BINARY: int = getattr(os, "O_BINARY", 0)
 NO_FOLLOW: int = getattr(os, "O_NOFOLLOW", 0)
@@ -144,3 +147,27 @@ def on_fork(**hooks: Callable[[], object]) -> None:
     """`os.register_at_fork`, where there is forking."""
     if sys.platform != "win32":
         os.register_at_fork(**hooks)
+
+
+def at_exit(hook: Callable[[], object]) -> None:
+    """Run `hook` when the program ends, while threads and their pools still work, as they do not for `atexit`."""
+    import atexit
+    import concurrent.futures.thread  # noqa: F401  # its own hook must come first, and so run last
+    import threading
+
+    getattr(threading, "_register_atexit", atexit.register)(hook)
+
+
+class PerProcess(Generic[T]):
+    """A value that each process makes for itself, since neither threads nor connections survive a fork."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._made: dict[int, T] = {}
+
+    def get(self) -> T:
+        pid = os.getpid()
+        return self._made[pid] if pid in self._made else self._made.setdefault(pid, self._make())
+
+    def take(self) -> T | None:
+        return self._made.pop(os.getpid(), None)

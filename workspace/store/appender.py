@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from workspace.errors import InvalidInput, OutcomeUnknown, WorkspaceError
+from workspace.errors import OutcomeUnknown, WorkspaceError
 from workspace.storage.base import AppendableStorage
-from workspace.store import limits, lines
+from workspace.store import lines
 from workspace.store.ids import token
 from workspace.store.log import Entry, Position, Scan, Watch, header, segment_name
 
@@ -35,12 +35,7 @@ class Appender:
             return False
         return True
 
-    def commit(self, end: Position, commit: dict[str, Any], *, durable: bool) -> Scan:
-        line = lines.encode(commit)
-        if len(line) > limits.COMMIT_BYTES:
-            raise InvalidInput(
-                f"The commit is larger than {limits.COMMIT_BYTES >> 20} MiB.", "split it into several transactions."
-            )
+    def commit(self, end: Position, commit: dict[str, Any], line: bytes, *, durable: bool) -> Scan:
         self._append(end, line)
         seq = end.seq + len(commit["changes"])
         after = Position(end.segment, end.offset + len(line), seq, commit["id"], end.offset, end.synced)

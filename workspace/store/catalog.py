@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sqlite3
 from collections.abc import Generator
 from typing import Any, NamedTuple
@@ -71,6 +72,12 @@ class Catalog:
     def with_blobs_of(self, sha256: str) -> Version | None:
         found = self._one("SELECT packed FROM changes WHERE digest = ? ORDER BY seq DESC LIMIT 1", digest(sha256))
         return found if found and found.content.sha256 == sha256 else None
+
+    def with_content(self, path: str, sha256: str) -> Artifact | None:
+        """The path's latest version that has these bytes."""
+        query = "SELECT packed FROM changes WHERE path = ? AND version > 0 AND instr(packed, ?) ORDER BY version DESC"
+        with contextlib.closing(self.db.execute(query, (path, sha256.encode()))) as rows:
+            return next((found for (packed,) in rows if (found := manifest(packed)).sha256 == sha256), None)
 
     def history(self, path: str, after: int = 0) -> list[Artifact]:
         query = "SELECT packed FROM changes WHERE path = ? AND version > ? ORDER BY version"

@@ -13,13 +13,25 @@ FORMAT = 1
 _NAME = "config.json"
 
 
-def prepare(storage: Storage, *, create: bool) -> None:
-    """Check the workspace's format, having created the workspace if there is none and `create` allows."""
-    if storage.stamp(_NAME) is None:
-        _create(storage, create)
+def prepare(storage: Storage, *, create: bool) -> str:
+    """Check the format and return the identity, having created the workspace if there is none and `create` allows."""
+    text = _read(storage)
+    if text is None:
+        has_commits = log.has_commits(storage)
+        text = _read(storage)  # again, for a racing creator, whose commits can only follow its config
+    if text is None:
+        if has_commits:
+            raise _damaged(storage, "is missing")
+        if not create:
+            raise NotFound(f"There is no workspace at {storage.location}.", "create one with `workspace init`.")
+        storage.qualify()
+        log.begin(storage)  # first, so that a config without a log is damage and never an empty workspace
+        storage.create(_NAME, orjson.dumps({"format": FORMAT, "id": token(20)}, option=orjson.OPT_APPEND_NEWLINE))
+        text = _read(storage)
     try:
-        found = orjson.loads(storage.read(_NAME))["format"]
-    except (Missing, ValueError, KeyError, TypeError):
+        config = orjson.loads(text or b"")
+        found = config["format"]
+    except (ValueError, KeyError, TypeError):
         found = None
     if type(found) is not int or found < 1:
         raise _damaged(storage, "is damaged")
@@ -28,16 +40,14 @@ def prepare(storage: Storage, *, create: bool) -> None:
             f"The workspace at {storage.location} has format {found}, and this release reads format {FORMAT}.",
             "upgrade agent-workspace-store.",
         )
+    return str(config.get("id"))
 
 
-def _create(storage: Storage, allowed: bool) -> None:
-    # The second look is for a racing creator, whose commits can only follow its config.
-    if log.has_commits(storage) and storage.stamp(_NAME) is None:
-        raise _damaged(storage, "is missing")
-    if not allowed and storage.stamp(_NAME) is None:
-        raise NotFound(f"There is no workspace at {storage.location}.", "create one with `workspace init`.")
-    log.begin(storage)  # first, so that a config without a log is damage and never an empty workspace
-    storage.create(_NAME, orjson.dumps({"format": FORMAT, "id": token(20)}, option=orjson.OPT_APPEND_NEWLINE))
+def _read(storage: Storage) -> bytes | None:
+    try:
+        return storage.read(_NAME)
+    except Missing:
+        return None
 
 
 def _damaged(storage: Storage, problem: str) -> Corrupt:

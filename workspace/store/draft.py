@@ -7,11 +7,13 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
-from workspace.errors import LeaseLost, Locked
-from workspace.storage.base import Storage
-from workspace.store import paths
+from workspace.errors import InvalidInput, LeaseLost, Locked
+from workspace.store import limits, lines, paths, replay
 from workspace.store.catalog import Catalog, Hold
+from workspace.store.content import Span, Version
+from workspace.store.ids import token
 from workspace.store.model import Actor
+from workspace.store.vault import Vault
 
 _ENDINGS = {
     "released": "was released",
@@ -21,13 +23,17 @@ _ENDINGS = {
 }
 
 
+class Unwritten(Exception):
+    """The content rides in an earlier commit of the same segment, which is not written yet. Try in the next."""
+
+
 class Draft:
     """Collects changes that were checked against the state after change `seq`. It writes nothing itself."""
 
     def __init__(
-        self, catalog: Catalog, storage: Storage, actor: Actor, seq: int, now: int, is_dead: Callable[[str], bool]
+        self, catalog: Catalog, vault: Vault, actor: Actor, seq: int, now: int, is_dead: Callable[[str], bool]
     ) -> None:
-        self.catalog, self.storage, self.actor, self.now = catalog, storage, actor, now
+        self.catalog, self.vault, self.actor, self.now = catalog, vault, actor, now
         self.changes: list[dict[str, Any]] = []
         self.departed: list[str] = []
         """The dead processes whose leases this ends."""
@@ -46,6 +52,22 @@ class Draft:
         change.update({name: value for name, value in optional.items() if value})
         self.changes.append(change)
         return self._seq + len(self.changes)
+
+    def finished(self) -> tuple[dict[str, Any], bytes]:
+        """The commit, and its line."""
+        commit = {"id": token(16), "seq": self._seq + 1, "time": self.now, "agent": self.actor.agent}
+        line = lines.encode(commit := {**commit, "changes": self.changes})
+        if len(line) > limits.COMMIT_BYTES:
+            raise InvalidInput(
+                f"The commit is larger than {limits.COMMIT_BYTES >> 20} MiB.", "split it into several transactions."
+            )
+        return commit, line
+
+    def read(self, version: Version) -> bytes:
+        source = version.content.source
+        if isinstance(source, Span) and source.segment > replay.position(self.catalog.db).segment:
+            raise Unwritten
+        return self.vault.read(version)
 
     def held(self, lease: str) -> list[Hold]:
         """The locks of a lease that has not ended. Having expired is not an end, until someone acts on it."""

@@ -12,8 +12,6 @@ from workspace.store.catalog import Hold
 from workspace.store.draft import Draft, locked
 from workspace.store.model import Lease, Lock, moment
 
-CLAIM_MILLISECONDS = 2000
-
 
 @dataclass(frozen=True)
 class Request:
@@ -103,13 +101,14 @@ def _lock(draft: Draft, request: Request) -> Lease:
 
 
 def _keep_place(draft: Draft, request: Request, claims: list[Hold]) -> None:
-    expires = draft.now + CLAIM_MILLISECONDS
+    length = int(draft.vault.storage.pace.claim * 1000)
+    expires = draft.now + length
     if not claims:
         for path in request.paths:
             draft.add(
                 {"op": "claim", "path": path, "lease": request.lease, "expires": expires}, process=request.process
             )
-    elif claims[0].expires - draft.now < CLAIM_MILLISECONDS / 2:
+    elif claims[0].expires - draft.now < length / 2:
         draft.add({"op": "renew", "lease": request.lease, "expires": expires})
 
 

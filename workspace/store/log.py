@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from workspace.errors import Corrupt, InvalidInput
-from workspace.storage.base import Missing, Stamp, Storage
+from workspace.storage.base import AppendableStorage, Missing, Stamp, Storage
 from workspace.store import lines
 
 _SEGMENT = re.compile(r"([0-9]{10})\.jsonl")
@@ -63,16 +64,32 @@ def begin(storage: Storage) -> None:
     storage.create(segment_name(1), header(1, Position()))
 
 
+def next_segment(at: Position) -> int:
+    """The number of the segment that follows `at`, where all are read whole."""
+    return at.segment + 1 if at.offset else 1
+
+
+def sizes(storage: Storage, first: int = 1) -> Iterator[tuple[int, int]]:
+    """The number and the size of each segment from `first`."""
+    for stored in storage.listing("log", f"{first:010d}" if first > 1 else ""):
+        if found := _SEGMENT.fullmatch(stored.name):
+            yield int(found[1]), stored.size
+
+
 def segments(storage: Storage) -> list[int]:
-    return [int(found[1]) for name in storage.names("log") if (found := _SEGMENT.fullmatch(name))]
+    return [number for number, _ in sizes(storage)]
 
 
 def has_commits(storage: Storage) -> bool:
-    first = storage.stamp(segment_name(1))
-    return (first is not None and first.size > len(header(1, Position()))) or max(segments(storage), default=0) > 1
+    return any(number > 1 or size > len(header(1, Position())) for number, size in sizes(storage))
 
 
-def holds(storage: Storage, position: Position, *, thorough: bool) -> bool:
+def names(storage: Storage, position: Position) -> bool:
+    """Whether the last commit before `position` is where the position says."""
+    return b'"id":"%b"' % position.id.encode() in storage.read(segment_name(position.segment), position.named_at, 64)
+
+
+def holds(storage: AppendableStorage, position: Position, *, thorough: bool) -> bool:
     """Whether this log leads to `position`, which it may not after a power cut or a restored backup.
 
     A thorough check also reads whatever was not known to be synced, where a power cut can leave holes.
@@ -86,14 +103,14 @@ def holds(storage: Storage, position: Position, *, thorough: bool) -> bool:
             *whole, rest = storage.read(name, start, position.offset - start).split(b"\n")
             if rest or not all(map(lines.decode, whole)):
                 return False
-        named = b'"id":"%b"' % position.id.encode() in storage.read(name, position.named_at, 64)
+        named = names(storage, position)
     except Missing:
         return False
     stamp = storage.stamp(name)
     return named and stamp is not None and stamp.size >= position.offset
 
 
-def scan(storage: Storage, start: Position) -> Scan:
+def scan(storage: AppendableStorage, start: Position) -> Scan:
     """Read from `start` to the end of one segment."""
     at = start
     if at.sealed:
@@ -120,6 +137,25 @@ def scan(storage: Storage, start: Position) -> Scan:
     if followed:
         end = end._replace(sealed=True)
     return Scan(entries, end, None if end.sealed else Watch(name, stamp))
+
+
+def whole_segment(storage: Storage, data: bytes, after: Position) -> Scan:
+    """Read the segment that follows `after`, and that will not grow."""
+    at = Position(next_segment(after), seq=after.seq, id=after.id)
+    entries, end = _parse(storage, data, at)
+    if end.offset == 0:
+        raise damage(storage, segment_name(at.segment), "has a damaged first line")
+    # One that was written whole ends with a seal. Any other was copied from a disk, and may have a tail.
+    if end.offset < len(data) and lines.highest_mark(data[end.offset :]) > end.seq:
+        raise damage(storage, segment_name(at.segment), f"is damaged at byte {end.offset}, after change {end.seq}")
+    return Scan(entries, end._replace(sealed=True), None)
+
+
+def intact_part(storage: Storage, number: int, data: bytes) -> bytes:
+    """A segment without its tail."""
+    first = lines.decode(data.partition(b"\n")[0]) or {}
+    before = Position(number - 1, number - 1, first.get("after", 0), first.get("id", ""))
+    return data[: whole_segment(storage, data, before).end.offset]
 
 
 def _parse(storage: Storage, data: bytes, at: Position) -> tuple[list[Entry], Position]:

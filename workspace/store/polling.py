@@ -1,19 +1,19 @@
-"""Waiting for something in the log. A look costs one `stat`, so there is nothing to subscribe to."""
+"""Waiting for something in the log. A look costs one `stat` or one request, so there is nothing to subscribe to."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Iterator
 
-_SHORTEST, _LONGEST = 0.001, 0.025
+from workspace.storage.base import Pace
 
 
-def pauses(timeout: float) -> Iterator[float]:
+def pauses(pace: Pace, timeout: float) -> Iterator[float]:
     """How long to sleep before each further look, until the time is up. The longer the wait, the rarer the looks."""
     started = time.monotonic()
 
     def remaining() -> Iterator[float]:
         while (waited := time.monotonic() - started) < timeout:
-            yield min(max(_SHORTEST, waited / 20), _LONGEST, timeout - waited)
+            yield min(max(pace.shortest, waited * pace.slowing), pace.longest, timeout - waited)
 
     return remaining()

@@ -6,14 +6,31 @@ import contextlib
 import os
 import re
 
+from workspace.storage.base import Storage
 from workspace.storage.oslock import OsLock
 from workspace.storage.system import boot_id, explain
 from workspace.store.ids import token
 
 
 class Presence:
-    def __init__(self, directory: str) -> None:
-        self._directory = directory
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._own: dict[int, tuple[str, OsLock]] = {}
+
+    @property
+    def own(self) -> str:
+        """A name for this handle in this process, which is alive until `leave`."""
+        if (pid := os.getpid()) not in self._own and self._own.setdefault(pid, made := self.announce()) is not made:
+            self._withdraw(made)
+        return self._own[pid][0]
+
+    @property
+    def is_announced(self) -> bool:
+        return os.getpid() in self._own
+
+    def leave(self) -> None:
+        if own := self._own.pop(os.getpid(), None):
+            self._withdraw(own)
 
     def announce(self) -> tuple[str, OsLock]:
         """A name for a lease to carry, and the lock that this process holds for as long as it lives."""
@@ -22,16 +39,23 @@ class Presence:
         try:
             lock.acquire(0)
         except OSError as error:
-            raise explain(error, f"write to {self._directory}") from error
+            raise explain(error, f"write to {self._storage.local}") from error
         return process, lock
 
     def is_dead(self, process: str) -> bool:
         """True only on proof: the file is there, is from this boot of this machine, and can be locked."""
         return bool(re.fullmatch(rf"{boot_id()}-\w+", process)) and OsLock(self._path(process)).is_free()
 
+    def is_alive(self, process: str) -> bool:
+        return os.path.exists(self._path(process)) and not OsLock(self._path(process)).is_free()
+
     def forget(self, process: str) -> None:
         with contextlib.suppress(OSError):
             os.unlink(self._path(process))
 
+    def _withdraw(self, announced: tuple[str, OsLock]) -> None:
+        announced[1].release()
+        self.forget(announced[0])
+
     def _path(self, process: str) -> str:
-        return f"{self._directory}/{process}.alive"
+        return f"{self._storage.local}/locks/{process}.alive"

@@ -80,12 +80,12 @@ def advance(db: sqlite3.Connection, start: log.Position, scan: log.Scan) -> bool
         if position(db) != start:
             return False
         for entry in scan.entries:
-            _apply(db, entry)
+            apply(db, entry)
         db.execute("REPLACE INTO position VALUES (1, ?)", (pack(tuple(scan.end)),))
     return True
 
 
-def _apply(db: sqlite3.Connection, entry: log.Entry) -> None:
+def apply(db: sqlite3.Connection, entry: log.Entry) -> None:
     commit = entry.commit
     cursor = 0
     for seq, change in enumerate(commit["changes"], commit["seq"]):

@@ -10,7 +10,7 @@ from functools import partial
 
 from workspace.errors import Corrupt
 from workspace.storage.database import Damaged
-from workspace.store import content, log, replay
+from workspace.store import log, replay
 from workspace.store.catalog import Catalog
 from workspace.store.model import Actor
 from workspace.store.store import Store
@@ -38,7 +38,8 @@ def verify(store: Store, actor: Actor) -> Verification:
         if not problems:
             _check_catalog(store, db)
         # The shared catalog may still know the versions beyond the damage, which the replay cannot reach.
-        look = store.look if problems and _is_usable(store) else lambda question: question(Catalog(db))
+        look = store.recall if problems and _is_usable(store) else lambda question: question(Catalog(db))
+        vault = store.vault.uncached()
         versions = size = after = 0
         sound: set[str] = set()
         while batch := look(partial(Catalog.versions, after=after, limit=1000)):
@@ -49,7 +50,7 @@ def verify(store: Store, actor: Actor) -> Verification:
                 versions, size = versions + 1, size + version.content.size
                 try:
                     if keys is None or not keys <= sound:
-                        content.check(store.storage, version)
+                        vault.check(version)
                     sound.update(keys or ())
                 except Corrupt as error:
                     problems.append(error.message)
@@ -66,18 +67,12 @@ def _is_usable(store: Store) -> bool:
 
 def _replay(store: Store, db: sqlite3.Connection) -> tuple[int, list[str]]:
     commits, at = 0, log.Position()
-    highest = max(log.segments(store.storage), default=0)
     try:
-        while True:
-            scan = log.scan(store.storage, at)
+        for scan in store.journal.scans(at):
             replay.advance(db, at, scan)
             commits, at = commits + len(scan.entries), scan.end
-            if scan.watch:
-                break
     except Corrupt as error:
         return commits, [error.message]
-    if at.segment < highest:
-        return commits, [log.damage(store.storage, log.segment_name(at.segment + 1), "is missing").message]
     twice = db.execute("SELECT path, version FROM changes WHERE version GROUP BY 1, 2 HAVING count(*) > 1")
     return commits, [f"The log has version {version} of {path} more than once." for path, version in twice]
 
@@ -91,11 +86,11 @@ def _check_catalog(store: Store, replayed: sqlite3.Connection) -> None:
         if store.database.generation != generation:
             return  # this one has just been built
         reached = replay.position(catalog.db).seq
-        while (at := replay.position(replayed)).seq < reached:  # writers have gone on meanwhile
-            scan = log.scan(store.storage, at)
+        at = replay.position(replayed)
+        for scan in store.journal.scans(at) if at.seq < reached else ():  # writers have gone on meanwhile
             entries = [entry for entry in scan.entries if entry.commit["seq"] <= reached]
             replay.advance(replayed, at, scan._replace(entries=entries))
-            if scan.watch:
+            if (at := scan.end).seq >= reached:
                 break
         intact = catalog.db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         if not intact or _fingerprint(catalog.db) != _fingerprint(replayed):

@@ -15,14 +15,15 @@ from workspace.store.model import Actor, Lease
 from workspace.store.polling import pauses
 from workspace.store.store import Store
 
-_TURN, _SLOWEST = 0.004, 0.25
+_COUNTED_WAITERS = 60
 
 
 class Waiter:
     def __init__(self, store: Store, actor: Actor, request: Request, timeout: float) -> None:
         self._store, self._actor, self._request = store, actor, request
         self._deadline = time.monotonic() + timeout
-        self._pauses = pauses(math.inf)
+        self._pace = store.storage.pace
+        self._pauses = pauses(self._pace, math.inf)
         self._ahead: int | None = None
         self._abandoned = False
         self._busy = threading.Lock()
@@ -72,8 +73,8 @@ class Waiter:
                 raise outcome.error
             # The next in line looks often. Those behind look seldom, or a long line would crowd out the holder.
             if outcome.ahead != self._ahead:
-                self._ahead, self._pauses = outcome.ahead, pauses(math.inf)
-            return min(left, max(next(self._pauses), min(_SLOWEST, outcome.ahead * _TURN)))
+                self._ahead, self._pauses = outcome.ahead, pauses(self._pace, math.inf)
+            return min(left, max(next(self._pauses), min(_COUNTED_WAITERS, outcome.ahead) * self._pace.per_waiter))
 
     def _abandon(self) -> None:
         # A cancelled try goes on in its thread and may win the lock, so this waits for it and gives that back too.

@@ -101,7 +101,7 @@ class Writes:
     def copy(self, source: Version, path: str, cause: str, if_version: int | None) -> Artifact:
         data = source.content
         if isinstance(data.source, Span):  # inline content is repeated, so that no version depends on another's line
-            data = data._replace(source=content.read(self._draft.storage, source))
+            data = data._replace(source=self._draft.read(source))
         return self.put(path, data, Details.copied(source.artifact, cause), if_version)
 
     def _remove(self, path: str, if_version: int | None) -> Version:

@@ -41,7 +41,7 @@ def extract(source: Source) -> Document:
         raise InvalidInput(f"Reading {kind.upper()} needs the `documents` extra.", INSTALL)
 
     reading = source.raw.encoding if kind == "html" else "bytes"
-    cached = f"{source.storage.local}/cache/text1/{artifact.sha256}.{kind}.{reading}"
+    cached = f"{source.vault.storage.local}/cache/text1/{artifact.sha256}.{kind}.{reading}"
     with contextlib.suppress(OSError, Damaged), open(cached, "rb") as file:
         return Document(*unpack(file.read()))
     document = _in_a_child(source)

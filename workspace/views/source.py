@@ -6,9 +6,9 @@ import functools
 from typing import BinaryIO
 
 from workspace.errors import InvalidInput
-from workspace.storage.base import Storage
 from workspace.store import content
 from workspace.store.content import Version
+from workspace.store.vault import Vault
 from workspace.views import extraction
 from workspace.views.decoded import Decoded
 from workspace.views.excerpt import size_in_words
@@ -21,11 +21,11 @@ _SNIFFED_BYTES = 64 * 1024
 
 
 class Source:
-    def __init__(self, storage: Storage, version: Version, options: ReadAs = ReadAs()) -> None:  # noqa: B008
-        self.storage, self.version, self.artifact, self.options = storage, version, version.artifact, options
+    def __init__(self, vault: Vault, version: Version, options: ReadAs = ReadAs()) -> None:  # noqa: B008
+        self.vault, self.version, self.artifact, self.options = vault, version, version.artifact, options
 
     def open(self) -> BinaryIO:
-        return content.stream(self.storage, self.version)
+        return self.vault.stream(self.version)
 
     @functools.cached_property
     def signature(self) -> tuple[str, str] | None:
@@ -94,10 +94,10 @@ class Source:
         blobs = self.version.content.source
         if not isinstance(blobs, list) or len(blobs) != 1 or (as_text and not self._is_plain_utf8):
             return None
-        return self.storage.file(f"blobs/{blobs[0].key}")
+        return self.vault.storage.file(f"blobs/{blobs[0].key}")
 
     def check(self) -> None:
-        for _ in content.chunks(self.storage, self.version):
+        for _ in self.vault.chunks(self.version):
             pass
 
     @property
@@ -111,4 +111,4 @@ class Source:
                 for piece in self.raw.pieces():
                     file.write(piece.text.replace(self.raw.newline, "\n").encode())
             else:
-                file.writelines(content.chunks(self.storage, self.version))
+                file.writelines(self.vault.chunks(self.version))

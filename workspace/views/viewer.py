@@ -126,7 +126,7 @@ class Viewer:
         return with_sql.query(sources, ask)
 
     def _source(self, target: object, reading: options.ReadAs) -> Source:
-        return Source(self._reader.store.storage, self._reader.resolve(target), reading)
+        return Source(self._reader.store.vault, self._reader.resolve(target), reading)
 
     def _one_or_many(self, where: object, glob: object, reading: options.ReadAs) -> Source | Iterator[Source]:
         text = "" if hasattr(where, "ref") else str(where).removeprefix(paths.SCHEME)
@@ -143,8 +143,8 @@ class Viewer:
         while page := self._reader.select(self._reader.selection(prefix, glob=glob, limit=500, after=after)):
             after = page[-1]
             for artifact in page:
-                if head := self._reader.head(artifact.path, actor):
-                    yield Source(self._reader.store.storage, head, reading)
+                if head := self._reader.head(artifact.path, actor, fresh=False):
+                    yield Source(self._reader.store.vault, head, reading)
 
 
 def _budget(max_chars: object) -> int:

@@ -1,0 +1,36 @@
+"""The seam between reads and writes and the plain copies that people see: files on a disk, objects in a bucket."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from workspace.store.model import Artifact
+
+
+class Mirror(Protocol):
+    captures: bool
+    """Whether `before_read` and `before_write` look for edits."""
+
+    def before_read(self, path: str, head: Artifact) -> bool:
+        """Keep a person's edit to a live path, where that is cheap. True if the head may have changed."""
+
+    def before_write(self, path: str, arriving: str | None = None) -> None:
+        """Get ready for a commit that changes `path`, to content whose SHA-256 is `arriving`."""
+
+    def after_commit(self, changed: Iterable[str]) -> None:
+        """See to it that the copies of these paths follow their heads."""
+
+    def catch_up(self) -> None:
+        """Finish what a crash left undone."""
+
+    def has_stray(self, path: str) -> bool:
+        """Whether a file is known to stand at a path that is not stored."""
+
+    def close(self) -> None: ...
+
+
+def warn(message: str) -> None:
+    import logging
+
+    logging.getLogger("workspace").warning("%s", message)

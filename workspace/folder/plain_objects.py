@@ -1,0 +1,83 @@
+"""Bringing one plain object in a bucket into agreement with its path's head, without losing anybody's upload."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+
+from workspace.folder import keeping
+from workspace.folder.checkouts import Checkout, Checkouts
+from workspace.storage.base import META, Missing
+from workspace.storage.bucket import Bucket
+from workspace.storage.objects import ABSENT, Changed, Object
+from workspace.store.content import Version
+from workspace.store.model import Actor
+from workspace.store.store import Store
+
+UPLOADER = "bucket"
+"""Signs what someone put into the bucket by other means, since a bucket does not say who."""
+
+_PIECE_BYTES = 8 * 1024 * 1024
+
+
+class PlainObjects:
+    """A checkout's stamp is the tag of an object that is known to hold a version."""
+
+    def __init__(self, store: Store, bucket: Bucket, checkouts: Checkouts) -> None:
+        self._store, self._bucket, self._objects, self._checkouts = store, bucket, bucket.objects, checkouts
+
+    def write(self, path: str, copies: list[str]) -> str | None:
+        """Make the object hold the head, and return that one's reference. Raises `Changed` to be called again."""
+        head, record = self._head(path), self._checkouts.get(path)
+        try:
+            if head and not (record and record.ref == head.artifact.ref):
+                try:
+                    return self._replace(head, (record and record.stamp) or ABSENT)
+                except (Changed, Missing):
+                    pass
+            if head is None and record is None and not self._store.recall(lambda catalog: catalog.last(path)):
+                return None  # never stored, so whatever is there is not the store's to remove
+            found = self._objects.head(path)
+            if found is None:
+                self._checkouts.forget(path)
+                return head and self._replace(head, ABSENT)
+            holds = record.ref if record and record.stamp == found.tag else self._keep(found, copies)
+            if (head := self._head(path)) is None:
+                self._objects.delete(path, found.tag)
+                self._checkouts.forget(path)
+                return None
+            return holds if holds == head.artifact.ref else self._replace(head, found.tag)
+        except Missing:
+            raise Changed from None
+
+    def _head(self, path: str) -> Version | None:
+        return self._store.recall(lambda catalog: catalog.head(path))
+
+    def _keep(self, found: Object, copies: list[str]) -> str:
+        """The reference of a version with the object's bytes, which become a conflict copy if there is none."""
+        digest = hashlib.sha256()
+        for piece in self._pieces(found):
+            digest.update(piece)
+        path, sha256 = found.key, digest.hexdigest()
+        if known := self._store.look(lambda catalog: catalog.with_content(path, sha256)):
+            self._checkouts.set(path, Checkout(known.ref, found.tag))
+            return known.ref
+        copy = keeping.keep(self._store, path, self._pieces(found), Actor(UPLOADER), sha256, None)
+        copies.append(copy.path)
+        return copy.ref
+
+    def _pieces(self, found: Object) -> Iterator[bytes]:
+        for offset in range(0, found.size, _PIECE_BYTES):
+            yield self._objects.get(found.key, offset, _PIECE_BYTES, found.tag)
+
+    def _replace(self, head: Version, expect: str) -> str:
+        artifact, source = head.artifact, head.content.source
+        self._bucket.probe(expect)
+        if isinstance(source, list) and len(source) == 1 and artifact.size > _PIECE_BYTES:
+            blob = f"{META}/blobs/{source[0].key}"
+            tag = self._objects.copy(blob, artifact.size, artifact.path, expect, artifact.media_type, artifact.ref)
+        else:
+            chunks = self._store.vault.chunks(head)
+            tag = self._objects.put(artifact.path, chunks, expect, artifact.media_type, artifact.ref)
+        self._checkouts.set(artifact.path, Checkout(artifact.ref, tag))
+        return artifact.ref

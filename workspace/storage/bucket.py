@@ -1,0 +1,150 @@
+"""Storage in an object store, with this host's own files in the user's cache folder."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from workspace.errors import Denied, InvalidInput, OutcomeUnknown, Unavailable, WorkspaceError
+from workspace.storage.base import META, Pace, Stored
+from workspace.storage.objects import ABSENT, Changed, NotImplementedThere, Objects
+
+_PROBE = f"{META}/probe"
+_RACERS, _RACES = 4, 3
+
+
+class Bucket:
+    pace = Pace(shortest=0.02, longest=1.0, slowing=0.25, per_waiter=0.05, claim=15.0)
+
+    def __init__(self, location: str, objects: Objects) -> None:
+        self.location, self.objects = location, objects
+        self._local = ""
+        self._probed: set[str] = set()
+
+    def qualify(self) -> None:
+        self.probe("any tag")
+
+    def settle(self, identity: str) -> None:
+        """Choose the cache folder. Two workspaces that had the same location in turn must not share one."""
+        import platformdirs
+
+        base = os.environ.get("WORKSPACE_CACHE") or platformdirs.user_cache_dir("agent-workspace-store", False)
+        user = 0 if sys.platform == "win32" else os.getuid()
+        name = hashlib.sha256(f"{user} {self.objects.server} {self.location} {identity}".encode()).hexdigest()[:24]
+        self._local = os.path.join(os.path.abspath(os.path.expanduser(base)), name)
+        status = os.lstat(self.local)
+        if sys.platform != "win32" and (status.st_uid != user or status.st_mode & 0o077):
+            raise Denied(f"The cache {self._local} is open to other users.", "delete it, or set WORKSPACE_CACHE.")
+        for condition in self._probed:
+            self._note_probed(condition)
+
+    @property
+    def local(self) -> str:
+        if not os.path.isdir(self._local):  # it may be deleted at any time
+            try:
+                os.makedirs(self._local, 0o700, exist_ok=True)
+            except OSError as error:
+                raise Denied(
+                    f"Cannot make the cache {self._local}: {error.strerror}.",
+                    "set WORKSPACE_CACHE to a folder of yours.",
+                ) from error
+        return self._local
+
+    def now(self) -> float:
+        return time.time() + self.objects.clock_offset
+
+    def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
+        return self.objects.get(f"{META}/{name}", offset, length)
+
+    def read_many(self, names: Sequence[str]) -> list[bytes | None]:
+        return self.objects.get_many([f"{META}/{name}" for name in names])
+
+    def file(self, name: str) -> str | None:
+        return None
+
+    def create(self, name: str, data: bytes) -> bool:
+        self.probe(ABSENT)
+        try:
+            self.objects.put(f"{META}/{name}", [data], ABSENT)
+        except Changed:
+            return False
+        return True
+
+    def upload(self, name: str, chunks: Iterable[bytes | memoryview]) -> None:
+        with _unseen():
+            self.objects.put(f"{META}/{name}", chunks)
+
+    def sync(self, name: str, *, new: bool = False) -> None:
+        """An object is durable once it is there."""
+
+    def listing(self, folder: str, after: str = "") -> Iterator[Stored]:
+        prefix = f"{META}/{folder}/"
+        for found in self.objects.listing(prefix, after and prefix + after):
+            yield Stored(found.key.removeprefix(prefix), found.size, found.modified)
+
+    def delete(self, name: str) -> None:
+        self.objects.delete(f"{META}/{name}")
+
+    def close(self) -> None:
+        self.objects.close()
+
+    def probe(self, expect: str) -> None:
+        """Refuse a server that ignores `If-None-Match`, or with any other `expect`, `If-Match`.
+
+        Each host asks once before it relies on one, since a copied workspace was created somewhere else.
+        """
+        condition = "If-None-Match" if expect == ABSENT else "If-Match"
+        if condition in self._probed or (self._local and os.path.exists(f"{self._local}/{condition}")):
+            return
+        if expect != ABSENT:
+            self.probe(ABSENT)
+        with _unseen():
+            if expect != ABSENT:
+                obeyed = not self.objects.conditional or not self._accepts(_PROBE, f'"{"0" * 32}"')
+            else:
+                obeyed = not (self._accepts(_PROBE, ABSENT) and self._accepts(_PROBE, ABSENT))
+                obeyed = obeyed and (self.objects.conditional or all(self._has_one_winner() for _ in range(_RACES)))
+        if not obeyed:
+            with contextlib.suppress(WorkspaceError):
+                self.objects.delete(_PROBE)
+            raise InvalidInput(
+                f"The server of {self.location} does not enforce {condition}, so writers would lose commits.",
+                "use a store with conditional writes, such as Amazon S3 or MinIO.",
+            )
+        self._probed.add(condition)
+        self._note_probed(condition)
+
+    def _accepts(self, key: str, expect: str) -> bool:
+        try:
+            self.objects.put(key, [b"Tests conditional writes.\n"], expect)
+        except Changed:
+            return False
+        except NotImplementedThere:
+            pass
+        return True
+
+    def _has_one_winner(self) -> bool:
+        key = f"{_PROBE}-{os.urandom(8).hex()}"
+        with ThreadPoolExecutor(_RACERS) as pool:
+            winners = sum(pool.map(lambda _: self._accepts(key, ABSENT), range(_RACERS)))
+        self.objects.delete(key)
+        return winners <= 1
+
+    def _note_probed(self, condition: str) -> None:
+        if self._local:
+            with contextlib.suppress(OSError), open(f"{self._local}/{condition}", "w"):
+                pass
+
+
+@contextlib.contextmanager
+def _unseen() -> Iterator[None]:
+    """Around writes that no commit names, of which it does not matter whether they landed."""
+    try:
+        yield
+    except OutcomeUnknown as error:
+        raise Unavailable(error.message, error.hint) from error

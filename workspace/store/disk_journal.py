@@ -1,0 +1,122 @@
+"""The log on a disk: one `stat` tells whether there is anything new, and writers take turns under an OS lock."""
+
+from __future__ import annotations
+
+import contextlib
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
+
+from workspace.errors import Unavailable, WorkspaceError
+from workspace.storage.base import AppendableStorage
+from workspace.storage.database import Damaged, Database
+from workspace.storage.oslock import PATIENCE
+from workspace.storage.system import PerProcess
+from workspace.store import log, replay
+from workspace.store.appender import Appender
+from workspace.store.catalog import Catalog
+from workspace.store.draft import Draft
+from workspace.store.journal import Proposal
+
+T = TypeVar("T")
+
+
+class _Seen(NamedTuple):
+    generation: int
+    end: log.Position
+    watch: log.Watch
+    packed: bytes
+
+
+class DiskJournal:
+    def __init__(self, storage: AppendableStorage, database: Database) -> None:
+        self.storage, self.database = storage, database
+        self._appender = Appender(storage)
+        self._seen: _Seen | None = None
+        self._trusted_generation = 0
+        self._threads = PerProcess(threading.Lock)
+        self._unsynced = False
+
+    def read(self, job: Callable[[sqlite3.Connection], T], *, fresh: bool) -> T:
+        def current(db: sqlite3.Connection) -> T:
+            self._catch_up(db)
+            return job(db)
+
+        return self.database.run(current)
+
+    def commit(self, propose: Proposal[T], *, durable: bool) -> tuple[Draft, T]:
+        def job(db: sqlite3.Connection) -> tuple[log.Position, Draft, T]:
+            seen = self._catch_up(db)
+            while self._appender.make_room(seen.end, seen.watch):
+                seen = self._catch_up(db)
+            return seen.end, *propose(db, seen.end.seq)
+
+        self.database.run(self._catch_up)  # so that a rebuild, or another thread's long read, holds up no process
+        with self._turn():
+            end, draft, result = self.database.run(job)
+            if draft.changes:
+                durable = durable and not draft.transient
+                scan = self._appender.commit(end, *draft.finished(), durable=durable)
+                self._unsynced = not durable and (self._unsynced or not draft.transient)
+                with contextlib.suppress(WorkspaceError):  # the commit stands, and the next look applies it
+                    self.database.run(lambda db: self._adopt(db, end, scan))
+        return draft, result
+
+    def scans(self, start: log.Position) -> Iterator[log.Scan]:
+        highest = max(log.segments(self.storage), default=0)
+        while True:
+            scan = log.scan(self.storage, start)
+            yield scan
+            start = scan.end
+            if scan.watch:
+                break
+        if start.segment < highest:
+            raise log.damage(self.storage, log.segment_name(start.segment + 1), "is missing")
+
+    def close(self) -> None:
+        if self._unsynced:
+            with contextlib.suppress(WorkspaceError), self._turn():
+                seen = self.database.run(self._catch_up)
+                if seen.watch.stamp and seen.watch.stamp.size == seen.end.offset > seen.end.synced:
+                    self._appender.sync(seen.end)
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        threads = self._threads.get()  # they queue here instead of polling the OS lock
+        if not threads.acquire(timeout=2 * PATIENCE):
+            raise Unavailable("Other threads have kept the log busy for a minute.", "check the disk, then try again.")
+        try:
+            with self.storage.turn():
+                yield
+        finally:
+            threads.release()
+
+    def _catch_up(self, db: sqlite3.Connection) -> _Seen:
+        seen, generation = self._seen, self.database.generation
+        # The catalog is asked too: damage, or an old copy put in its place, can take it backwards.
+        quiet = seen and seen.generation == generation and self.storage.stamp(seen.watch.name) == seen.watch.stamp
+        if seen and quiet and replay.is_at(db, seen.packed):
+            return seen
+        while True:
+            start = replay.position(db)
+            if not log.holds(self.storage, start, thorough=self._trusted_generation != generation):
+                raise Damaged("it does not match the log")
+            if self._trusted_generation != generation:
+                Catalog(db).check_holds()
+            self._trusted_generation = generation
+            scan = log.scan(self.storage, start)
+            if self._adopt(db, start, scan):
+                assert self._seen is not None
+                return self._seen
+
+    def _adopt(self, db: sqlite3.Connection, start: log.Position, scan: log.Scan) -> bool:
+        """Bring the catalog to the end of a scan. True if that is the end of the log."""
+        if scan.end != start and not replay.advance(db, start, scan):
+            ahead = replay.position(db)
+            if (ahead.segment, ahead.offset) < (scan.end.segment, scan.end.offset):
+                return False
+        if scan.watch is None:
+            return False
+        self._seen = _Seen(self.database.generation, scan.end, scan.watch, replay.pack(tuple(scan.end)))
+        return True

@@ -1,0 +1,1 @@
+"""The log in a bucket, where a segment is one object that is created under the next number."""

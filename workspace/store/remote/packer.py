@@ -1,0 +1,79 @@
+"""Writing packs, off the path of the commit that completes a run."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Iterator
+
+from workspace.errors import WorkspaceError
+from workspace.storage.bucket import Bucket
+from workspace.store import log, packs
+from workspace.store.packs import Pack
+from workspace.store.remote import segments
+
+SHORT, LONG = 32, 1024
+
+_LARGE_SEGMENT = 256 * 1024
+_AT_A_TIME = 4
+
+
+class Packer:
+    """Belongs to one process. Whoever writes a run's last segment packs it, and a few that others left undone."""
+
+    def __init__(self, bucket: Bucket) -> None:
+        self._bucket = bucket
+        self._lock = threading.Lock()
+        self._due: log.Position | None = None
+        self._thread: threading.Thread | None = None
+
+    def after(self, end: log.Position) -> None:
+        if end.segment % SHORT == 0:
+            with self._lock, contextlib.suppress(RuntimeError):  # no thread starts while the program is ending
+                self._due = end
+                if self._thread is None:
+                    thread = threading.Thread(target=self._run, name="workspace-packs", daemon=True)
+                    thread.start()
+                    self._thread = thread
+
+    def finish(self) -> None:
+        if thread := self._thread:
+            thread.join()
+
+    def _run(self) -> None:
+        while True:
+            with self._lock:
+                end, self._due = self._due, None
+                if end is None:
+                    self._thread = None
+                    return
+            with contextlib.suppress(WorkspaceError):
+                pack_up(self._bucket, end, _AT_A_TIME)
+
+
+def pack_up(bucket: Bucket, end: log.Position, most: int | None = None) -> None:
+    known = packs.listing(bucket)
+    for first, last in itertools.islice(_unpacked(known, end.segment), most):
+        pack = Pack(first, last, end.seq)
+        inner = [other for other in known if first <= other.first and other.last <= last]
+        size = sum(size for _, size in itertools.islice(log.sizes(bucket, first), last - first + 1))
+        small = size < _LARGE_SEGMENT * (last - first + 1)
+        bucket.upload(pack.name, _joined(bucket, inner, pack) if small else [])
+        for other in inner:
+            bucket.delete(other.name)
+
+
+def _unpacked(known: list[Pack], upto: int) -> Iterator[tuple[int, int]]:
+    """The whole runs that have no pack: the long ones, and the short ones after them. The newest come first."""
+    packed = {(pack.first, pack.last) for pack in known}
+    border = upto - upto % LONG
+    long = ((last - LONG + 1, last) for last in range(border, 0, -LONG))
+    short = ((last - SHORT + 1, last) for last in range(upto - upto % SHORT, border, -SHORT))
+    return (run for run in itertools.chain(long, short) if run not in packed)
+
+
+def _joined(bucket: Bucket, inner: list[Pack], pack: Pack) -> Iterator[bytes]:
+    for batch in segments.run(bucket, inner, pack.first, pack.last):
+        for number, data in batch:
+            yield log.intact_part(bucket, number, data)
