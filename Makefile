@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet -c constraints.txt
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint proof bench
 
 demo: .venv/installed
 	@$(BIN)/python examples/handoff.py $(if $(FILE),"$(FILE)")
@@ -11,6 +11,9 @@ demo: .venv/installed
 test: .venv/installed-dev $(if $(shell command -v npm),tests/node/node_modules)
 	@$(BIN)/python -m compileall -q workspace cli mcp_adapter  # the tests start hundreds of processes
 	$(BIN)/python -m pytest -n 2
+
+proof: .venv/installed-dev
+	PROOF=long $(BIN)/python -m pytest -s --timeout 0 tests/proof
 
 bench: .venv/installed-dev
 	$(BIN)/python benchmarks/views.py

@@ -17,7 +17,7 @@ COMMANDS = {
     "locks": ("lock", "unlock", "locks", "wait", "events"),
     "agents": ("run",),
     "serving": ("mcp", "proxy"),
-    "upkeep": ("verify",),
+    "upkeep": ("verify", "gc", "erase"),
 }
 _ALIASES = {"ls": "list"}
 _MODULES = {name: module for module, names in COMMANDS.items() for name in names}

@@ -82,13 +82,13 @@ def test_a_commit_of_unknown_outcome_keeps_its_blob_and_may_land_later(relay, ws
     assert ws.put("a", "3").version == 3
 
 
-def test_a_lost_reply_that_cannot_be_checked_is_unknown(relay, ws, other, impatient):
+def test_a_lost_reply_that_cannot_be_checked_is_unknown(relay, ws, other, root, impatient):
     ws.put("a", "1")
     relay.fault = lambda request: "lose" if request.is_commit else 503
     with pytest.raises(OutcomeUnknown):
         ws.put("a", "2")
     relay.fault = lambda request: None
-    assert other.get("a") == b"2"
+    assert other.get("a") == (root / "a").read_bytes() == b"2"
 
 
 def test_a_commit_that_the_server_turns_away_is_reported_as_not_made(relay, ws, root, impatient):
@@ -241,6 +241,7 @@ def test_each_way_of_failing_to_open_has_its_own_error(root, monkeypatch, impati
         for location, options, error, words in [
             (root, {"key": "wrong", "secret": "wrong"}, Denied, "rejects the credentials"),
             (root, {"key": servers.KEY, "secret": "wrong"}, Denied, "rejects the credentials"),
+            (root, {"key": "pasted\n", "secret": "x"}, Denied, "line break"),
             (root, {"profile": "absent"}, Denied, "no usable credentials"),
             (root, {"anon": True}, Denied, "no permission to read"),
             ("s3://absent-bucket/team", None, NotFound, "bucket of s3://absent-bucket/team does not exist"),
@@ -350,6 +351,33 @@ def test_a_damaged_pack_does_no_harm(packed, connect, harm):
     assert [new.get(one) for one in new.history("f2")] == [b"text %d" % n for n in range(2, 41, 3)]
 
 
+@pytest.mark.parametrize("harm", [lambda data: data[:-100], lambda data: b"x" + data[1:]])
+def test_nor_does_one_at_the_end_of_the_log(ws, root, connect, harm, monkeypatch):
+    monkeypatch.setattr(packer, "SHORT", 4)
+    for n in range(3):
+        ws.put("a", str(n))
+    ws.close()
+    (pack,) = (root / ".workspace/packs").iterdir()
+    pack.write_bytes(harm(pack.read_bytes()))
+    assert connect().put("a", "3").version == 4
+
+
+def test_an_interrupted_leader_has_nobody_s_commit_made_twice(relay, ws, monkeypatch):
+    relay.latency, follower = 0.1, ws._store.journal._follower
+    real = follower.acknowledged
+
+    def interrupted(end, segment, sent_at):
+        if segment.data.count(b'"op":"put"') > 1:
+            raise KeyboardInterrupt
+        real(end, segment, sent_at)
+
+    monkeypatch.setattr(follower, "acknowledged", interrupted)
+    with ThreadPoolExecutor(6) as pool:
+        failures = [future.exception() for future in [pool.submit(ws.put, f"f{n}", "x") for n in range(6)]]
+    assert {KeyboardInterrupt, OutcomeUnknown} <= set(map(type, failures))
+    assert [one.version for one in ws.list()] == [1] * 6
+
+
 def test_a_restored_log_outranks_packs_and_caches(packed, ws, root, monkeypatch):
     cache = os.path.dirname(ws._store.storage.local)
     ws.close()
@@ -367,7 +395,7 @@ def test_a_damaged_segment_is_never_taken_for_the_end(ws, root, connect, harm):
     segment = root / ".workspace/log/0000000004.jsonl"
     segment.unlink() if harm == "missing" else segment.write_bytes(segment.read_bytes().replace(b"text", b"test"))
     with pytest.raises(Corrupt, match="0000000004"):
-        connect()
+        connect().list()
     assert "0000000004" in ws.verify().problems[0]
 
 
@@ -415,6 +443,9 @@ def test_a_late_plain_object_does_not_win(relay, ws, other, root):
 def test_plain_objects_are_written_at_exit_or_after_a_kill(spawn, finish, root, tmp_path, monkeypatch):
     finish(spawn('ws.put("a", "1")'))
     assert (root / "a").read_text() == "1"
+    late = 'import threading; threading.Timer(0.3, ws.put, ["late", "1"]).start()'
+    assert finish(spawn(late)) == [""]
+    assert (root / "late").read_text() == "1"
     killed = spawn('ws.put("a", "2"); print(os.environ["WORKSPACE_CACHE"]); os._exit(0)')
     monkeypatch.setenv("WORKSPACE_CACHE", finish(killed)[0].strip())
     Workspace(root).close()

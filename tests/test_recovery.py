@@ -206,7 +206,7 @@ def test_a_catalog_that_goes_backwards_beneath_a_handle_is_caught_up(ws, other, 
 def test_verify_mends_an_index_that_is_quietly_wrong(ws, root):
     ws.put("a", "needle")
     assert ws.search("needle")
-    terms = next((root / ".workspace/cache").glob("*/*.term"))
+    terms = next((root / ".workspace/cache").glob("*/*/*.term"))
     assert ws.verify().ok and terms.exists()
     flip(terms, 30)
     assert ws.verify().ok and not terms.exists()

@@ -17,14 +17,16 @@ from workspace.errors import (
 from workspace.folder.transaction import Transaction
 from workspace.search.hits import Hit, Hits
 from workspace.store.model import Artifact, Event, Lease, Lock
-from workspace.store.verification import Verification
+from workspace.upkeep.reports import Cleanup, Erasure, Usage, Verification
 from workspace.views.excerpt import Excerpt
 
 __all__ = [
     "Artifact",
+    "Cleanup",
     "Conflict",
     "Corrupt",
     "Denied",
+    "Erasure",
     "Event",
     "Excerpt",
     "Hit",
@@ -39,6 +41,7 @@ __all__ = [
     "Reference",
     "Transaction",
     "Unavailable",
+    "Usage",
     "Verification",
     "Workspace",
     "WorkspaceError",

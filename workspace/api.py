@@ -7,6 +7,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, overload
 
 from workspace.folder.arguments import Data, Leases, PathName, Target
@@ -20,20 +21,22 @@ from workspace.search.hits import Hits
 from workspace.storage.disk import Disk
 from workspace.storage.location import open_storage
 from workspace.storage.system import user_name
-from workspace.store import checks, config, content, limits, verification
+from workspace.store import checks, config, content, limits
 from workspace.store.acting import Acting
 from workspace.store.model import Artifact, Event, Lease, Lock
 from workspace.store.paths import Paths
 from workspace.store.store import Store
-from workspace.store.verification import Verification
+from workspace.upkeep.reports import Cleanup, Erasure, Verification
 from workspace.views import edit
 from workspace.views.excerpt import Excerpt
 
 if TYPE_CHECKING:
     from workspace.agents.reference import Reference
     from workspace.search.finder import Finder
+    from workspace.upkeep.upkeep import Upkeep
     from workspace.views.viewer import Viewer
 
+Duration = float | str | timedelta
 Tool = Callable[..., Any]
 ReadAs = dict[str, str | int | bool]
 
@@ -65,14 +68,16 @@ class Workspace:
         """
         self._acting = Acting((os.environ.get("WORKSPACE_AGENT") or user_name()) if agent is None else agent)
         storage = open_storage(location, storage_options)
-        storage.settle(config.prepare(storage, create=create))
-        self._store = Store(storage, durable=durable)
+        storage.settle(identity := config.prepare(storage, create=create))
+        self._store = Store(storage, identity, durable=durable)
         if isinstance(storage, Disk):
             self._folder: Mirror = Folder(self._store)
         else:
             from workspace.folder.view import View
+            from workspace.upkeep.scrubbing import Scrubber
 
             self._folder = View(self._store, storage)
+            self._store.after_erasure = Scrubber(self._store, self._folder).follow
         self._reader = Reader(self._store, self._folder, self._acting, Paths(storage.location))
         self._writer = Writer(self._reader)
         self._locks = Locks(self._reader)
@@ -415,12 +420,53 @@ class Workspace:
 
         return offload(self._writer, tool, data, description, metadata, parents)
 
-    def verify(self) -> Verification:
-        """Check every line of the log and every byte of content. `ok` is true if nothing is damaged."""
-        report = verification.verify(self._store, self._acting.who())
-        self._folder.catch_up()
-        self._finder().index.verify()
-        return report
+    def erase(
+        self,
+        path: Target | None = None,
+        *,
+        user_id: str | None = None,
+        dry_run: bool = False,
+        lease: Leases | None = None,
+    ) -> Erasure:
+        """Remove a path, a folder or everything of one user for good: every version, and every copy of its bytes.
+
+        Its earlier names and its conflict copies go with it. The report names what remains, and why.
+        """
+        return self._upkeep.erase(self._acting.writer(lease), self._upkeep.subject(path, user_id), dry_run)
+
+    def gc(
+        self,
+        *,
+        keep: int | None = None,
+        older_than: Duration | None = None,
+        deleted: bool = False,
+        prefix: PathName = "",
+        records_older_than: Duration | None = None,
+        grace: Duration = "1h",
+        dry_run: bool = False,
+    ) -> Cleanup:
+        """Remove what killed writers left, finish erasures, and prune the versions that a policy names.
+
+        An earlier version is pruned if it is beyond the last `keep` and `older_than` allows, where those are given.
+        With `deleted`, deleted paths go whole. `grace` is how long another host's upload may wait for its commit.
+        """
+        policy = self._upkeep.policy(prefix, keep, older_than, deleted, records_older_than, lambda catalog: set())
+        return self._upkeep.gc(policy, checks.duration(grace, "grace"), dry_run)
+
+    def verify(self, *, repair: bool = False, salvage: PathName | None = None) -> Verification:
+        """Check every line of the log and every byte of content. `ok` is true if nothing is damaged.
+
+        `repair` rebuilds all that is derived. `salvage` names a new location, to which every intact commit is copied.
+        """
+        from workspace.upkeep import mending
+
+        return mending.verify(self._reader, self._finder().index, repair, salvage)
+
+    @functools.cached_property
+    def _upkeep(self) -> Upkeep:
+        from workspace.upkeep.upkeep import Upkeep
+
+        return Upkeep(self._reader)
 
     @functools.cached_property
     def _viewer(self) -> Viewer:

@@ -9,7 +9,9 @@ from typing import Any
 
 from workspace.agents.reference import Reference
 from workspace.folder.writing import Writer
-from workspace.store import checks, content, media, paths, sources
+from workspace.store import checks, lookup, media, paths, sources
+from workspace.store.model import Actor
+from workspace.store.paths import Address
 from workspace.store.store import Staged
 from workspace.store.writes import Details
 from workspace.views.formats import identify
@@ -52,7 +54,10 @@ def store_output(writer: Writer, tool: str, staged: Staged, start: bytes, detail
     artifact = writer.record(
         place, staged, replace(details, media_type=media.from_name(f".{extension}") or media.BYTES)
     )
-    source = Source(writer.reader.store.vault, content.Version(artifact, staged.content))
+    source = Source(
+        writer.reader.store.vault,
+        writer.reader.store.recall(lambda catalog: lookup.require(catalog, Address(artifact.ref), Actor(""))),
+    )
     glance = preview(source, REFERENCE_CHARS - 50)
     advice = (
         glance.note and f"\n{glance.note[0].upper()}{glance.note[1:]}, or pass {paths.SCHEME}{artifact.ref} to a tool."

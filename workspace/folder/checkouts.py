@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import sqlite3
+from functools import partial
 from typing import NamedTuple
 
 from workspace.storage.database import Database
+from workspace.store.catalog import Catalog
+from workspace.store.store import Store
 
 _SCHEMA = """
 CREATE TABLE checkouts (path TEXT PRIMARY KEY, ref TEXT, stamp TEXT, boot TEXT, time INTEGER) WITHOUT ROWID;
@@ -75,5 +78,20 @@ class Checkouts:
         else:
             self._run("DELETE FROM debts WHERE process = ? AND path = ?", process, path)
 
+    def forget_erased(self, store: Store) -> None:
+        """A record of a version that is gone stays while its path lives on: it says that the copy may be replaced."""
+        rows = self._run("SELECT path, ref FROM checkouts")
+        gone = store.recall(lambda catalog: catalog.erasures.gone_among(ref for _, ref in rows))
+        owed = self._run("SELECT path FROM behind UNION SELECT path FROM debts")
+        for path in {*(path for path, ref in rows if ref in gone), *(path for (path,) in owed)}:
+            if store.recall(partial(_is_erased, path=path)):
+                for table in ("checkouts", "behind", "debts"):
+                    self._run(f"DELETE FROM {table} WHERE path = ?", path)
+        self.database.purge()
+
     def _run(self, statement: str, *values: object) -> list[sqlite3.Row]:
         return self.database.run(lambda db: db.execute(statement, values).fetchall())
+
+
+def _is_erased(catalog: Catalog, path: str) -> bool:
+    return catalog.last(path) is None and catalog.erasures.floor(path) is not None

@@ -9,13 +9,15 @@ import time
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from workspace.errors import Conflict, Unavailable, WorkspaceError
+from workspace.errors import Conflict, NotFound, Unavailable, WorkspaceError
 from workspace.folder import plain
 from workspace.folder.checkouts import Checkouts
 from workspace.folder.mirror import warn
 from workspace.folder.plain import Changing
 from workspace.folder.reconcile import Reconciler, is_untouched
+from workspace.storage.base import META
 from workspace.storage.oslock import PATIENCE, OsLock
+from workspace.storage.system import explain
 from workspace.store import paths
 from workspace.store.catalog import Catalog
 from workspace.store.model import Artifact
@@ -73,10 +75,7 @@ class Folder:
                 self._store.look(lambda catalog: (head := catalog.head(path)) and head.artifact),
             ) from None
         except _Busy:
-            raise Unavailable(
-                f"Another process has been writing to the folder for {PATIENCE:.0f} s.",
-                "resume or end any suspended process that uses this workspace, then try again.",
-            ) from None
+            raise _busy() from None
         except OSError:
             return  # the checkout meets the same trouble, leaves the file alone and warns
 
@@ -116,6 +115,35 @@ class Folder:
             return False
         return seen is not None and stat.S_ISREG(seen.st_mode)
 
+    def names(self) -> Iterator[str]:
+        for folder, inner, files in os.walk(self._root):
+            inner[:] = [name for name in inner if name not in (META, ".git")]
+            yield from (os.path.relpath(f"{folder}/{name}", self._root).replace(os.sep, "/") for name in files)
+
+    def remove_erased(self, names: list[str]) -> list[str]:
+        try:
+            for path in names:
+                with contextlib.suppress(Changing):
+                    self._settle(path, _CHECKOUT_PATIENCE, erasing=True)
+            if os.path.isdir(self._scratch):
+                self._recover(wait=PATIENCE)
+        except _Busy:
+            raise _busy() from None
+        except OSError as error:
+            raise explain(error, f"remove a file from {self._root}") from error
+        return [
+            path for path in names if self.has_stray(path) and not self._store.look(partial(Catalog.head, path=path))
+        ]
+
+    def forget_erased(self) -> None:
+        self._checkouts.forget_erased(self._store)
+
+    def repair(self) -> None:
+        for head in self._store.look(lambda catalog: list(catalog.brief_heads())):
+            if not self.has_stray(head.path):
+                self._checkouts.forget(head.path)  # or it would count as deleted by a person
+            self._try(head.path)
+
     def close(self) -> None:
         if self._written:
             self.catch_up()
@@ -146,6 +174,7 @@ class Folder:
         lock_timeout: float = PATIENCE,
         adopt: bool = False,
         arriving: str | None = None,
+        erasing: bool = False,
     ) -> None:
         deadline = time.monotonic() + patience
         copies: list[str] = []
@@ -154,7 +183,9 @@ class Folder:
             while True:
                 try:
                     with self._locked(path, lock_timeout):
-                        left_aside |= self._reconciler.run(path, copies, adopt=adopt, arriving=arriving)
+                        left_aside |= self._reconciler.run(
+                            path, copies, adopt=adopt, arriving=arriving, erasing=erasing
+                        )
                     return
                 except Changing as changing:
                     left_aside |= changing.displaced
@@ -194,7 +225,16 @@ class Folder:
             lock.release()
 
 
+def _busy() -> Unavailable:
+    return Unavailable(
+        f"Another process has been writing to the folder for {PATIENCE:.0f} s.",
+        "resume or end any suspended process that uses this workspace, then try again.",
+    )
+
+
 def _warn(path: str, error: Exception) -> None:
+    if isinstance(error, NotFound):
+        return  # erased meanwhile
     if isinstance(error, Changing | _Busy):
         reason = "another program is writing there"
     else:

@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterable
 
-from workspace.errors import Conflict, InvalidInput, LeaseLost, Locked, OutcomeUnknown, WorkspaceError
+from workspace.errors import Conflict, InvalidInput, LeaseLost, Locked
 from workspace.store import media, paths
 from workspace.store.draft import Draft
 from workspace.store.ids import token
@@ -27,7 +27,7 @@ def keep(store: Store, path: str, chunks: Iterable[bytes], person: Actor, sha256
     if copy and copy.content.sha256 == sha256:
         return copy.artifact
     staged = store.stage(chunks)
-    try:
+    with store.staging(staged):
         if follows is not None:
             try:
                 editor = store.rehearse(person, lambda draft: _editor(draft, path))[1]
@@ -35,11 +35,6 @@ def keep(store: Store, path: str, chunks: Iterable[bytes], person: Actor, sha256
             except (Conflict, Locked, LeaseLost, InvalidInput):
                 pass
         return store.commit(person, lambda draft: _conflict_copy(draft, path, staged), durable=True)
-    except OutcomeUnknown:
-        raise
-    except WorkspaceError:
-        store.unstage(staged)
-        raise
 
 
 def _editor(draft: Draft, path: str) -> Actor:

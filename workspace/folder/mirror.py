@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from workspace.store.model import Artifact
@@ -26,6 +26,18 @@ class Mirror(Protocol):
 
     def has_stray(self, path: str) -> bool:
         """Whether a file is known to stand at a path that is not stored."""
+
+    def names(self) -> Iterator[str]:
+        """The paths of all plain copies, and of whatever else stands among them."""
+
+    def remove_erased(self, names: list[str]) -> list[str]:
+        """Remove or replace the copies of erased versions at these paths. Returns those that were saved since."""
+
+    def forget_erased(self) -> None:
+        """Leave no erased path in this host's records of the copies."""
+
+    def repair(self) -> None:
+        """Write every copy that is missing or behind."""
 
     def close(self) -> None: ...
 

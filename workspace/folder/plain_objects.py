@@ -10,6 +10,7 @@ from workspace.folder.checkouts import Checkout, Checkouts
 from workspace.storage.base import META, Missing
 from workspace.storage.bucket import Bucket
 from workspace.storage.objects import ABSENT, Changed, Object
+from workspace.store.catalog import Catalog
 from workspace.store.content import Version
 from workspace.store.model import Actor
 from workspace.store.store import Store
@@ -25,6 +26,8 @@ class PlainObjects:
 
     def __init__(self, store: Store, bucket: Bucket, checkouts: Checkouts) -> None:
         self._store, self._bucket, self._objects, self._checkouts = store, bucket, bucket.objects, checkouts
+        self.spared: set[str] = set()
+        """The paths with no version at which an object was left alone."""
 
     def write(self, path: str, copies: list[str]) -> str | None:
         """Make the object hold the head, and return that one's reference. Raises `Changed` to be called again."""
@@ -35,13 +38,14 @@ class PlainObjects:
                     return self._replace(head, (record and record.stamp) or ABSENT)
                 except (Changed, Missing):
                     pass
-            if head is None and record is None and not self._store.recall(lambda catalog: catalog.last(path)):
-                return None  # never stored, so whatever is there is not the store's to remove
             found = self._objects.head(path)
             if found is None:
                 self._checkouts.forget(path)
                 return head and self._replace(head, ABSENT)
             holds = record.ref if record and record.stamp == found.tag else self._keep(found, copies)
+            if holds is None:
+                self.spared.add(path)
+                return None
             if (head := self._head(path)) is None:
                 self._objects.delete(path, found.tag)
                 self._checkouts.forget(path)
@@ -53,8 +57,11 @@ class PlainObjects:
     def _head(self, path: str) -> Version | None:
         return self._store.recall(lambda catalog: catalog.head(path))
 
-    def _keep(self, found: Object, copies: list[str]) -> str:
-        """The reference of a version with the object's bytes, which become a conflict copy if there is none."""
+    def _keep(self, found: Object, copies: list[str]) -> str | None:
+        """The reference of a version with the object's bytes, which become a conflict copy if there is none.
+
+        It is empty for the copy of a version that is gone, and `None` for an object at a path that has no version.
+        """
         digest = hashlib.sha256()
         for piece in self._pieces(found):
             digest.update(piece)
@@ -62,6 +69,10 @@ class PlainObjects:
         if known := self._store.look(lambda catalog: catalog.with_content(path, sha256)):
             self._checkouts.set(path, Checkout(known.ref, found.tag))
             return known.ref
+        if self._store.recall(lambda catalog: _is_gone(catalog, found)):
+            return ""
+        if not self._store.recall(lambda catalog: catalog.last(path)):
+            return None
         copy = keeping.keep(self._store, path, self._pieces(found), Actor(UPLOADER), sha256, None)
         copies.append(copy.path)
         return copy.ref
@@ -81,3 +92,8 @@ class PlainObjects:
             tag = self._objects.put(artifact.path, chunks, expect, artifact.media_type, artifact.ref)
         self._checkouts.set(artifact.path, Checkout(artifact.ref, tag))
         return artifact.ref
+
+
+def _is_gone(catalog: Catalog, found: Object) -> bool:
+    erasures = catalog.erasures
+    return bool(found.ref and erasures.cause(found.ref)) or erasures.condemns(found.key, found.modified)

@@ -34,7 +34,9 @@ class Reconciler:
     def __init__(self, store: Store, checkouts: Checkouts, root: str, scratch: str) -> None:
         self._store, self._checkouts, self._root, self._scratch = store, checkouts, root, scratch
 
-    def run(self, path: str, copies: list[str], *, adopt: bool = False, arriving: str | None = None) -> bool:
+    def run(
+        self, path: str, copies: list[str], *, adopt: bool = False, arriving: str | None = None, erasing: bool = False
+    ) -> bool:
         """Keep any edit, then check out the head. True if a file was left aside for `recover`.
 
         With `adopt`, a file that the store has never seen is kept too. A file whose SHA-256 is `arriving` is about
@@ -43,6 +45,10 @@ class Reconciler:
         file = f"{self._root}/{path}"
         record = self._checkouts.get(path)
         head, base = self._store.look(lambda catalog: _head_and_base(catalog, path, record))
+        if (record and base is None) or (record is None and erasing):
+            self._drop_erased(path, record, head)
+            record = self._checkouts.get(path)
+            base = self._store.look(lambda catalog: _head_and_base(catalog, path, record))[1]
         if head is None and record is None and not adopt:
             return False
         seen = self._regular_file(path, wanted=head is not None)
@@ -86,6 +92,19 @@ class Reconciler:
                 copies.append(self._keep(path, file, seen, sha256, None).path)
         if seen:
             os.unlink(file)
+
+    def _drop_erased(self, path: str, record: Checkout | None, head: Version | None) -> None:
+        """The copy of a version that is gone must not come back as an edit. What was saved since is a new file."""
+        if record and not self._store.look(lambda catalog: catalog.erasures.cause(record.ref)):
+            return
+        if seen := self._regular_file(path, wanted=False):
+            is_copy = record is not None and record.stamp == stamp_of(seen)
+            if is_copy or self._store.look(lambda catalog: catalog.erasures.condemns(path, seen.st_mtime)):
+                _require_unchanged(f"{self._root}/{path}", seen)
+                os.unlink(f"{self._root}/{path}")
+        if head is None:
+            plain.prune(self._root, path)
+        self._checkouts.forget(path)
 
     def _regular_file(self, path: str, *, wanted: bool) -> os.stat_result | None:
         """The status of the file at `path`. Anything else there is in the way only if a file is wanted."""
@@ -183,7 +202,7 @@ def _is_kept(catalog: Catalog, ref: str, path: str, sha256: str) -> bool:
     """Whether the version that was being installed, or one of the path's before it, has these bytes."""
     named = catalog.by_ref(ref)
     if named is None:
-        return False
+        return catalog.erasures.cause(ref) == "erased"
     return named.content.sha256 == sha256 or any(known.sha256 == sha256 for known in catalog.history(path))
 
 

@@ -39,8 +39,11 @@ class Transaction:
         if kind is not None:
             self._writer.reader.store.unstage(*staged)
         elif steps:
-            with self._writer.staging(*staged):
+            try:
                 actor = self._writer.reader.acting.writer(list(self._leases))
+            except InvalidInput:
+                self._writer.reader.store.unstage(*staged)
+                raise
             self.artifacts = self._writer.commit(actor, steps)
 
     def put(

@@ -6,9 +6,9 @@ import contextlib
 import threading
 import time
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
-from workspace.errors import Denied, OutcomeUnknown, Unavailable, WorkspaceError
+from workspace.errors import Denied, NotFound, OutcomeUnknown, Unavailable, WorkspaceError
 from workspace.folder.checkouts import Checkouts
 from workspace.folder.mirror import warn
 from workspace.folder.plain_objects import PlainObjects
@@ -24,6 +24,7 @@ _LINGER_SECONDS = 0.1  # a path that is written again meanwhile costs one object
 _RACES = 50
 
 _views: weakref.WeakSet[View] = weakref.WeakSet()
+_ending = threading.Event()
 
 
 class _Work:
@@ -44,7 +45,7 @@ class View:
     captures = False
 
     def __init__(self, store: Store, bucket: Bucket) -> None:
-        self._store = store
+        self._store, self._bucket = store, bucket
         self.checkouts = Checkouts(f"{bucket.local}/folder")
         self.objects = PlainObjects(store, bucket, self.checkouts)
         self._work = PerProcess(_Work)
@@ -70,6 +71,8 @@ class View:
                 while work.threads < min(_THREADS_AT_CLOSE if work.hurry else _THREADS, len(work.due)):
                     threading.Thread(target=self._run, args=(work,), name="workspace-view", daemon=True).start()
                     work.threads += 1
+        if _ending.is_set() and paths and not threading.current_thread().daemon and not work.hurry:
+            self.flush()  # from a thread that has outlived the main one, after which nobody else would
 
     def catch_up(self) -> None:
         presence = self._store.presence
@@ -82,6 +85,23 @@ class View:
 
     def has_stray(self, path: str) -> bool:
         return False
+
+    def names(self) -> Iterator[str]:
+        return (found.key for found in self._bucket.plain_objects())
+
+    def remove_erased(self, names: list[str]) -> list[str]:
+        self.after_commit(names)
+        self.flush()
+        if self._work.get().failed.intersection(names):
+            raise Unavailable(f"Cannot remove plain objects from {self._bucket.location}.", "try again later.")
+        return [path for path in names if path in self.objects.spared]
+
+    def forget_erased(self) -> None:
+        self.checkouts.forget_erased(self._store)
+
+    def repair(self) -> None:
+        self.after_commit(self._store.look(lambda catalog: [head.path for head in catalog.brief_heads()]))
+        self.flush()
 
     def flush(self) -> None:
         """Wait until every object has been written, or has failed once more."""
@@ -105,15 +125,22 @@ class View:
         self.checkouts.database.close()
 
     def _run(self, work: _Work) -> None:
-        while job := self._next(work):
-            try:
-                self._write(work, job) if isinstance(job, str) else self._check(work, job)
-            except Exception as error:
-                self._fail(work, [job] if isinstance(job, str) else list(job), error)
-            finally:
+        job = None
+        try:
+            while job := self._next(work):
+                try:
+                    self._write(work, job) if isinstance(job, str) else self._check(work, job)
+                except Exception as error:
+                    self._fail(work, [job] if isinstance(job, str) else list(job), error)
                 with work.changed:
                     work.active.discard(job if isinstance(job, str) else "")
-                    work.changed.notify_all()
+        except BaseException:  # an interrupt, in the thread that flushes
+            with work.changed:
+                work.active.discard(job if isinstance(job, str) else "")
+                work.failed.update([job] if isinstance(job, str) else job or ())
+                work.threads -= 1
+                work.changed.notify_all()
+            raise
 
     def _next(self, work: _Work) -> str | dict[str, str | None] | None:
         """A path to write, or written ones to check. `None` ends the thread."""
@@ -138,7 +165,7 @@ class View:
         copies: list[str] = []
         try:
             for _ in range(_RACES):
-                with contextlib.suppress(Changed):
+                with contextlib.suppress(Changed, NotFound):  # the latter if the head is erased meanwhile
                     ref = self.objects.write(path, copies)
                     with work.changed:
                         work.written[path] = ref
@@ -176,3 +203,4 @@ def flush_all() -> None:
 
 with contextlib.suppress(RuntimeError):
     at_exit(flush_all)
+    at_exit(_ending.set)

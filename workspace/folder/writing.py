@@ -7,12 +7,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from workspace.errors import Conflict, Denied, InvalidInput, OutcomeUnknown, WorkspaceError
+from workspace.errors import Conflict, Denied, InvalidInput, NotFound, OutcomeUnknown
 from workspace.folder.reading import Reader
 from workspace.storage.oslock import PATIENCE, OsLock
 from workspace.store import checks, limits, media, paths, sources
+from workspace.store.catalog import Catalog
 from workspace.store.content import Version
 from workspace.store.draft import Draft
 from workspace.store.model import Actor, Artifact
@@ -87,10 +89,14 @@ class Writer:
             # Deletions come first, since a new file may need the name of an old folder, or the reverse.
             return results, sorted(arriving, key=lambda path: writes.head(path) is not None)
 
-        with self.staging(*(step.staged for step in steps if step.staged)):
+        with self._store.staging(*(step.staged for step in steps if step.staged)):
             for path, sha256 in arriving.items():
                 self._folder.before_write(path, sha256)
-            results, changed = self._store.commit(actor, build)
+            try:
+                results, changed = self._store.commit(actor, build)
+            except (OutcomeUnknown, KeyboardInterrupt):
+                self._folder.after_commit(arriving)
+                raise
         self._folder.after_commit(changed)
         return results
 
@@ -102,7 +108,7 @@ class Writer:
             ref = writes.fresh_ref()
             return writes.put(place(ref), staged.content, details, 0, ref=ref)
 
-        with self.staging(staged):
+        with self._store.staging(staged):
             artifact = self._store.commit(self.reader.acting.who(), build)
         self._folder.after_commit([artifact.path])
         return artifact
@@ -117,24 +123,18 @@ class Writer:
             while True:
                 self._folder.before_write(name)
                 head = self._store.rehearse(actor, lambda draft: _admitted(draft, name, expected))[1]
-                step = self._revision(name, head, change(head))
+                try:
+                    step = self._revision(name, head, change(head))
+                except NotFound:
+                    if head and self._store.recall(partial(Catalog.by_seq, seq=head.artifact.seq)) is None:
+                        continue  # erased or pruned before it was read
+                    raise
                 try:
                     return self.commit(actor, [step])[0]
                 except Conflict:
                     attempts += 1
                     if expected is not None or (attempts >= _UPDATE_ATTEMPTS and time.monotonic() > deadline):
                         raise
-
-    @contextlib.contextmanager
-    def staging(self, *staged: Staged) -> Iterator[None]:
-        """Remove staged content after a refusal. After any other failure, a commit may name it."""
-        try:
-            yield
-        except OutcomeUnknown:
-            raise
-        except WorkspaceError:
-            self._store.unstage(*staged)
-            raise
 
     def _revision(self, path: str, head: Version | None, data: object) -> Step:
         if data is None:

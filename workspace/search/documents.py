@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import orjson
 from tantivy import Document, Schema, SchemaBuilder
 
-from workspace.errors import Corrupt, InvalidInput
+from workspace.errors import Corrupt, InvalidInput, NotFound
 from workspace.search.analysis import ANALYSER, indexable
 from workspace.store.content import Version
 from workspace.store.model import Artifact
@@ -118,7 +118,7 @@ def _passages(vault: Vault, version: Version, gaps: list[str]) -> Iterator[str]:
                 gaps.append(TOO_LONG)
                 break
         yield _readable(rest, source.format in ("json", "jsonl"))
-    except (Corrupt, UnicodeError):
+    except (Corrupt, NotFound, UnicodeError):
         gaps.append(DAMAGED)
     except InvalidInput as error:
         gaps.append(f"it needs the `documents` extra: {INSTALL[:-1]}" if error.hint == INSTALL else DAMAGED)

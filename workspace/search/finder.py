@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from tantivy import Query, Searcher
 
 from workspace.search import queries, snippets
@@ -35,38 +33,49 @@ class Finder:
             filters.append(queries.any_fact(fact("user"), fact("user", wanted.user_id)))
         needles = snippets.needles(queries.words(text))
 
-        def job(searcher: Searcher) -> Hits:
-            hits = Hits()
-            for ref, (score, passage) in _best_passages(searcher, query, filters, limit).items():
-                artifact = self._artifact(ref)
-                hits.append(Hit(artifact, score, _snippet(artifact, passage, needles)))
-            hits.note = self._note(searcher, filters)
+        def job(searchers: list[Searcher]) -> Hits:
+            best = _best_passages(searchers, query, filters, limit)
+            found = self._artifacts(list(best))
+            hits = Hits(Hit(one, best[one.ref][0], _snippet(one, best[one.ref][1], needles)) for one in found)
+            hits.note = self._note(searchers, filters)
             return hits
 
         return self.index.run(job)
 
-    def _artifact(self, ref: str) -> Artifact:
-        version = self._store.recall(partial(Catalog.by_ref, ref=ref))
-        if version is None:
-            raise ValueError("the index does not match the log")
-        return version.artifact
+    def _artifacts(self, refs: list[str]) -> list[Artifact]:
+        def known(catalog: Catalog) -> list[Artifact]:
+            versions = {ref: catalog.by_ref(ref) for ref in refs}
+            if not all(version or catalog.erasures.cause(ref) for ref, version in versions.items()):
+                raise ValueError("the index does not match the log")
+            return [version.artifact for version in versions.values() if version]
 
-    def _note(self, searcher: Searcher, filters: list[Query]) -> str:
-        gaps = searcher.search(queries.narrowed(queries.any_fact(fact("gap")), filters), _NAMED_GAPS)
-        documents = [searcher.doc(address) for _, address in gaps.hits]
-        named = [f"{self._artifact(gap['ref'][0]).path} ({gap['stored'][0].decode()})" for gap in documents]
-        others = gaps.count - len(named)  # type: ignore[attr-defined]
-        return f"Not searched in full: {', '.join(named)}{f' and {others:,} more' if others else ''}." if named else ""
+        return self._store.recall(known)
+
+    def _note(self, searchers: list[Searcher], filters: list[Query]) -> str:
+        query, count, reasons = queries.narrowed(queries.any_fact(fact("gap")), filters), 0, {}
+        for searcher in searchers:
+            if searcher.doc_freq("facts", fact("gap")):
+                gaps = searcher.search(query, _NAMED_GAPS)
+                documents = (searcher.doc(address) for _, address in gaps.hits)
+                reasons.update({gap["ref"][0]: gap["stored"][0].decode() for gap in documents})
+                count += gaps.count  # type: ignore[attr-defined]
+        if not reasons:
+            return ""
+        named = [f"{one.path} ({reasons[one.ref]})" for one in self._artifacts(list(reasons)[:_NAMED_GAPS])]
+        others = f" and {count - len(named):,} more" if count > len(named) else ""
+        return f"Not searched in full: {', '.join(named)}{others}."
 
 
-def _best_passages(searcher: Searcher, query: Query, filters: list[Query], limit: int) -> dict[str, tuple[float, str]]:
+def _best_passages(
+    searchers: list[Searcher], query: Query, filters: list[Query], limit: int
+) -> dict[str, tuple[float, str]]:
     """The best passage of each of the best artifacts. One long artifact may fill a whole round with its passages."""
     best: dict[str, tuple[float, str]] = {}
     while len(best) < limit:
-        wanted = limit - len(best)
-        found = searcher.search(queries.narrowed(query, filters, best), wanted, count=False).hits
-        for score, address in found:
-            document = searcher.doc(address)
+        wanted, narrowed = limit - len(best), queries.narrowed(query, filters, best)
+        found = [(*hit, part) for part in searchers for hit in part.search(narrowed, wanted, count=False).hits]
+        for score, address, part in sorted(found, key=lambda hit: -hit[0])[:wanted]:
+            document = part.doc(address)
             best.setdefault(document["ref"][0], (score, document["stored"][0].decode()))
         if len(found) < wanted:
             break

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import re
 import shutil
 import threading
-import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -17,20 +17,27 @@ import orjson
 import tantivy
 
 from workspace.errors import Unavailable, WorkspaceError
-from workspace.search import queries
+from workspace.search import parts
 from workspace.search.analysis import ANALYSER, analyser
-from workspace.search.documents import documents, fact, schema
-from workspace.storage.oslock import PATIENCE, OsLock
+from workspace.search.documents import INDEXED_CHARS, documents, fact, schema
+from workspace.search.parts import Part, Table
+from workspace.storage.oslock import PATIENCE
 from workspace.storage.system import on_fork
-from workspace.store.catalog import Catalog
+from workspace.store import paths
+from workspace.store.catalog import Catalog, Head
+from workspace.store.erasures import path_hash
+from workspace.store.ids import token
 from workspace.store.store import Store
 from workspace.views.extraction import has_extra
 
 T = TypeVar("T")
 
-_NAME = "index1"  # changes with the schema or the analysis, and with whether documents can be read
+PART_WEIGHT = 7000
+"""The most that a part is built with. It is split when it has grown by half."""
+
+_NAME = "index2"  # changes with the schema or the analysis, and with whether documents can be read
 _WRITER_BYTES = 48_000_000
-_COMMIT_SECONDS = 5.0
+_MOST_CHANGES = 50_000  # beyond this, building anew is no slower
 _BATCH = 500
 _SEGMENT_FILE = re.compile(r"[0-9a-f]{32}\.")
 
@@ -39,21 +46,17 @@ _threads = threading.Lock()
 on_fork(before=_threads.acquire, after_in_parent=_threads.release, after_in_child=_threads.release)
 
 
-class _Progress(NamedTuple):
-    """Kept as a document, because that is all that a tantivy commit can carry."""
-
-    seq: int = 0
-    newest: str = ""
-    """The reference of the newest version that was indexed, by which a log that went backwards is noticed."""
-    last: str = ""
-    """The reference that change `seq` concerns, for the same purpose."""
-
-
 class _Open(NamedTuple):
     handle: tantivy.Index
     searcher: tantivy.Searcher
-    progress: _Progress
     stamp: object
+
+
+class _Plan(NamedTuple):
+    """The work that leads to one state of the log, by part."""
+
+    changed: dict[str, dict[str, Head | None]]
+    rebuilt: dict[str, list[Head]]
 
 
 class Index:
@@ -62,166 +65,175 @@ class Index:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._directory: str | None = f"{store.storage.local}/cache/{_NAME}{'-documents' * has_extra()}"
-        self._open: _Open | None = None
-        self._quiet = (_Progress(), 0)  # no file has changed between that progress and that change
+        self._table = Table(store.salt)
+        self._open: dict[str, _Open] = {}
+        self._current: tuple[object, list[tantivy.Searcher]] | None = None
         if not os.access(store.storage.local, os.W_OK):
             self._directory = None
 
-    def run(self, job: Callable[[tantivy.Searcher], T]) -> T:
-        """Run `job` on a current index, rebuilding one that turns out to be damaged."""
-        for remedy in (self._reopen, self._discard, self._discard, self._leave_the_disk, None):
+    def run(self, job: Callable[[list[tantivy.Searcher]], T]) -> T:
+        """Run `job` on the parts of a current index, rebuilding one that turns out to be damaged."""
+        for remedy in (self._reopen, self.discard, self.discard, self._leave_the_disk, None):
             try:
-                with _threads:
-                    searcher = self._current()
-                return job(searcher)
+                anchor = self._store.look(Catalog.last_file_change)
+                if (current := self._current) is None or current[0] != (anchor, self._table_stamp()):
+                    with _threads, self._writing():
+                        current = self._current = self._catch_up()
+                return job(current[1])
             except BaseException as error:
                 # tantivy reports damage as ValueError, or as a Rust panic, which is no `Exception`.
                 if not isinstance(error, ValueError | OSError) and type(error).__name__ != "PanicException":
                     raise
                 if remedy is None:
                     raise Unavailable(f"Cannot search: {error}.", "check the disk and the free memory.") from error
-                with _threads, contextlib.suppress(OSError, WorkspaceError):
+                with contextlib.suppress(OSError, WorkspaceError):
                     remedy()
         raise AssertionError
 
     def verify(self) -> None:
         """Discard the index if one of its files fails the checksum in its footer, which tantivy does not read."""
-        with _threads, contextlib.suppress(OSError):
-            names = os.listdir(self._directory) if self._directory else []
-            if not all(_is_sound(f"{self._directory}/{name}") for name in names if _SEGMENT_FILE.match(name)):
-                self._discard()
+        files = glob.glob(f"{glob.escape(self._directory)}/*/*") if self._directory else []
+        if not all(_is_sound(file) for file in files if _SEGMENT_FILE.match(os.path.basename(file))):
+            self.discard()
 
-    def _current(self) -> tantivy.Searcher:
-        end = self._store.look(Catalog.last_seq)
-        while True:
-            opened = self._opened()
-            if opened and self._covers(opened.progress, end):
-                return opened.searcher
-            with self._writing(PATIENCE) as ours:
-                if ours:
-                    self._catch_up(end)
-                    assert self._open is not None
-                    return self._open.searcher
-            if opened is self._opened():
+    def discard(self) -> None:
+        self._reopen()
+        with _threads, self._writing():
+            if self._directory is not None:
+                shutil.rmtree(self._directory, ignore_errors=True)
+
+    def _catch_up(self) -> tuple[object, list[tantivy.Searcher]]:
+        if self._directory is not None:
+            os.makedirs(self._directory, exist_ok=True)
+            self._table = Table.load(self._directory, self._store.salt)
+        before = self._table
+        table, plan = self._store.snapshot(lambda catalog: _plan(catalog, before), fresh=False)
+        self._table = Table(table.salt)  # in memory, work that fails midway leaves nothing to build on
+        for name, heads in plan.changed.items():
+            part = table.parts[name]
+            assert part is not None
+            table.parts[name] = self._write(part, list(heads), filter(None, heads.values()))
+        if table != before:
+            self._save(table)
+        for name, everything in plan.rebuilt.items():
+            table.parts[name] = self._write(Part(token(12), 0), None, everything)
+            self._save(table)  # others see progress, and a crash loses little
+        self._table = table
+        self._open = {part.folder: self._opened(part.folder) for part in table.parts.values() if part}
+        return ((table.seq, table.anchor), self._table_stamp()), [one.searcher for one in self._open.values()]
+
+    def _write(self, part: Part, outdated: list[str] | None, heads: Iterable[Head]) -> Part:
+        """Change a part or, with no `outdated` paths, make it."""
+        if outdated is None:
+            folder = self._directory and f"{self._directory}/{part.folder}"
+            if folder:
+                os.mkdir(folder)
+            handle = _tantivy(folder)
+        else:
+            handle = self._opened(part.folder).handle
+        added = sorted(heads, key=lambda head: head.seq)
+        with handle.writer(_WRITER_BYTES, 1) as writer:
+            for path in outdated or ():
+                writer.delete_documents_by_term("facts", fact("path", path))
+            for start in range(0, len(added), _BATCH):
+                numbers = [head.seq for head in added[start : start + _BATCH]]
+                for version in self._store.recall(partial(Catalog.by_seqs, numbers=numbers)):
+                    for document in documents(self._store.vault, version):
+                        writer.add_document(document)
+        handle.reload()
+        self._open[part.folder] = _Open(handle, handle.searcher(), self._stamp(part.folder))
+        return part._replace(weight=part.weight + sum(map(_weight, added)))
+
+    def _opened(self, folder: str) -> _Open:
+        known, stamp = self._open.get(folder), self._stamp(folder)
+        if known and known.stamp == stamp:
+            return known
+        handle = known.handle if known else _tantivy(f"{self._directory}/{folder}")
+        handle.reload()
+        return _Open(handle, handle.searcher(), stamp)
+
+    def _stamp(self, folder: str) -> object:
+        """Raises if the part has gone, where tantivy would take it for an empty one."""
+        status = os.stat(f"{self._directory}/{folder}/meta.json") if self._directory else None
+        return status and (status.st_ino, status.st_size, status.st_mtime_ns)
+
+    def _table_stamp(self) -> object:
+        with contextlib.suppress(FileNotFoundError):
+            return self._directory and os.stat(f"{self._directory}/{parts.TABLE}").st_mtime_ns
+        return None
+
+    def _save(self, table: Table) -> None:
+        if self._directory is not None:
+            table.save(self._directory)
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        lock, seen = parts.lock(self._store), None
+        while self._directory is not None and not lock.acquire(PATIENCE):
+            if seen == (seen := Table.load(self._directory, self._store.salt)):
                 raise Unavailable(
                     f"Another process has been indexing for {PATIENCE:.0f} s with no progress.",
                     "resume or end any suspended process that uses this workspace, then try again.",
                 )
-
-    def _covers(self, progress: _Progress, end: int) -> bool:
-        def check(catalog: Catalog) -> bool:
-            if progress.seq and (
-                [(change.seq, change.ref) for change in catalog.changed_files(progress.seq - 1, 1)]
-                != [(progress.seq, progress.last)]
-                or (progress.newest and not catalog.by_ref(progress.newest))
-            ):
-                raise ValueError("the index does not match the log")
-            quiet_from, quiet_until = self._quiet
-            after = quiet_until if quiet_from == progress and quiet_until <= end else progress.seq
-            return not any(change.seq <= end for change in catalog.changed_files(after, 1))
-
-        covered = self._store.recall(check)
-        if covered:
-            self._quiet = (progress, max(end, progress.seq))
-        return covered
-
-    def _opened(self) -> _Open | None:
-        if self._directory is not None:
-            stamp = self._stamp()
-            if stamp is None:
-                self._open = None
-            elif self._open is None or self._open.stamp != stamp:
-                self._load(self._new_index(), stamp)
-        return self._open
-
-    def _new_index(self) -> tantivy.Index:
-        index = tantivy.Index(schema(), self._directory)
-        index.config_reader("manual")
-        index.register_tokenizer(ANALYSER, analyser())
-        return index
-
-    def _stamp(self) -> object:
         try:
-            status = os.stat(f"{self._directory}/meta.json") if self._directory else None
-        except FileNotFoundError:
-            return None
-        return status and (status.st_ino, status.st_size, status.st_mtime_ns)
-
-    def _load(self, index: tantivy.Index, stamp: object) -> _Open:
-        index.reload()
-        searcher = index.searcher()
-        hits = searcher.search(queries.any_fact(fact("progress")), 1, count=False).hits
-        progress = _Progress(*orjson.loads(searcher.doc(hits[0][1])["stored"][0])) if hits else _Progress()
-        self._open = _Open(index, searcher, progress, stamp)
-        return self._open
-
-    def _catch_up(self, end: int) -> None:
-        self._open = self._open if self._directory is None else None  # another process may have just committed
-        if self._directory is not None:
-            os.makedirs(self._directory, exist_ok=True)
-        opened = self._open or self._load(self._new_index(), self._stamp())
-        if self._covers(opened.progress, end):
-            return
-        with opened.handle.writer(_WRITER_BYTES, 1) as writer:
-            committed = time.monotonic()
-            for progress in self._index(writer, opened.progress, end):
-                if time.monotonic() > committed + _COMMIT_SECONDS:  # others see progress, and a crash loses little
-                    _note(writer, progress)
-                    writer.commit()
-                    committed = time.monotonic()
-            _note(writer, progress)
-        self._load(opened.handle, self._stamp())
-
-    def _index(self, writer: tantivy.IndexWriter, progress: _Progress, end: int) -> Iterator[_Progress]:
-        """Index the present head of each path that changed, yielding the progress after each change."""
-        done: set[str] = set()
-        newest = self._store.recall(lambda catalog: catalog.by_ref(progress.newest))
-        newest_seq = newest.artifact.seq if newest else 0
-        yield progress
-        while progress.seq < end:
-            changes = self._store.recall(partial(Catalog.changed_files, after=progress.seq, limit=_BATCH))
-            if not changes:
-                return
-            for change in changes:
-                if change.seq > end:
-                    return
-                if change.head is None or change.head not in done:
-                    writer.delete_documents_by_term("facts", fact("path", change.path))
-                    if head := self._store.recall(partial(Catalog.head, path=change.path)):
-                        for document in documents(self._store.vault, head):
-                            writer.add_document(document)
-                        done.update([head.artifact.ref] if head.artifact.seq > change.seq else [])
-                        if head.artifact.seq > newest_seq:
-                            newest_seq, progress = head.artifact.seq, progress._replace(newest=head.artifact.ref)
-                    # What has just been moved away must be found where it went.
-                    moved = partial(Catalog.was_deleted_after, path=change.path, seq=end)
-                    if (head is None or head.artifact.ref != change.ref) and self._store.recall(moved):
-                        end = self._store.recall(Catalog.last_seq)
-                progress = progress._replace(seq=change.seq, last=change.ref)
-                yield progress
-
-    @contextlib.contextmanager
-    def _writing(self, timeout: float) -> Iterator[bool]:
-        lock = OsLock(f"{self._store.storage.local}/locks/index.lock")
-        try:
-            yield self._directory is None or lock.acquire(timeout)
+            yield
         finally:
             lock.release()
 
     def _reopen(self) -> None:
-        self._open, self._quiet = None, (_Progress(), 0)
-
-    def _discard(self) -> None:
-        self._reopen()
-        with self._writing(PATIENCE) as ours:
-            if ours and self._directory is not None:
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(f"{self._directory}/meta.json")  # first, so that nobody opens what is half gone
-                shutil.rmtree(self._directory)
+        with _threads:
+            self._open, self._current, self._table = {}, None, Table(self._store.salt)
 
     def _leave_the_disk(self) -> None:
         self._reopen()
         self._directory = None
+
+
+def _plan(catalog: Catalog, before: Table) -> tuple[Table, _Plan]:
+    """All from one state of the catalog, so that a file that is being moved is found under one of its names."""
+    table = Table(before.salt, *catalog.last_file_change(), before.purged, dict(before.parts))
+    changes = catalog.changed_files(before.seq, _MOST_CHANGES) if any(table.parts.values()) else []
+    if len(changes) == _MOST_CHANGES or not catalog.leads_through(before.seq, before.anchor):
+        table.parts, table.purged, changes = {"": None}, 0, []
+    table.drop_erased(catalog.erasures.since(table.purged))
+    plan = _Plan({}, {})
+    for path in {change.path for change in changes if paths.record_kind(change.path) != paths.REPLAY}:
+        if table.parts[name := table.part_of(path_hash(table.salt, path))]:
+            plan.changed.setdefault(name, {})[path] = catalog.brief_head(path)
+    for name, heads in list(plan.changed.items()):
+        part, added = table.parts[name], sum(_weight(head) for head in heads.values() if head)
+        # Parts fill up at the same rate, so one search splits just one that has grown little by little.
+        if part and part.weight + added > PART_WEIGHT * (1.5 if all(table.parts.values()) else 3):
+            table.parts[name] = None
+            del plan.changed[name]
+    if missing := [name for name, part in table.parts.items() if part is None]:
+        starts = tuple(missing)
+        hashed = ((parts.bits(path_hash(table.salt, head.path)), head) for head in catalog.brief_heads())
+        wanted = [(bits, head) for bits, head in hashed if bits.startswith(starts) and head.kind != paths.REPLAY]
+        for name in missing:
+            del table.parts[name]
+            plan.rebuilt.update(_split(name, [one for one in wanted if one[0].startswith(name)]))
+        table.parts.update(dict.fromkeys(plan.rebuilt))
+    return table, plan
+
+
+def _split(name: str, heads: list[tuple[str, Head]]) -> Iterator[tuple[str, list[Head]]]:
+    if sum(_weight(head) for _, head in heads) <= PART_WEIGHT or len(heads) < 2 or len(name) == 16:
+        yield name, [head for _, head in heads]
+    else:
+        for digit in "01":
+            yield from _split(name + digit, [one for one in heads if one[0][len(name)] == digit])
+
+
+def _weight(head: Head) -> int:
+    return 1 + min(head.size, INDEXED_CHARS) // 8192
+
+
+def _tantivy(folder: str | None) -> tantivy.Index:
+    index = tantivy.Index(schema(), folder)
+    index.config_reader("manual")
+    index.register_tokenizer(ANALYSER, analyser())
+    return index
 
 
 def _is_sound(path: str) -> bool:
@@ -239,10 +251,3 @@ def _is_sound(path: str) -> bool:
     except (OSError, ValueError, KeyError, TypeError):
         return False
     return bool(found == expected)
-
-
-def _note(writer: tantivy.IndexWriter, progress: _Progress) -> None:
-    writer.delete_documents_by_term("facts", fact("progress"))
-    document = tantivy.Document(facts=fact("progress"))
-    document.add_bytes("stored", orjson.dumps(tuple(progress)))
-    writer.add_document(document)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -25,6 +25,8 @@ class Stored(NamedTuple):
     name: str
     size: int
     modified: float
+    upload: str = ""
+    """The id of an upload that is not finished."""
 
 
 class Pace(NamedTuple):
@@ -81,6 +83,27 @@ class Storage(Protocol):
 
     def delete(self, name: str) -> None:
         """Remove the object if it exists."""
+
+    def delete_many(self, names: Sequence[str]) -> None:
+        """Remove objects, durably."""
+
+    def rewrite(self, changes: Mapping[str, Callable[[bytes], bytes]]) -> None:
+        """Replace each object by what its function makes of it, atomically and durably."""
+
+    def is_empty(self) -> bool:
+        """Whether there is nothing at all at the location."""
+
+    def litter(self) -> list[Stored]:
+        """Tails that were set aside, and drafts whose writers have died."""
+
+    def unfinished(self) -> list[Stored]:
+        """Uploads that have begun and are no objects yet."""
+
+    def discard(self, found: list[Stored]) -> None:
+        """Remove litter and unfinished uploads."""
+
+    def out_of_reach(self) -> list[str]:
+        """A sentence for each place where erased bytes may stay."""
 
 
 class AppendableStorage(Storage, Protocol):

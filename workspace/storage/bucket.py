@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from workspace.errors import Denied, InvalidInput, OutcomeUnknown, Unavailable, WorkspaceError
-from workspace.storage.base import META, Pace, Stored
-from workspace.storage.objects import ABSENT, Changed, NotImplementedThere, Objects
+from workspace.storage.base import META, Missing, Pace, Stored
+from workspace.storage.objects import ABSENT, Changed, NotImplementedThere, Object, Objects
+from workspace.storage.pools import Pool
 
 _PROBE = f"{META}/probe"
+_AT_ONCE = 16
 _RACERS, _RACES = 4, 3
 
 
@@ -90,6 +92,55 @@ class Bucket:
     def delete(self, name: str) -> None:
         self.objects.delete(f"{META}/{name}")
 
+    def delete_many(self, names: Sequence[str]) -> None:
+        with Pool(_AT_ONCE) as pool:
+            list(pool.map(self.delete, names))
+
+    def rewrite(self, changes: Mapping[str, Callable[[bytes], bytes]]) -> None:
+        def one(name: str) -> None:
+            while found := self.objects.head(key := f"{META}/{name}"):
+                with contextlib.suppress(Changed):  # by another eraser, whose blanks must stay
+                    if (new := changes[name](old := self.objects.get(key, expect=found.tag))) != old:
+                        self.objects.put(key, [new], found.tag)
+                    if self.objects.conditional or new == old:
+                        return
+            raise Missing(name)
+
+        self.qualify()
+        with _unseen(), Pool(_AT_ONCE) as pool:
+            list(pool.map(one, changes))
+
+    def plain_objects(self) -> Iterator[Object]:
+        """All that is outside `.workspace/`, which is skipped without being listed."""
+        yield from itertools.takewhile(lambda found: found.key < f"{META}/", self.objects.listing(""))
+        yield from (found for found in self.objects.listing("", f"{META}/~") if found.key >= f"{META}0")
+
+    def is_empty(self) -> bool:
+        return all(found.key == _PROBE or found.key.endswith("/") for found in self.objects.listing(""))
+
+    def litter(self) -> list[Stored]:
+        """Only a copy from a disk brings any, and its segments come first."""
+        found = itertools.islice(self.listing("log"), 1000)
+        return [one._replace(name=f"log/{one.name}") for one in found if one.name.endswith((".tail", ".tmp"))]
+
+    def unfinished(self) -> list[Stored]:
+        return [Stored(one.key, 0, one.modified, one.tag) for one in self.objects.unfinished()]
+
+    def discard(self, found: list[Stored]) -> None:
+        for one in found:
+            self.objects.abort(one.name, one.upload) if one.upload else self.delete(one.name)
+
+    def out_of_reach(self) -> list[str]:
+        versioning = {
+            True: ["The bucket keeps versions of its objects, and so has the old bytes until those expire."],
+            None: ["If the bucket keeps versions of its objects, it has the old bytes until those expire."],
+            False: [],
+        }
+        return [
+            "Other hosts' caches keep their copies until they next read.",
+            *versioning[self.objects.keeps_versions()],
+        ]
+
     def close(self) -> None:
         self.objects.close()
 
@@ -125,12 +176,12 @@ class Bucket:
         except Changed:
             return False
         except NotImplementedThere:
-            pass
+            self.objects.put(key, [b""])  # raises if it is something else that the server lacks
         return True
 
     def _has_one_winner(self) -> bool:
         key = f"{_PROBE}-{os.urandom(8).hex()}"
-        with ThreadPoolExecutor(_RACERS) as pool:
+        with Pool(_RACERS) as pool:
             winners = sum(pool.map(lambda _: self._accepts(key, ABSENT), range(_RACERS)))
         self.objects.delete(key)
         return winners <= 1

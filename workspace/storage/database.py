@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from workspace.errors import Unavailable
-from workspace.storage.oslock import OsLock
+from workspace.storage.oslock import PATIENCE, OsLock
 from workspace.storage.system import on_fork
 
 T = TypeVar("T")
@@ -78,6 +78,22 @@ class Database:
                             "check the disk and the free memory, then try again.",
                         ) from error
                     self._drop(discard=_is_damage(error))
+
+    def purge(self) -> None:
+        """Leave no trace of deleted rows. SQLite's `secure_delete` would miss the copies that balancing leaves."""
+        self.run(lambda db: db.execute("VACUUM"))
+        deadline = time.monotonic() + PATIENCE
+        while self.run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]):
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"Another process has been using the {self._stem} in {self._directory} for {PATIENCE:.0f} s.",
+                    "resume or end any suspended process that uses this workspace, then try again.",
+                )
+            time.sleep(0.01)
+        family, own = self._stem.rstrip("0123456789"), os.path.basename(self._path or "/none")
+        for name in os.listdir(self._directory) if os.path.isdir(self._directory) else ():
+            if name.startswith(family) and ".db" in name and not name.startswith(own) and (self._derived or self._path):
+                _unlink(os.path.join(self._directory, name))
 
     def close(self) -> None:
         with self._lock:

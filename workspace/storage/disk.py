@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from workspace.storage.base import META, Missing, Pace, Stamp, Stored
 from workspace.storage.oslock import OsLock
@@ -129,6 +129,48 @@ class Disk:
             return
         except OSError as error:
             raise explain(error, f"delete {self.local}/{name}") from error
+
+    def delete_many(self, names: Sequence[str]) -> None:
+        for name in names:
+            self.delete(name)
+        for folder in {name.rpartition("/")[0] for name in names}:
+            self._sync_folder(folder)
+
+    def rewrite(self, changes: Mapping[str, Callable[[bytes], bytes]]) -> None:
+        for name, change in changes.items():
+            with self.turn():
+                if (new := change(old := self.read(name))) != old:
+                    draft = f"{name}.{os.urandom(8).hex()}.tmp"
+                    self.upload(draft, [new])
+                    self.sync(draft)
+                    try:
+                        os.replace(f"{self.local}/{draft}", f"{self.local}/{name}")
+                    except OSError as error:
+                        raise explain(error, f"write to {self.location}") from error
+                self._sync_folder(name.rpartition("/")[0])  # before anybody appends to a file that could be lost
+
+    def is_empty(self) -> bool:
+        return not (os.path.isdir(self.location) and os.listdir(self.location))
+
+    def litter(self) -> list[Stored]:
+        with self.turn():  # drafts in the log's folder are only written during a turn
+            found = [one for one in self.listing("log") if one.name.endswith((".tail", ".tmp"))]
+        return [one._replace(name=f"log/{one.name}") for one in found]
+
+    def unfinished(self) -> list[Stored]:
+        return []
+
+    def discard(self, found: list[Stored]) -> None:
+        self.delete_many([one.name for one in found])
+
+    def out_of_reach(self) -> list[str]:
+        return []
+
+    def _sync_folder(self, folder: str) -> None:
+        try:
+            sync_directory(f"{self.local}/{folder}")
+        except OSError as error:
+            raise explain(error, f"sync {self.local}/{folder}") from error
 
     def turn(self) -> OsLock:
         return OsLock(f"{self.local}/locks/commit.lock")

@@ -70,4 +70,12 @@ class Objects(Protocol):
     def listing(self, prefix: str, after: str = "") -> Iterator[Object]:
         """All objects beneath a folder, at any depth, in the order of their keys."""
 
+    def unfinished(self) -> list[Object]:
+        """The uploads in parts that are under way or abandoned, with their ids as tags."""
+
+    def abort(self, key: str, upload: str) -> None: ...
+
+    def keeps_versions(self) -> bool | None:
+        """`None` if that cannot be told."""
+
     def close(self) -> None: ...

@@ -111,6 +111,15 @@ class Fsspec:
             return iter(sorted(one for one in objects if one.key > after))
         return iter(())
 
+    def unfinished(self) -> list[Object]:
+        return []
+
+    def abort(self, key: str, upload: str) -> None:
+        raise Missing(key)
+
+    def keeps_versions(self) -> bool | None:
+        return False if self._in_memory else None
+
     def close(self) -> None:
         self._systems.take()
 

@@ -20,10 +20,11 @@ from aiobotocore.session import AioSession
 from botocore.handlers import add_expect_header
 from botocore.loaders import create_loader
 
-from workspace.errors import InvalidInput, OutcomeUnknown
+from workspace.errors import Denied, InvalidInput, OutcomeUnknown
 from workspace.storage import s3_errors
 from workspace.storage.base import Missing
 from workspace.storage.objects import ABSENT, Changed, NotImplementedThere, Object
+from workspace.storage.pools import Pool
 from workspace.storage.system import PerProcess
 
 RETRY_SECONDS = 6.0
@@ -34,8 +35,10 @@ _PARTS_OF_A_SIZE = 1000  # the size then doubles, since an upload has at most 10
 _COPIED_PART_BYTES = 512 * 1024 * 1024
 _REF = "workspace-ref"
 _CLOCK_TOLERANCE = 5.0
+_POOL = PerProcess(Pool)
 _LOADER = create_loader(os.environ.get("AWS_DATA_PATH"))
-_CLIENT = {"connect_timeout": 3, "read_timeout": 7, "max_pool_connections": 64}
+_ANSWER_SECONDS, _SLOWEST_BYTES_A_SECOND = 7, 50_000
+_CLIENT = {"connect_timeout": 3, "read_timeout": 60, "max_pool_connections": 64}
 
 
 class S3:
@@ -125,11 +128,31 @@ class S3:
                 return
             page = {"ContinuationToken": reply["NextContinuationToken"]}
 
+    def unfinished(self) -> list[Object]:
+        try:
+            uploads = self._call("list_multipart_uploads", None, Prefix=self._root).get("Uploads", ())
+        except (Denied, InvalidInput):
+            return []
+        return [
+            Object(one["Key"].removeprefix(self._root), 0, one["UploadId"], one["Initiated"].timestamp())
+            for one in uploads
+        ]
+
+    def abort(self, key: str, upload: str) -> None:
+        with contextlib.suppress(s3_errors.UploadGone):
+            self._call("abort_multipart_upload", key, UploadId=upload)
+
+    def keeps_versions(self) -> bool | None:
+        try:
+            return "Status" in self._call("get_bucket_versioning", None)
+        except (Denied, InvalidInput):
+            return None
+
     def close(self) -> None:
         self._systems.take()  # s3fs closes its connections when it is collected
 
     def _connect(self) -> Any:
-        config = {**_CLIENT, **self._options.get("config_kwargs", {}), "retries": {"total_max_attempts": 1}}
+        config = {**_CLIENT, **(self._options.get("config_kwargs") or {}), "retries": {"total_max_attempts": 1}}
         fixed = {"use_listings_cache": False, "skip_instance_cache": True, "asynchronous": False}
         try:
             options = {**self._options, **fixed, "config_kwargs": config}
@@ -145,6 +168,7 @@ class S3:
             ) from error
         except Exception as error:
             raise s3_errors.explain(error, self._location, "", writing=False) from error
+        system.loop.set_default_executor(_POOL.get())  # which looks up host names
         system.retries = 1  # retries multiply, so `_call` alone makes them
         return system
 
@@ -190,7 +214,11 @@ class S3:
 
         async def send() -> Any:
             sent = time.time()
-            reply = await system._call_s3(method, **names, **request)
+            slow = method in ("upload_part_copy", "complete_multipart_upload")
+            async with asyncio.timeout(
+                600 if slow else _ANSWER_SECONDS + len(request.get("Body", "")) / _SLOWEST_BYTES_A_SECOND
+            ):
+                reply = await system._call_s3(method, **names, **request)
             self._note_clock(reply, sent)
             if body := reply.get("Body"):
                 try:

@@ -40,7 +40,8 @@ def may_pass(error: Exception) -> bool:
     if isinstance(error, boto.ClientError):
         code, status, _ = _answer(error)
         return code in _PASSING or status in (408, 409, 429) or (status >= 500 and status != 501)
-    return not isinstance(error, (*_LOGIN, boto.ValidationError, boto.ParamValidationError, boto.SSLError))
+    final = (*_LOGIN, boto.ValidationError, boto.ParamValidationError, boto.SSLError)
+    return not (isinstance(error, final) or _is_bad_header(error))
 
 
 def may_still_land(error: Exception) -> bool:
@@ -54,7 +55,10 @@ def explain(error: Exception, location: str, server: str, *, writing: bool) -> E
     if isinstance(error, _LOGIN):
         return Denied(f"There are no usable credentials for {location}: {_plain(error)}.", _CREDENTIALS)
     if isinstance(error, boto.ParamValidationError | boto.ValidationError):
-        return InvalidInput(f"{location} is not valid: {_plain(error)}.", "write it as s3://bucket/folder.")
+        said = " ".join(str(error).partition("\n")[2].split())[:120] or _plain(error)
+        return InvalidInput(f"{location} or a setting is not valid: {said}.", "write it as s3://bucket/folder.")
+    if _is_bad_header(error):
+        return Denied(f"The credentials for {location} have a line break in them.", _CREDENTIALS)
     if not isinstance(error, boto.ClientError):
         return Unavailable(
             f"Cannot reach {server or 'the server'} for {location}: {_plain(error)}.",
@@ -88,6 +92,10 @@ def explain(error: Exception, location: str, server: str, *, writing: bool) -> E
 
 def words(failure: Exception) -> tuple[str, str]:
     return getattr(failure, "message", str(failure)), getattr(failure, "hint", "")
+
+
+def _is_bad_header(error: Exception) -> bool:
+    return isinstance(error, boto.HTTPClientError) and isinstance(error.kwargs.get("error"), ValueError)
 
 
 def _answer(error: Any) -> tuple[str, int, str]:

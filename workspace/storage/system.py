@@ -150,9 +150,8 @@ def on_fork(**hooks: Callable[[], object]) -> None:
 
 
 def at_exit(hook: Callable[[], object]) -> None:
-    """Run `hook` when the program ends, while threads and their pools still work, as they do not for `atexit`."""
+    """Run `hook` when the main thread ends. Unlike `atexit`, this also holds in a child of `multiprocessing`."""
     import atexit
-    import concurrent.futures.thread  # noqa: F401  # its own hook must come first, and so run last
     import threading
 
     getattr(threading, "_register_atexit", atexit.register)(hook)

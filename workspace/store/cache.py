@@ -53,7 +53,7 @@ class ContentCache:
             os.replace(draft, f"{directory}/{name}")
 
     def drop(self, subjects: Collection[str]) -> None:
-        """Remove the pieces of these blobs, or of the inline content with these hashes."""
+        """Remove the pieces of these blobs."""
         directory = self._directory
         with contextlib.suppress(FileNotFoundError):
             for name in os.listdir(directory):

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import sqlite3
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 from workspace.storage.database import Damaged
 from workspace.store import paths
 from workspace.store.content import Blob, Content, Span, Version
+from workspace.store.erasures import Erasures, each
 from workspace.store.model import Artifact, Event, artifact_of, moment
-from workspace.store.replay import digest, unpack
+from workspace.store.replay import digest
+from workspace.store.rows import unpack
 
 VISIBLE = "(:user IS NULL OR {0}.user IS NULL OR {0}.user = :user)"
 BENEATH = "({0}.path >= :prefix AND {0}.path < :prefix || '0' AND ({0}.path = :prefix OR {0}.path >= :prefix || '/'))"
+_LOCKS = "('lock', 'unlock')"
 
 
 class Hold(NamedTuple):
@@ -43,9 +46,20 @@ class FileChange(NamedTuple):
     head: str | None
 
 
+class Head(NamedTuple):
+    path: str
+    seq: int
+    size: int
+    kind: str
+
+
 class Catalog:
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
+
+    @property
+    def erasures(self) -> Erasures:
+        return Erasures(self.db)
 
     def head(self, path: str) -> Version | None:
         head = self._one("SELECT packed FROM heads JOIN changes USING (seq) WHERE heads.path = ?", path)
@@ -55,6 +69,10 @@ class Catalog:
 
     def by_ref(self, ref: str) -> Version | None:
         return self._one("SELECT packed FROM changes WHERE ref = ? AND version IS NOT NULL", ref)
+
+    def is_taken(self, ref: str) -> bool:
+        query = "SELECT 1 FROM changes WHERE ref = ?1 UNION ALL SELECT 1 FROM gone WHERE name = ?1"
+        return bool(self.db.execute(query, (ref,)).fetchall())
 
     def by_version(self, path: str, version: int) -> Version | None:
         return self._one("SELECT packed FROM changes WHERE path = ? AND version = ?", path, version)
@@ -70,7 +88,9 @@ class Catalog:
         )
 
     def with_blobs_of(self, sha256: str) -> Version | None:
-        found = self._one("SELECT packed FROM changes WHERE digest = ? ORDER BY seq DESC LIMIT 1", digest(sha256))
+        found = self._one(
+            "SELECT packed FROM changes WHERE digest = ? AND digest > 0 ORDER BY seq DESC LIMIT 1", digest(sha256)
+        )
         return found if found and found.content.sha256 == sha256 else None
 
     def with_content(self, path: str, sha256: str) -> Artifact | None:
@@ -78,6 +98,89 @@ class Catalog:
         query = "SELECT packed FROM changes WHERE path = ? AND version > 0 AND instr(packed, ?) ORDER BY version DESC"
         with contextlib.closing(self.db.execute(query, (path, sha256.encode()))) as rows:
             return next((found for (packed,) in rows if (found := manifest(packed)).sha256 == sha256), None)
+
+    def by_seq(self, seq: int) -> Version | None:
+        return self._one("SELECT packed FROM changes WHERE seq = ? AND version IS NOT NULL", seq)
+
+    def by_seqs(self, numbers: list[int]) -> list[Version]:
+        return self._all("seq IN (SELECT value FROM json_each(?))", (each(numbers),))
+
+    def all_beneath(self, prefix: str, user: str | None = None) -> list[Version]:
+        """Every version at or beneath a path, deleted or not, or only those of one user."""
+        conditions = [BENEATH.format("changes") if prefix else "1", "1" if user is None else "user = :user"]
+        return self._all(" AND ".join(conditions), {"prefix": prefix, "user": user})
+
+    def with_any_content(self, hashes: set[str]) -> list[Version]:
+        found = self._all("abs(digest) IN (SELECT value FROM json_each(?))", (each(map(digest, hashes)),))
+        return [version for version in found if version.content.sha256 in hashes]
+
+    def last_but(self, path: str, refs: str) -> Artifact | None:
+        """The path's highest version that is not in a JSON list of references."""
+        query = (
+            "SELECT packed FROM changes WHERE path = ? AND version > 0 AND +ref NOT IN (SELECT value FROM json_each(?))"
+        )
+        found = self._one(f"{query} ORDER BY version DESC LIMIT 1", path, refs)
+        return found and found.artifact
+
+    def linked(self, name: str, limit: int = -1) -> list[int]:
+        """The numbers of the versions that use this blob, or have this parent."""
+        return [seq for (seq,) in self.db.execute("SELECT seq FROM links WHERE name = ? LIMIT ?", (name, limit))]
+
+    def deletions(self, path: str) -> list[tuple[int, str]]:
+        query = "SELECT seq, ref FROM changes WHERE path = ? AND version IS NULL AND kind = 'delete' ORDER BY seq"
+        return self.db.execute(query, (path,)).fetchall()
+
+    def deleted_at(self, path: str) -> float:
+        query = "SELECT packed FROM changes WHERE path = ? AND version IS NULL AND kind = 'delete' ORDER BY seq DESC"
+        return next((unpack(packed)["time"] / 1000 for (packed,) in self.db.execute(f"{query} LIMIT 1", (path,))), 0)
+
+    def namings(
+        self, key: str, *, beneath: bool = False, user: str | None = None, seen_by: str | None = None
+    ) -> list[tuple[int, str]]:
+        """The changes about locks on a path, each with its lease."""
+        place = "key = :key" if not beneath else "key >= :key AND key < :end" if key else "1"
+        query = f"SELECT seq, lease FROM namings WHERE {place} AND {VISIBLE.format('namings')}"
+        values = {"key": key, "end": f"{key[:-1]}\x02", "user": seen_by, "owner": user}
+        return self.db.execute(f"{query} AND (:owner IS NULL OR user = :owner)", values).fetchall()
+
+    def entry(self, space: str, key: str) -> Any:
+        """The value that was last set for a key, or `None`."""
+        query = "SELECT packed FROM entries WHERE space = ? AND key = ? ORDER BY seq DESC LIMIT 1"
+        return next(
+            (unpack(packed).get("value") for (packed,) in self.db.execute(query, (space, key)).fetchall()), None
+        )
+
+    def entries(self, space: str) -> dict[str, Any]:
+        rows = self.db.execute("SELECT key, packed FROM entries WHERE space = ? ORDER BY seq", (space,))
+        latest = {key: unpack(packed).get("value") for key, packed in rows}
+        return {key: value for key, value in latest.items() if value is not None}
+
+    def entries_of(self, user: str | None, prefix: str) -> list[int]:
+        """The changes to the keys that were ever set for this user, if one is given, and a path beneath `prefix`."""
+        rows = self.db.execute(
+            "SELECT space, key, packed FROM entries WHERE (user = ?1 OR ?1 IS NULL) AND instr(packed, ?2)",
+            (user, b'"path":' if user is None or prefix else b"{"),
+        )
+        keys = {row[:2] for row in rows if paths.is_beneath(unpack(row[2]).get("path", ""), prefix)}
+        query = "SELECT seq FROM entries WHERE space = ? AND key = ?"
+        return [seq for key in keys for (seq,) in self.db.execute(query, key)]
+
+    def brief_head(self, path: str) -> Head | None:
+        rows = self.db.execute("SELECT path, seq, size, hidden FROM heads WHERE path = ?", (path,)).fetchall()
+        return Head(*rows[0]) if rows else None
+
+    def brief_heads(self) -> Iterator[Head]:
+        return map(Head._make, self.db.execute("SELECT path, seq, size, hidden FROM heads"))
+
+    def last_file_change(self) -> tuple[int, str]:
+        """The number of the last change to any version, and what it concerns."""
+        rows = self.db.execute(f"SELECT seq, ref FROM changes WHERE kind NOT IN {_LOCKS} ORDER BY seq DESC LIMIT 1")
+        return next(iter(rows.fetchall()), (0, ""))
+
+    def leads_through(self, seq: int, subject: str) -> bool:
+        """Whether this log has that change, or had it before an erasure."""
+        rows = self.db.execute("SELECT ref FROM changes WHERE seq = ?", (seq,)).fetchall()
+        return not seq or rows == [(subject,)] or (not rows and self.erasures.cause(subject) is not None)
 
     def history(self, path: str, after: int = 0) -> list[Artifact]:
         query = "SELECT packed FROM changes WHERE path = ? AND version > ? ORDER BY version"
@@ -104,14 +207,10 @@ class Catalog:
         rows = self.db.execute(
             "SELECT change.seq, change.path, change.ref, head.ref FROM changes AS change"
             " LEFT JOIN heads ON heads.path = change.path LEFT JOIN changes AS head ON head.seq = heads.seq"
-            " WHERE change.seq > ? AND change.kind NOT IN ('lock', 'unlock') ORDER BY change.seq LIMIT ?",
+            " WHERE change.seq > ? AND change.kind IN ('put', 'move', 'delete') ORDER BY change.seq LIMIT ?",
             (after, limit),
         )
         return [FileChange(*row) for row in rows.fetchall()]
-
-    def was_deleted_after(self, path: str, seq: int) -> bool:
-        query = "SELECT 1 FROM changes WHERE path = ? AND version IS NULL AND seq > ? AND kind = 'delete' LIMIT 1"
-        return bool(self.db.execute(query, (path, seq)).fetchall())
 
     def last_seq(self) -> int:
         """The number of the last change that is an event."""
@@ -154,6 +253,10 @@ class Catalog:
         rows = self.db.execute(query, arguments).fetchall()
         return _version(rows[0][0]) if rows else None
 
+    def _all(self, condition: str, values: Any) -> list[Version]:
+        rows = self.db.execute(f"SELECT packed FROM changes WHERE +version IS NOT NULL AND {condition}", values)
+        return sorted((_version(packed) for (packed,) in rows), key=lambda version: version.artifact.seq)
+
     def _holds(self, condition: str, *arguments: object) -> list[Hold]:
         rows = self.db.execute(f"SELECT key, expires, packed FROM locks WHERE {condition}", arguments).fetchall()
         return sorted((_hold(key, expires, unpack(packed)) for key, expires, packed in rows), key=lambda hold: hold.seq)
@@ -175,7 +278,11 @@ def manifest(packed: bytes) -> Artifact:
 def _version(packed: bytes) -> Version:
     put = unpack(packed)
     source = Span(*put["span"]) if "span" in put else [*map(Blob.from_fields, put["blobs"])]
-    return Version(artifact_of(put, put["seq"], put["agent"], put["time"]), Content(put["size"], put["sha256"], source))
+    return Version(
+        artifact_of(put, put["seq"], put["agent"], put["time"]),
+        Content(put["size"], put["sha256"], source),
+        put.get("cause"),
+    )
 
 
 def _hold(key: str, expires: int, fields: dict[str, Any]) -> Hold:

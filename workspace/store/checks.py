@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 
@@ -16,6 +17,15 @@ from workspace.store.paths import shown
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_SPAN = r"([0-9]+(?:\.[0-9]+)?) *([a-z]+) *"
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "second"), 1),
+    **dict.fromkeys(("m", "min", "minute"), 60),
+    **dict.fromkeys(("h", "hr", "hour"), 3600),
+    **dict.fromkeys(("d", "day"), 86400),
+    **dict.fromkeys(("w", "week"), 7 * 86400),
+    **dict.fromkeys(("y", "year"), 365 * 86400),
+}
 
 
 def text(value: object, what: str, limit: int | None = None) -> str:
@@ -84,6 +94,22 @@ def ttl(value: object) -> int:
             f"`ttl` cannot be {shown(value)}.", f"pass a number of seconds above 0, up to {limits.TTL_SECONDS:,}."
         )
     return math.ceil(value * 1000)
+
+
+def duration(value: object, what: str) -> float:
+    """Seconds, from a number of them, a `timedelta`, or text such as `30d` or `1 hour 30 min`."""
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
+    elif isinstance(value, str) and len(value) < 100 and re.fullmatch(f"({_SPAN})+", spelt := value.lower().strip()):
+        spans = [
+            (float(number), _SECONDS.get(unit.removesuffix("s") or unit)) for number, unit in re.findall(_SPAN, spelt)
+        ]
+        if all(seconds for _, seconds in spans) and not re.search(r"\d *M\b", value):  # a month or a minute
+            value = sum(number * (seconds or 0) for number, seconds in spans)
+    value = 0 if value == "0" else value
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e10:
+        raise InvalidInput(f"`{what}` cannot be {shown(value)}.", "write it with a unit: 90s, 15m, 12h, 30d or 2w.")
+    return value
 
 
 def metadata(value: object, what: str = "metadata") -> dict[str, Any]:

@@ -26,7 +26,7 @@ def prepare(storage: Storage, *, create: bool) -> str:
             raise NotFound(f"There is no workspace at {storage.location}.", "create one with `workspace init`.")
         storage.qualify()
         log.begin(storage)  # first, so that a config without a log is damage and never an empty workspace
-        storage.create(_NAME, orjson.dumps({"format": FORMAT, "id": token(20)}, option=orjson.OPT_APPEND_NEWLINE))
+        write(storage)
         text = _read(storage)
     try:
         config = orjson.loads(text or b"")
@@ -41,6 +41,10 @@ def prepare(storage: Storage, *, create: bool) -> str:
             "upgrade agent-workspace-store.",
         )
     return str(config.get("id"))
+
+
+def write(storage: Storage) -> None:
+    storage.create(_NAME, orjson.dumps({"format": FORMAT, "id": token(20)}, option=orjson.OPT_APPEND_NEWLINE))
 
 
 def _read(storage: Storage) -> bytes | None:

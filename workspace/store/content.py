@@ -53,11 +53,14 @@ class Content(NamedTuple):
     size: int
     sha256: str
     source: bytes | Span | list[Blob]
+    twin: list[Blob] | None = None
+    """Blobs with the same bytes that were stored already, to be named instead if they still are."""
 
 
 class Version(NamedTuple):
     artifact: Artifact
     content: Content
+    cause: str | None = None
 
 
 def as_fields(source: bytes | list[Blob]) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from workspace.store.appender import Appender
 from workspace.store.catalog import Catalog
 from workspace.store.draft import Draft
 from workspace.store.journal import Proposal
+from workspace.store.rows import pack
 
 T = TypeVar("T")
 
@@ -30,6 +31,8 @@ class _Seen(NamedTuple):
 
 
 class DiskJournal:
+    saw_erasure = False  # whoever erases here cleans the one cache that there is
+
     def __init__(self, storage: AppendableStorage, database: Database) -> None:
         self.storage, self.database = storage, database
         self._appender = Appender(storage)
@@ -118,5 +121,5 @@ class DiskJournal:
                 return False
         if scan.watch is None:
             return False
-        self._seen = _Seen(self.database.generation, scan.end, scan.watch, replay.pack(tuple(scan.end)))
+        self._seen = _Seen(self.database.generation, scan.end, scan.watch, pack(tuple(scan.end)))
         return True

@@ -53,6 +53,13 @@ class Draft:
         self.changes.append(change)
         return self._seq + len(self.changes)
 
+    def numbered(self) -> list[tuple[int, dict[str, Any]]]:
+        return list(enumerate(self.changes, self._seq + 1))
+
+    def enter(self, space: str, key: str, value: object, **about: str | None) -> None:
+        """Add an entry, which no file operation can reach. It is erased with the `path` or `user_id` it is about."""
+        self.add({"op": "set", "space": space, "key": key}, value=value, **about)
+
     def finished(self) -> tuple[dict[str, Any], bytes]:
         """The commit, and its line."""
         commit = {"id": token(16), "seq": self._seq + 1, "time": self.now, "agent": self.actor.agent}
@@ -67,7 +74,7 @@ class Draft:
         source = version.content.source
         if isinstance(source, Span) and source.segment > replay.position(self.catalog.db).segment:
             raise Unwritten
-        return self.vault.read(version)
+        return self.vault.within_commit().read(version)
 
     def held(self, lease: str) -> list[Hold]:
         """The locks of a lease that has not ended. Having expired is not an end, until someone acts on it."""

@@ -16,6 +16,9 @@ Proposal = Callable[[sqlite3.Connection, int], tuple[Draft, T]]
 
 
 class Journal(Protocol):
+    saw_erasure: bool
+    """Set when caches that only this host has may hold something that was erased."""
+
     def read(self, job: Callable[[sqlite3.Connection], T], *, fresh: bool) -> T:
         """Run `job` on a catalog with all that this handle has seen or, if `fresh`, all that was acknowledged."""
 

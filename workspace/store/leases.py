@@ -106,7 +106,9 @@ def _keep_place(draft: Draft, request: Request, claims: list[Hold]) -> None:
     if not claims:
         for path in request.paths:
             draft.add(
-                {"op": "claim", "path": path, "lease": request.lease, "expires": expires}, process=request.process
+                {"op": "claim", "path": path, "lease": request.lease, "expires": expires},
+                process=request.process,
+                user_id=draft.actor.user_id,
             )
     elif claims[0].expires - draft.now < length / 2:
         draft.add({"op": "renew", "lease": request.lease, "expires": expires})

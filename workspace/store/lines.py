@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-_PREFIX = len(b'{"crc":"00000000",')
+PREFIX = len(b'{"crc":"00000000",')
 _MARK = re.compile(rb'\{"crc":"[0-9a-f]{8}","(?:synced|sealed)":[0-9]+\}(?=\n)')
 
 
@@ -19,7 +19,7 @@ def encode(fields: dict[str, Any]) -> bytes:
 
 def decode(line: bytes) -> dict[str, Any] | None:
     """The fields of a line without its newline, or `None` if it is damaged."""
-    if line[:_PREFIX] != b'{"crc":"%08x",' % zlib.crc32(memoryview(line)[_PREFIX:]):
+    if line[:PREFIX] != b'{"crc":"%08x",' % zlib.crc32(memoryview(line)[PREFIX:]):
         return None
     try:
         fields: dict[str, Any] = orjson.loads(line)

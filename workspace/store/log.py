@@ -193,5 +193,5 @@ def newer(what: str) -> InvalidInput:
 def damage(storage: Storage, name: str, problem: str) -> Corrupt:
     return Corrupt(
         f"{name} of the workspace at {storage.location} {problem}.",
-        "restore that file from a backup. The latest versions still stand in the folder as plain files.",
+        "restore that file from a backup, or copy every intact commit with `workspace verify --salvage NEW`.",
     )

@@ -31,6 +31,13 @@ def require(catalog: Catalog, address: Address, actor: Actor) -> Version:
 
 def not_found(catalog: Catalog, address: Address, actor: Actor) -> NotFound:
     path = address.path
+    if address.ref is not None and (cause := catalog.erasures.cause(address.ref)):
+        return gone(address.ref, cause)
+    if address.ref is None and actor.user_id is None and (floor := catalog.erasures.floor(path)):
+        if address.version is not None and 0 < address.version <= floor.version:
+            return gone(f"{path}@{address.version}", floor.cause)
+        if not catalog.last(path) and not catalog.is_folder(path, None):
+            return gone(path, floor.cause)
     if address.ref is not None:
         return NotFound(f"There is no artifact {address.ref}.", _hint(_similar_refs(catalog, address.ref, actor)))
     if last := catalog.last(path, actor.user_id):
@@ -42,6 +49,11 @@ def not_found(catalog: Catalog, address: Address, actor: Actor) -> NotFound:
         return NotFound(f"{path} is a folder, not a file.", f"`workspace list {path}` shows what is in it.")
     similar = _similar_refs(catalog, path, actor) or _similar_paths(catalog, path, actor)
     return NotFound(f"There is no artifact at {path}.", _hint(similar))
+
+
+def gone(target: str, cause: str) -> NotFound:
+    hint = "`gc` removed it by a policy; a later version may exist." if cause == "pruned" else "it cannot be restored."
+    return NotFound(f"{target} was {cause}.", hint)
 
 
 def _hint(similar: list[str]) -> str:

@@ -29,7 +29,7 @@ class Artifact:
 
 @dataclass(frozen=True)
 class Event:
-    """One change. `kind` is `put`, `move`, `delete`, `lock` or `unlock`; the first three have an `artifact`."""
+    """`kind` is `put`, `move`, `delete`, `lock`, `unlock` or `erase`; the first three have an `artifact`."""
 
     seq: int
     kind: str

@@ -14,6 +14,8 @@ from workspace.store.ids import REF
 
 SCHEME = "workspace://"
 RECORDS = "_agents"
+REPLAY = "replay"
+"""The records that are results kept for a repeat, and are neither in the folder nor in the index."""
 SEPARATOR = "\x01"
 """Ends each segment of a key. It sorts before every character of a path, so a folder's keys are adjacent."""
 
@@ -57,6 +59,20 @@ def is_record(path_key: str) -> bool:
     return RECORDS in path_key.split(SEPARATOR)
 
 
+def record_kind(path: str) -> str:
+    """`outputs`, `actions`, `tasks`, `memory` or `replay` for a record, and nothing for any other path."""
+    return f"/{path}".partition(f"/{RECORDS}/")[2].partition("/")[0]
+
+
+def hidden_kind(path: str) -> str:
+    """The kind of a record that listings and searches leave out unless they are asked for it."""
+    return "" if (kind := record_kind(path)) == "outputs" else kind
+
+
+def is_beneath(path: str, prefix: str) -> bool:
+    return not prefix or path == prefix or path.startswith(f"{prefix}/")
+
+
 def shown(text: object) -> str:
     """A rejected value as an error quotes it: short, and with nothing that a terminal would act on."""
     quoted = repr(text[:81] if isinstance(text, str | bytes) else text)
@@ -93,6 +109,9 @@ class Paths:
         path = "/".join(segments)
         if len(path.encode()) > limits.PATH_BYTES:
             raise _too_long(text)
+        return path
+
+    def outward(self, path: str) -> str:
         return path
 
     def file(self, value: object) -> str:

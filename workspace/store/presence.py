@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import re
+from collections.abc import Collection
 
 from workspace.storage.base import Storage
 from workspace.storage.oslock import OsLock
@@ -48,6 +50,24 @@ class Presence:
 
     def is_alive(self, process: str) -> bool:
         return os.path.exists(self._path(process)) and not OsLock(self._path(process)).is_free()
+
+    def survey(self) -> dict[str, bool]:
+        """Whether each process that this host knows of is alive, by the end of its name."""
+        return {process[-12:]: self.is_alive(process) for process in self._announced()}
+
+    def sweep(self, needed: Collection[str | None], before: float) -> None:
+        for process in self._announced():
+            with contextlib.suppress(OSError):  # a new file is free for an instant, before it is locked
+                if (
+                    process not in needed
+                    and os.stat(self._path(process)).st_mtime < before
+                    and not self.is_alive(process)
+                ):
+                    self.forget(process)
+
+    def _announced(self) -> list[str]:
+        found = glob.glob("*.alive", root_dir=f"{self._storage.local}/locks")
+        return [name.removesuffix(".alive") for name in found]
 
     def forget(self, process: str) -> None:
         with contextlib.suppress(OSError):

@@ -4,47 +4,48 @@ from __future__ import annotations
 
 import hashlib
 import sqlite3
-import zlib
 from typing import Any
 
 import orjson
 
-from workspace.storage.database import Damaged
-from workspace.store import lines, log, paths
+from workspace.store import erasures, lines, log, paths
+from workspace.store.rows import pack, unpack
 
-STEM = "catalog1"
+STEM = "catalog2"
 """Changes with the schema, so that releases never share a catalog that one of them would misread."""
 
-SCHEMA = """
+# `links` leads from a blob's key, or a parent's reference, to the versions that have it. `namings` has the changes
+# about locks, by path. `segments` has the first change of each segment.
+SCHEMA = f"""{erasures.SCHEMA}
 CREATE TABLE position (only INTEGER PRIMARY KEY, packed BLOB);
+CREATE TABLE segments (seq INTEGER PRIMARY KEY, number INTEGER);
 CREATE TABLE changes (
     seq INTEGER PRIMARY KEY, kind TEXT, path TEXT, user TEXT, ref TEXT, version INTEGER, digest INTEGER, packed BLOB
 );
 CREATE INDEX changes_by_ref ON changes (ref);
 CREATE INDEX changes_by_path ON changes (path, version);
-CREATE INDEX changes_by_digest ON changes (digest) WHERE digest IS NOT NULL;
-CREATE TABLE heads (path TEXT PRIMARY KEY, key TEXT, seq INTEGER, agent TEXT, user TEXT) WITHOUT ROWID;
+CREATE INDEX changes_by_digest ON changes (digest) WHERE digest > 0;
+CREATE INDEX changes_by_user ON changes (user) WHERE user IS NOT NULL;
+CREATE TABLE heads (
+    path TEXT PRIMARY KEY, key TEXT, seq INTEGER, agent TEXT, user TEXT, size INTEGER, hidden TEXT
+) WITHOUT ROWID;
 CREATE INDEX heads_by_key ON heads (key);
-CREATE INDEX heads_by_seq ON heads (seq);
+CREATE INDEX heads_by_seq ON heads (hidden, seq);
 CREATE TABLE labels (label INTEGER, path TEXT, PRIMARY KEY (label, path)) WITHOUT ROWID;
 CREATE INDEX labels_by_path ON labels (path);
-CREATE TABLE locks (key TEXT, lease TEXT, expires INTEGER, packed BLOB, PRIMARY KEY (key, lease)) WITHOUT ROWID;
-CREATE INDEX locks_by_lease ON locks (lease)
+CREATE TABLE links (seq INTEGER, name TEXT, PRIMARY KEY (seq, name)) WITHOUT ROWID;
+CREATE INDEX links_by_name ON links (name);
+CREATE TABLE locks (
+    key TEXT, lease TEXT, expires INTEGER, seq INTEGER, packed BLOB, PRIMARY KEY (key, lease)
+) WITHOUT ROWID;
+CREATE INDEX locks_by_lease ON locks (lease);
+CREATE TABLE namings (seq INTEGER PRIMARY KEY, key TEXT, lease TEXT, user TEXT);
+CREATE INDEX namings_by_key ON namings (key);
+CREATE TABLE entries (seq INTEGER PRIMARY KEY, space TEXT, key TEXT, user TEXT, packed BLOB);
+CREATE INDEX entries_by_key ON entries (space, key)
 """
 
 _CHANGE = "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-
-
-def pack(value: object) -> bytes:
-    """JSON behind a checksum, since SQLite does not notice damage inside a value."""
-    body = orjson.dumps(value)
-    return zlib.crc32(body).to_bytes(4) + body
-
-
-def unpack(packed: object) -> Any:
-    if not isinstance(packed, bytes) or zlib.crc32(body := packed[4:]).to_bytes(4) != packed[:4] or not body:
-        raise Damaged("a row fails its checksum")
-    return orjson.loads(body)
 
 
 def label(*parts: object) -> int:
@@ -79,7 +80,10 @@ def advance(db: sqlite3.Connection, start: log.Position, scan: log.Scan) -> bool
     with db:
         if position(db) != start:
             return False
+        segment = start.segment if start.named_at else 0
         for entry in scan.entries:
+            if segment != (segment := entry.segment):
+                db.execute("INSERT INTO segments VALUES (?, ?)", (entry.commit["seq"], segment))
             apply(db, entry)
         db.execute("REPLACE INTO position VALUES (1, ?)", (pack(tuple(scan.end)),))
     return True
@@ -102,8 +106,8 @@ def apply(db: sqlite3.Connection, entry: log.Entry) -> None:
             db.execute("DELETE FROM labels WHERE path = ?", (change["path"],))
             _record(db, fields, change["ref"])
         elif op in ("lock", "claim"):
-            row = (paths.key(change["path"]), change["lease"], change["expires"], pack(fields))
-            db.execute("REPLACE INTO locks VALUES (?, ?, ?, ?)", row)
+            row = (paths.key(change["path"]), change["lease"], change["expires"], seq, pack(fields))
+            db.execute("REPLACE INTO locks VALUES (?, ?, ?, ?, ?)", row)
             if op == "lock":
                 _record(db, fields, change["lease"])
         elif op == "renew":
@@ -112,20 +116,35 @@ def apply(db: sqlite3.Connection, entry: log.Entry) -> None:
             db.execute("DELETE FROM locks WHERE lease = ?", (change["lease"],))
             if op == "unlock":
                 _record(db, fields, change["lease"])
-        else:
+        elif op == "set":
+            about = (change["space"], change["key"], change.get("user_id"))
+            db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", (seq, *about, pack(fields)))
+        elif op == "erase":
+            erasures.apply(db, fields)
+            if "changes" in change:
+                brief = {name: fields[name] for name in ("op", "seq", "agent", "time")}
+                _record(db, {**brief, "path": ""}, commit["id"])
+        elif op == "erased":
+            db.execute("UPDATE erasures SET done = ? WHERE seq = ?", (seq, change["erasure"]))
+        elif op != "blank":
             raise log.newer(f"a change of the kind {paths.shown(op)}")
+        if op in ("lock", "unlock", "claim"):
+            naming = (seq, paths.key(change["path"]), change["lease"], change.get("user_id"))
+            db.execute("INSERT INTO namings VALUES (?, ?, ?, ?)", naming)
 
 
 def _put(db: sqlite3.Connection, put: dict[str, Any]) -> None:
     path, seq, user = put["path"], put["seq"], put.get("user_id")
     kind = "move" if put.get("cause") == "move" else "put"
-    shared = digest(put["sha256"]) if "blobs" in put else None
-    db.execute(_CHANGE, (seq, kind, path, user, put["ref"], put["version"], shared, pack(put)))
+    number = digest(put["sha256"]) * (1 if "blobs" in put else -1)  # only what is in blobs can be shared
+    db.execute(_CHANGE, (seq, kind, path, user, put["ref"], put["version"], number, pack(put)))
     db.execute(
-        "INSERT INTO heads VALUES (?, ?, ?, ?, ?)"
-        " ON CONFLICT (path) DO UPDATE SET seq = excluded.seq, agent = excluded.agent, user = excluded.user",
-        (path, paths.key(path), seq, put["agent"], user),
+        "INSERT INTO heads VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (path) DO UPDATE"
+        " SET seq = excluded.seq, agent = excluded.agent, user = excluded.user, size = excluded.size",
+        (path, paths.key(path), seq, put["agent"], user, put["size"], paths.hidden_kind(path)),
     )
+    for name in {*put.get("parents", ()), *(blob["key"] for blob in put.get("blobs", ()))}:
+        db.execute("INSERT INTO links VALUES (?, ?)", (seq, name))
     if put["version"] > 1:
         db.execute("DELETE FROM labels WHERE path = ?", (path,))
     for number in labels(put.get("tags", ()), put.get("metadata", {})):

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from workspace.errors import Corrupt, InvalidInput
+from workspace.errors import Corrupt, InvalidInput, NotFound, OutcomeUnknown, WorkspaceError
 from workspace.storage.database import Database
 from workspace.storage.disk import Disk
-from workspace.store import replay
+from workspace.store import lookup, replay
 from workspace.store.cache import ContentCache
 from workspace.store.catalog import Catalog
 from workspace.store.content import Blob, Content
@@ -35,7 +38,11 @@ class Staged(NamedTuple):
 
 
 class Store:
-    def __init__(self, storage: Disk | Bucket, *, durable: bool) -> None:
+    def __init__(self, storage: Disk | Bucket, identity: str, *, durable: bool) -> None:
+        self.salt = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        """For the hashes that stand for paths and keys in the log."""
+        self.after_erasure: Callable[[], None] = lambda: None
+        """Called after a look that has shown an erasure by another host."""
         self.storage = storage
         self.durable = durable
         self.clock: Callable[[], float] = storage.now
@@ -44,17 +51,21 @@ class Store:
         self.closed = False
         self.journal: Journal
         if isinstance(storage, Disk):
-            self.vault, self.journal = Vault(storage), DiskJournal(storage, self.database)
+            self.vault, self.journal = Vault(storage, self._fate), DiskJournal(storage, self.database)
         else:
             from workspace.store.remote.journal import BucketJournal
 
             cache = ContentCache(storage)
-            self.vault, self.journal = Vault(storage, cache), BucketJournal(storage, self.database, cache)
+            self.vault, self.journal = Vault(storage, self._fate, cache), BucketJournal(storage, self.database, cache)
 
     def look(self, question: Callable[[Catalog], T]) -> T:
         """Ask about a state that has every commit acknowledged so far. `question` may be asked again."""
         self._require_open()
-        return self.journal.read(lambda db: question(Catalog(db)), fresh=True)
+        answer = self.journal.read(lambda db: question(Catalog(db)), fresh=True)
+        if self.journal.saw_erasure:
+            self.journal.saw_erasure = False
+            self.after_erasure()
+        return answer
 
     def recall(self, question: Callable[[Catalog], T]) -> T:
         """Like `look`, but sure only of the commits that this handle has seen, which saves a bucket a request."""
@@ -87,19 +98,31 @@ class Store:
 
     def stage(self, chunks: Iterable[bytes | memoryview]) -> Staged:
         """Store content ahead of its commit. Blobs are always synced: the log may reach the disk at any time."""
-        fresh = self.vault.upload(chunks)
+        fresh = self.vault.upload(chunks, lambda: self.presence.own[-12:])
         if not isinstance(fresh.source, list):
             return Staged(fresh, [])
         try:
-            if equal := self._intact_copy(fresh.sha256):
-                self.vault.remove(fresh.source)
-                return Staged(equal, [])
             for blob in fresh.source:
                 self.storage.sync(f"blobs/{blob.key}", new=True)
+            return Staged(fresh._replace(twin=self._intact_copy(fresh.sha256)), fresh.source)
         except BaseException:
             self.vault.remove(fresh.source)
             raise
-        return Staged(fresh, fresh.source)
+
+    @contextlib.contextmanager
+    def staging(self, *staged: Staged) -> Iterator[None]:
+        """Around a commit: remove the blobs that it certainly does not name."""
+        try:
+            yield
+        except OutcomeUnknown:
+            raise
+        except WorkspaceError:
+            self.unstage(*staged)
+            raise
+        with contextlib.suppress(WorkspaceError):
+            for one in staged:
+                if one.content.twin and not self.recall(partial(Catalog.linked, name=one.own[0].key)):
+                    self.unstage(one)
 
     def unstage(self, *staged: Staged) -> None:
         for one in staged:
@@ -116,16 +139,22 @@ class Store:
         if self.closed:
             raise InvalidInput("The workspace is closed.", "open it again.")
 
-    def _intact_copy(self, sha256: str) -> Content | None:
+    def _intact_copy(self, sha256: str) -> list[Blob] | None:
         """Equal content that is stored already. It is read first: sharing a damaged copy would lose the new one."""
         equal = self.recall(lambda catalog: catalog.with_blobs_of(sha256))
-        try:
-            if equal:
+        if equal and isinstance(equal.content.source, list):
+            with contextlib.suppress(Corrupt, NotFound):
                 for _ in self.vault.uncached().chunks(equal):
                     pass
-        except Corrupt:
-            return None
-        return equal.content if equal else None
+                return equal.content.source
+        return None
+
+    def _fate(self, ref: str) -> WorkspaceError | None:
+        """Content that is not as it should be may have been erased since its version was looked up."""
+        with contextlib.suppress(Corrupt):
+            if cause := self.journal.read(lambda db: Catalog(db).erasures.cause(ref), fresh=True):
+                return lookup.gone(ref, cause)
+        return None
 
     def _propose(self, db: sqlite3.Connection, seq: int, actor: Actor, build: Callable[[Draft], T]) -> tuple[Draft, T]:
         draft = Draft(Catalog(db), self.vault, actor, seq, int(self.clock() * 1000), self.presence.is_dead)

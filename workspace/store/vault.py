@@ -8,7 +8,7 @@ import hashlib
 import io
 import itertools
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
 import orjson
@@ -28,21 +28,28 @@ _REMOTE_RUN = 16  # blocks to a request
 class Vault:
     """With a `cache`, the storage is far away: blocks are fetched several at a time, and kept."""
 
-    def __init__(self, storage: Storage, cache: ContentCache | None = None) -> None:
+    def __init__(
+        self, storage: Storage, fate: Callable[[str], WorkspaceError | None], cache: ContentCache | None = None
+    ) -> None:
+        self._fate = fate
         self.storage, self.cache = storage, cache
         self.run = 1 if storage.file("blobs") else _REMOTE_RUN
 
-    def uncached(self) -> Vault:
-        return Vault(self.storage)
+    def within_commit(self) -> Vault:
+        """For a commit in the making, which cannot ask the catalog anew."""
+        return Vault(self.storage, lambda _: None, self.cache)
 
-    def upload(self, chunks: Iterable[bytes | memoryview]) -> Content:
-        """Take in a stream. A blob that this writes is not yet durable."""
+    def uncached(self) -> Vault:
+        return Vault(self.storage, self._fate)
+
+    def upload(self, chunks: Iterable[bytes | memoryview], writer: Callable[[], str]) -> Content:
+        """Take in a stream. A blob is not yet durable. Its key begins with a name by which `gc` knows its writer."""
         source, size = iter(chunks), 0
         head: list[bytes] = []
         for chunk in source:
             size += len(chunk)
             if size > INLINE_BYTES:
-                return self._upload_blob(itertools.chain(head, [chunk], source))
+                return self._upload_blob(writer() + token(16), itertools.chain(head, [chunk], source))
             head.append(bytes(chunk))  # a copy, since the source may fill the same buffer again
         data = b"".join(head)
         return Content(size, hashlib.sha256(data).hexdigest(), data)
@@ -57,7 +64,7 @@ class Vault:
 
     def read(self, version: Version) -> bytes:
         """All of a version's bytes, checked against its SHA-256."""
-        size, sha256, source = version.content
+        size, sha256, source, _ = version.content
         if isinstance(source, bytes):
             return source
         if isinstance(source, Span):
@@ -113,7 +120,7 @@ class Vault:
         return found
 
     def damaged(self, artifact: Artifact, problem: str) -> WorkspaceError:
-        return Corrupt(
+        return self._fate(artifact.ref) or Corrupt(
             f"The content of {artifact.path}@{artifact.version} ({artifact.ref}) {problem}.",
             "`workspace verify` names all damage. Restore .workspace/ from a backup, or put the content again.",
         )
@@ -124,8 +131,8 @@ class Vault:
             self.cache.add(f"{key}.{index}", block)
 
     def _inline(self, version: Version, span: Span) -> bytes:
-        sha256 = version.content.sha256
-        if self.cache and (kept := self.cache.get(sha256)) is not None and hashlib.sha256(kept).hexdigest() == sha256:
+        sha256, ref = version.content.sha256, version.artifact.ref
+        if self.cache and (kept := self.cache.get(ref)) is not None and hashlib.sha256(kept).hexdigest() == sha256:
             return kept
         quoted = self._fetch(version.artifact, segment_name(span.segment), span.offset, span.length)
         try:
@@ -136,7 +143,7 @@ class Vault:
         if hashlib.sha256(data).hexdigest() != sha256:
             raise self.damaged(version.artifact, "is damaged")
         if self.cache:
-            self.cache.add(sha256, data)
+            self.cache.add(ref, data)
         return data
 
     def _fetch(self, artifact: Artifact, name: str, offset: int, length: int) -> bytes:
@@ -145,8 +152,8 @@ class Vault:
         except Missing:
             raise self.damaged(artifact, "is missing") from None
 
-    def _upload_blob(self, chunks: Iterable[bytes | memoryview]) -> Content:
-        key, digest, size = token(24), hashlib.sha256(), 0
+    def _upload_blob(self, key: str, chunks: Iterable[bytes | memoryview]) -> Content:
+        digest, size = hashlib.sha256(), 0
         sums: list[str] = []
         counter = Counter()
 

@@ -7,9 +7,9 @@ import contextlib
 from dataclasses import dataclass
 from typing import Any
 
-from workspace.errors import Conflict, Denied, InvalidInput
+from workspace.errors import Conflict, Denied, InvalidInput, Unavailable
 from workspace.store import content, lookup, paths
-from workspace.store.content import Content, Span, Version
+from workspace.store.content import Blob, Content, Span, Version
 from workspace.store.draft import Draft
 from workspace.store.ids import new_ref
 from workspace.store.model import Artifact, artifact_of
@@ -47,7 +47,7 @@ class Writes:
         return self._heads[path] if path in self._heads else self._catalog.head(path)
 
     def fresh_ref(self) -> str:
-        while (ref := new_ref()) in self._refs or self._catalog.by_ref(ref):
+        while (ref := new_ref()) in self._refs or self._catalog.is_taken(ref):
             pass
         return ref
 
@@ -68,6 +68,8 @@ class Writes:
     ) -> Artifact:
         # A conflict copy is what a lock made of an edit, so a lock on its folder must not refuse it as well.
         before = self.admit(path, if_version, past_locks=details.cause == "conflict")
+        if isinstance(data.source, list):
+            data = data._replace(source=self._live_blobs(path, data.twin, data.source), twin=None)
         assert not isinstance(data.source, Span)
         ref = ref or self.fresh_ref()
         number = self._next_number(path, before)
@@ -100,6 +102,8 @@ class Writes:
 
     def copy(self, source: Version, path: str, cause: str, if_version: int | None) -> Artifact:
         data = source.content
+        if self._catalog.erasures.cause(source.artifact.ref):
+            raise lookup.not_found(self._catalog, Address(ref=source.artifact.ref), self._actor)
         if isinstance(data.source, Span):  # inline content is repeated, so that no version depends on another's line
             data = data._replace(source=self._draft.read(source))
         return self.put(path, data, Details.copied(source.artifact, cause), if_version)
@@ -121,13 +125,19 @@ class Writes:
             del self._added[at]
         return head
 
+    def _live_blobs(self, path: str, *choices: list[Blob] | None) -> list[Blob]:
+        for blobs in filter(None, choices):
+            if not any(self._catalog.erasures.cause(blob.key) for blob in blobs):
+                return blobs
+        raise Unavailable(f"The upload for {path} waited so long that `gc` took it for waste.", "write it again.")
+
     def _next_number(self, path: str, before: Artifact | None) -> int:
         if before:
             return before.version + 1
         if path in self._numbers:
             return self._numbers[path] + 1
-        last = self._catalog.last(path)
-        return last.artifact.version + 1 if last else 1
+        last, floor = self._catalog.last(path), self._catalog.erasures.floor(path)
+        return max(last.artifact.version if last else 0, floor.version if floor else 0) + 1
 
     def _check_place(self, path: str) -> None:
         """Refuse a path that could not stand beside the live ones in a folder on every system.

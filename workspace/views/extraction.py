@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from workspace.errors import InvalidInput
 from workspace.storage.database import Damaged
 from workspace.store.ids import token
-from workspace.store.replay import pack, unpack
+from workspace.store.rows import pack, unpack
 from workspace.views.formats.document import Document
+from workspace.views.scratch import scratch
 
 if TYPE_CHECKING:
     from workspace.views.source import Source
@@ -41,7 +42,7 @@ def extract(source: Source) -> Document:
         raise InvalidInput(f"Reading {kind.upper()} needs the `documents` extra.", INSTALL)
 
     reading = source.raw.encoding if kind == "html" else "bytes"
-    cached = f"{source.vault.storage.local}/cache/text1/{artifact.sha256}.{kind}.{reading}"
+    cached = f"{source.vault.storage.local}/cache/text1/{artifact.ref}.{kind}.{reading}"
     with contextlib.suppress(OSError, Damaged), open(cached, "rb") as file:
         return Document(*unpack(file.read()))
     document = _in_a_child(source)
@@ -60,7 +61,7 @@ def extract(source: Source) -> Document:
 def _in_a_child(source: Source) -> Document:
     from workspace.views import sandbox
 
-    with sandbox.scratch() as folder:
+    with scratch() as folder:
 
         def messages() -> Iterator[object]:
             source.copy_to(f"{folder}/document", as_text=source.format == "html")

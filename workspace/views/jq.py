@@ -11,6 +11,7 @@ from workspace.views import answers, sandbox
 from workspace.views.answers import Ask
 from workspace.views.excerpt import Excerpt, listed
 from workspace.views.formats import json_sample, shape
+from workspace.views.scratch import scratch
 from workspace.views.source import Source
 
 _ON_ALL_RECORDS = re.compile(
@@ -31,7 +32,7 @@ def query(source: Source, ask: Ask) -> Excerpt:
     # Asked of one record, `length` or `map(...)` is hardly ever what was meant.
     implied = lines and source.raw.start.lstrip().startswith("{") and bool(_ON_ALL_RECORDS.match(ask.text))
     slurp = gather or (implied if source.options.slurp is None else source.options.slurp)
-    with sandbox.scratch() as folder:
+    with scratch() as folder:
 
         def messages() -> Iterator[object]:
             source.copy_to(f"{folder}/input", as_text=True)

@@ -7,15 +7,14 @@ import marshal
 import os
 import subprocess
 import sys
-import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
 
 from workspace import errors
-from workspace.storage.system import explain
+from workspace.views.scratch import scratch
 from workspace.views.workers.limits import MEMORY_BYTES, SECONDS, out_of_memory
 
 # `workspace` is stood in for by its path alone, because importing it would cost more than most queries.
@@ -23,6 +22,7 @@ _BOOTSTRAP = """
 import sys
 package = sys.modules["workspace"] = type(sys)("workspace")
 package.__path__, sys.path[:] = [sys.argv[5]], sys.argv[6:]
+from workspace.views.scratch import scratch
 from workspace.views.workers.main import main
 main(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]), sys.argv[4])
 """
@@ -74,16 +74,6 @@ def run(worker: str, messages: Iterable[object], what: str, seconds: float = SEC
         raise out_of_memory(what)
     cause = last_words.rpartition("\n")[2][:200] or f"exit status {child.returncode}"
     raise errors.InvalidInput(f"{what} crashed its engine ({cause}).", "it may nest or recurse too deeply.")
-
-
-@contextlib.contextmanager
-def scratch() -> Iterator[str]:
-    """A private directory that is gone afterwards."""
-    try:
-        with tempfile.TemporaryDirectory(prefix="workspace-", ignore_cleanup_errors=True) as folder:
-            yield os.path.realpath(folder)
-    except OSError as error:
-        raise explain(error, "work in the directory for temporary files") from error
 
 
 def _feed(child: subprocess.Popen[bytes], messages: Iterable[Any]) -> None:

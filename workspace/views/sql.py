@@ -14,6 +14,7 @@ from workspace.views.answers import Ask
 from workspace.views.decoded import Decoded
 from workspace.views.excerpt import Excerpt, listed
 from workspace.views.formats import json_sample, table, workbook
+from workspace.views.scratch import scratch
 from workspace.views.source import Source
 from workspace.views.workers import confinement
 
@@ -26,7 +27,7 @@ def query(sources: dict[str, Source], ask: Ask) -> Excerpt:
     notes: list[str] = []
     kind = _SAVED_AS.get((ask.save_as or "").rpartition(".")[2].lower(), "csv")
     confined = confinement.is_available()
-    with sandbox.scratch() as folder, ThreadPoolExecutor(1) as beside:
+    with scratch() as folder, ThreadPoolExecutor(1) as beside:
         checks: list[Future[None]] = []
 
         def provide(source: Source, file: str, as_is: bool) -> str:

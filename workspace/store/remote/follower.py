@@ -16,6 +16,7 @@ from workspace.storage.bucket import Bucket
 from workspace.storage.database import Damaged, Database
 from workspace.storage.system import PerProcess
 from workspace.store import content, log, packs, replay
+from workspace.store.blanking import BLANK
 from workspace.store.cache import ContentCache
 from workspace.store.catalog import Catalog
 from workspace.store.log import Position
@@ -44,6 +45,8 @@ class Follower:
         self._failure: tuple[float, WorkspaceError] | None = None
         self.current_at = 0.0
         """When the latest request began that showed the end of the log, by the monotonic clock."""
+        self.confirmed_at = time.monotonic()
+        self.saw_erasure = True
         self.news = 0
         """How many segments have come from other writers."""
 
@@ -85,7 +88,7 @@ class Follower:
     def take(self, found: list[Segment], asked: int, began: float) -> None:
         """Take in what a request for the next segments has brought, and catch up if there may be more."""
         self.news += len(found)
-        if not self.adopt(found) or len(found) == asked:
+        if not self.adopt(found) or len(found) == asked or any(BLANK in data for _, data in found):
             self._catch_up()
         elif found:
             self.current_at = max(self.current_at, began)
@@ -96,6 +99,7 @@ class Follower:
         if not self._holds(at):
             self._start_over()
             self._catch_up()
+        self.confirmed_at = time.monotonic()
 
     def adopt(self, found: list[Segment]) -> bool:
         """Apply those of some consecutive segments that are new. False if the catalog is not up to the first."""
@@ -120,7 +124,8 @@ class Follower:
             return False
         for change in itertools.chain.from_iterable(entry.commit["changes"] for entry in entries):
             if change["op"] == "put" and "blobs" not in change:
-                self._cache.add(change["sha256"], content.inline(change))
+                self._cache.add(change["ref"], content.inline(change))
+            self.saw_erasure |= change["op"] in ("erase", "erased")
         return True
 
     def acknowledged(self, end: Position, segment: Segment, sent_at: float) -> None:
@@ -149,11 +154,13 @@ class Follower:
                 with self._long_haul.get():
                     if self._load():
                         break
+                fetched = 0
                 continue
             count = min(segments.AT_ONCE, max(self._window, 3 * fetched))
             found = segments.fetch(self._bucket, log.next_segment(at), count)
             fetched += len(found)
-            if self.adopt(found) and len(found) < count:
+            # The request that found no more may have been answered before the one that found a blank.
+            if self.adopt(found) and len(found) < count and not any(BLANK in data for _, data in found):
                 self._note(at)
                 break
         self.news += fetched
@@ -161,7 +168,7 @@ class Follower:
         self.current_at = max(self.current_at, began)
 
     def _load(self) -> bool:
-        """Catch up by listing, which also shows a gap. False if the catalog changed beneath this."""
+        """Catch up by listing, which also shows a gap. True if that has shown the end of the log."""
         at, generation = self._database.run(lambda db: (replay.position(db), self._database.generation))
         if generation != self._trusted_generation or self._reached is None:
             if not self._holds(at):
@@ -175,22 +182,23 @@ class Follower:
             return True
         known = packs.worthwhile(packs.listing(self._bucket), first, None)
         if known:
+            # The last segment comes from the log itself, so that its header vouches for all that the packs have said.
+            last, vouched = known[-1].last, False
             with contextlib.suppress(Corrupt):
-                if not self._adopt_all(segments.run(self._bucket, known, first, known[-1].last)):
+                batches = segments.run(self._bucket, known, first, last)
+                if not self._adopt_all([one for one in batch if one.number < last] for batch in batches):
                     return False
-                if self._holds(reached := self._database.run(replay.position)):
-                    first = log.next_segment(reached)
-                    known = []
-        if known:  # a pack is damaged, or is from before a restore
-            self._start_over()
-            first = 1
+                vouched = bool(final := segments.fetch(self._bucket, last, 1)) and self.adopt(final)
+            if not vouched:  # a pack is damaged, or is from before a restore
+                self._start_over()
+            first = last + 1 if vouched else 1
         if not self._adopt_all(segments.listed(self._bucket, first)):
             return False
         at = self._database.run(replay.position)
         if at.offset == 0 and not segments.fetch(self._bucket, 1, 1):
             raise log.damage(self._bucket, log.segment_name(1), "is missing")
         self._note(at)
-        return at.offset > 0
+        return False  # a last look follows, for an erasure whose blanks were read after the listing
 
     def _adopt_all(self, batches: Iterable[list[Segment]]) -> bool:
         return all(map(self.adopt, batches))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sqlite3
 import threading
 import time
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from workspace.errors import Denied, InvalidInput, OutcomeUnknown, Unavailable, WorkspaceError
+from workspace.errors import Corrupt, Denied, InvalidInput, OutcomeUnknown, Unavailable, WorkspaceError
 from workspace.storage.bucket import Bucket
 from workspace.storage.database import Damaged, Database
 from workspace.storage.objects import ABSENT
@@ -29,7 +30,7 @@ T = TypeVar("T")
 RACE_SECONDS = 60.0
 
 _SEGMENT_BYTES = 4 * 1024 * 1024
-_IDLE_SECONDS = 60.0
+_CONFIRM_SECONDS = 30.0
 _COMPANY_COMMITS = 3
 
 
@@ -53,10 +54,12 @@ class _Batch(NamedTuple):
 class _Line:
     """The waiting commits of one process. The thread at the front leads: it makes one attempt for all of them."""
 
-    def __init__(self, bucket: Bucket) -> None:
+    def __init__(self, bucket: Bucket, follower: Follower) -> None:
         self.lock = threading.Lock()
         self.requests: list[_Request] = []
-        self.manners, self.packer = Manners(bucket), Packer(bucket)
+        self.manners, self.packer = Manners(bucket), Packer(bucket, follower)
+        self.sent: list[_Request] = []
+        """Those whose segment is on its way, or has landed, and who have no answer yet."""
         self.news = self.company = 0
         self.expected, self.expected_until = 0, 0.0
 
@@ -72,8 +75,17 @@ class BucketJournal:
     def __init__(self, bucket: Bucket, database: Database, cache: ContentCache) -> None:
         self._bucket = bucket
         self._follower = Follower(bucket, database, cache)
-        self._lines = PerProcess(lambda: _Line(bucket))
-        self._follower.sync()
+        self._lines = PerProcess(lambda: _Line(bucket, self._follower))
+        with contextlib.suppress(Corrupt):  # it is raised by the first read, so that `verify` can be called
+            self._follower.sync()
+
+    @property
+    def saw_erasure(self) -> bool:
+        return self._follower.saw_erasure
+
+    @saw_erasure.setter
+    def saw_erasure(self, value: bool) -> None:
+        self._follower.saw_erasure = value
 
     def read(self, job: Callable[[sqlite3.Connection], T], *, fresh: bool) -> T:
         if fresh:
@@ -89,7 +101,10 @@ class BucketJournal:
                     request.wake.set()
             request.wake.wait()
             while request.outcome is None:
-                self._lead(line)
+                try:
+                    self._lead(line)
+                finally:  # if the leader is interrupted, nothing that may have landed must be proposed again
+                    self._answer(line, {sent: self._unknown("The write was interrupted.") for sent in line.sent})
         finally:
             with line.lock:
                 if request in line.requests:
@@ -120,7 +135,7 @@ class BucketJournal:
             requests = line.gather()
             outcomes = self._attempt(line, requests)
         except WorkspaceError as error:
-            outcomes = {request: type(error)(error.message, error.hint) for request in requests}
+            outcomes = {request: type(error)(error.message, error.hint) for request in list(line.requests)}
         for request in requests:
             if request not in outcomes and time.monotonic() > request.asked_at + RACE_SECONDS:
                 outcomes[request] = Unavailable(
@@ -134,18 +149,19 @@ class BucketJournal:
             # The leader stays at the front until it leaves, so that no two threads ever lead.
             line.requests[1:] = [request for request in line.requests[1:] if request not in outcomes]
             for request, outcome in outcomes.items():
-                request.outcome = outcome
+                request.outcome = request.outcome or outcome
                 request.wake.set()
+            line.sent = []
 
     def _prepare(self, line: _Line) -> None:
         """Look at the log first only where the segment would probably be lost without."""
         follower = self._follower
         self._bucket.probe(ABSENT)
         paused = line.manners.wait_for_turn()
-        if paused or line.company or follower.news != line.news:
-            if paused or follower.current_at < time.monotonic() - 1.5 * line.manners.trip:
-                follower.glance(line.manners.window)
-        elif time.monotonic() > follower.current_at + _IDLE_SECONDS:
+        has_company = line.company or follower.news != line.news
+        if paused or (has_company and follower.current_at < time.monotonic() - 1.5 * line.manners.trip):
+            follower.glance(line.manners.window)
+        if time.monotonic() > follower.confirmed_at + _CONFIRM_SECONDS:
             follower.confirm()
         if follower.news != line.news:
             line.news, line.company = follower.news, _COMPANY_COMMITS
@@ -159,16 +175,13 @@ class BucketJournal:
             if not settled:
                 self._follower.sync()
             return settled
-        sent_at = time.monotonic()
+        sent_at, line.sent = time.monotonic(), batch.written
         try:
             won = self._race(line, batch)
         except OutcomeUnknown as error:
-            return {request: OutcomeUnknown(error.message, error.hint) for request in batch.written}
-        except WorkspaceError:
-            raise
-        except BaseException:  # the leader was interrupted, and the others' commits may be on their way
-            self._answer(line, {request: self._unknown("The write was interrupted.") for request in batch.written})
-            raise
+            outage = getattr(error.__cause__, "message", f"{self._bucket.location} fails.")
+            unsent = {request: Unavailable(outage, "try again later.") for request in list(line.requests)}
+            return {**unsent, **{request: OutcomeUnknown(error.message, error.hint) for request in batch.written}}
         if not won:
             return {}
         self._follower.acknowledged(batch.end, batch.segment, sent_at)

@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from workspace.errors import WorkspaceError
 from workspace.storage.bucket import Bucket
 from workspace.store import log, packs
+from workspace.store.erasures import Erasures
 from workspace.store.packs import Pack
 from workspace.store.remote import segments
+from workspace.store.remote.follower import Follower
 
 SHORT, LONG = 32, 1024
 
@@ -22,8 +24,8 @@ _AT_A_TIME = 4
 class Packer:
     """Belongs to one process. Whoever writes a run's last segment packs it, and a few that others left undone."""
 
-    def __init__(self, bucket: Bucket) -> None:
-        self._bucket = bucket
+    def __init__(self, bucket: Bucket, follower: Follower) -> None:
+        self._bucket, self._follower = bucket, follower
         self._lock = threading.Lock()
         self._due: log.Position | None = None
         self._thread: threading.Thread | None = None
@@ -49,19 +51,25 @@ class Packer:
                     self._thread = None
                     return
             with contextlib.suppress(WorkspaceError):
-                pack_up(self._bucket, end, _AT_A_TIME)
+                self._pack_up(end)
 
+    def _pack_up(self, end: log.Position) -> None:
+        bucket = self._bucket
+        known = packs.listing(bucket)
+        for first, last in itertools.islice(_unpacked(known, end.segment), _AT_A_TIME):
+            pack = Pack(first, last, end.seq)
+            inner = [other for other in known if first <= other.first and other.last <= last]
+            size = sum(size for _, size in itertools.islice(log.sizes(bucket, first), last - first + 1))
+            if not self._is_spoilt(pack):
+                sound = [other for other in inner if not self._is_spoilt(other)]
+                bucket.upload(
+                    pack.name, _joined(bucket, sound, pack) if size < _LARGE_SEGMENT * (last - first + 1) else []
+                )
+                self._follower.sync()
+                bucket.delete_many([other.name for other in ([pack] if self._is_spoilt(pack) else inner)])
 
-def pack_up(bucket: Bucket, end: log.Position, most: int | None = None) -> None:
-    known = packs.listing(bucket)
-    for first, last in itertools.islice(_unpacked(known, end.segment), most):
-        pack = Pack(first, last, end.seq)
-        inner = [other for other in known if first <= other.first and other.last <= last]
-        size = sum(size for _, size in itertools.islice(log.sizes(bucket, first), last - first + 1))
-        small = size < _LARGE_SEGMENT * (last - first + 1)
-        bucket.upload(pack.name, _joined(bucket, inner, pack) if small else [])
-        for other in inner:
-            bucket.delete(other.name)
+    def _is_spoilt(self, pack: Pack) -> bool:
+        return self._follower.run(lambda db: Erasures(db).spoil(pack.first, pack.last, pack.seq))
 
 
 def _unpacked(known: list[Pack], upto: int) -> Iterator[tuple[int, int]]:

@@ -74,9 +74,11 @@ def run(bucket: Bucket, known: list[Pack], first: int, last: int | None = None) 
             yield from listed(bucket, first, pack.first - 1)
             first = pack.first
         for batch in unpacked(bucket, pack):
-            if batch := [segment for segment in batch if segment.number >= first]:
-                yield batch
-                first = batch[-1].number + 1
+            batch = [segment for segment in batch if segment.number >= first]
+            if [segment.number for segment in batch] != list(range(first, first + len(batch))):
+                break  # the pack is damaged, and the log has the rest
+            yield batch
+            first += len(batch)
     if last is None or first <= last:
         yield from listed(bucket, first, last)
 

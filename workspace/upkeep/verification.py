@@ -5,29 +5,15 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import sqlite3
-from dataclasses import dataclass
 from functools import partial
 
-from workspace.errors import Corrupt
+from workspace.errors import Corrupt, NotFound
 from workspace.storage.database import Damaged
 from workspace.store import log, replay
 from workspace.store.catalog import Catalog
 from workspace.store.model import Actor
 from workspace.store.store import Store
-
-
-@dataclass(frozen=True)
-class Verification:
-    """What `verify` read, and one sentence for each thing that it found damaged."""
-
-    commits: int
-    versions: int
-    size: int
-    problems: tuple[str, ...]
-
-    @property
-    def ok(self) -> bool:
-        return not self.problems
+from workspace.upkeep.reports import Verification
 
 
 def verify(store: Store, actor: Actor) -> Verification:
@@ -54,6 +40,8 @@ def verify(store: Store, actor: Actor) -> Verification:
                     sound.update(keys or ())
                 except Corrupt as error:
                     problems.append(error.message)
+                except NotFound:
+                    continue  # erased meanwhile
     return Verification(commits, versions, size, tuple(problems))
 
 
@@ -101,7 +89,7 @@ def _check_catalog(store: Store, replayed: sqlite3.Connection) -> None:
 
 def _fingerprint(db: sqlite3.Connection) -> bytes:
     digest = hashlib.sha256()
-    for table in ("changes ORDER BY seq", "heads ORDER BY path", "labels ORDER BY 1, 2", "locks ORDER BY 1, 2"):
-        for row in db.execute(f"SELECT * FROM {table}"):
+    for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'position'").fetchall():
+        for row in db.execute(f"SELECT * FROM {table} ORDER BY 1, 2"):
             digest.update(repr(row).encode())
     return digest.digest()

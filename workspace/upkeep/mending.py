@@ -1,0 +1,37 @@
+"""`verify`, with what it can mend: the derived parts in place, and a damaged log by a copy."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from dataclasses import replace
+
+from workspace.errors import Corrupt, Denied
+from workspace.folder.reading import Reader
+from workspace.search.index import Index
+from workspace.storage.location import open_storage
+from workspace.store import packs
+from workspace.upkeep import verification
+from workspace.upkeep.reports import Verification
+from workspace.upkeep.salvage import salvage
+
+
+def verify(reader: Reader, index: Index, repair: bool, destination: str | os.PathLike[str] | None) -> Verification:
+    store, actor = reader.store, reader.acting.who()
+    if destination is not None and (actor.user_id is not None or reader.paths.prefix("")):
+        raise Denied("A salvage copies the whole workspace.", "do it for no user and in no scope.")
+    report = verification.verify(store, actor)
+    reader.folder.catch_up()
+    index.verify()
+    if repair:
+        with contextlib.suppress(Corrupt):  # with a damaged log, the copies are what is left
+            store.look(lambda _: None)
+            if report.ok:
+                store.storage.delete_many([pack.name for pack in packs.listing(store.storage)])
+            reader.folder.repair()
+            index.discard()
+            index.run(lambda _: None)
+    if destination is not None:
+        losses = salvage(store.storage, open_storage(destination))
+        report = replace(report, problems=(*report.problems, *losses))
+    return report

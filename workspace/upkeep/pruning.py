@@ -1,0 +1,44 @@
+"""Which versions a policy lets go. The latest version of a live file never goes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from workspace.store import paths
+from workspace.store.catalog import Catalog
+from workspace.store.content import Version
+
+
+@dataclass(frozen=True)
+class Policy:
+    prefix: str
+    keep: int | None
+    before: float | None
+    deleted: bool
+    records_before: float | None
+    needed: Callable[[Catalog], set[str]]
+    """The paths and references of the records that must stay whatever their age."""
+
+    def prunes(self, catalog: Catalog, version: Version, needed: set[str]) -> bool:
+        artifact = version.artifact
+        head = catalog.head(artifact.path)
+        if kind := paths.record_kind(artifact.path):
+            latest = (head or version).artifact
+            is_old = self.records_before is not None and latest.created.timestamp() <= self.records_before
+            return is_old and kind != "memory" and not {artifact.path, artifact.ref} & needed
+        if head is None and self.deleted:
+            return self.before is None or catalog.deleted_at(artifact.path) <= self.before
+        last = head or catalog.last(artifact.path)
+        if (self.keep is None and self.before is None) or last is None:
+            return False
+        is_recent = self.before is not None and artifact.created.timestamp() > self.before
+        is_old = not is_recent and last.artifact.version - artifact.version >= (self.keep or 1)
+        return is_old and not _is_a_link(catalog, version)
+
+
+def _is_a_link(catalog: Catalog, version: Version) -> bool:
+    """Whether `erase` would need this version to find the file's earlier name, or a conflict copy of it."""
+    if version.cause == "move" and catalog.by_ref(version.artifact.parents[0]):
+        return True
+    return any(child.cause == "conflict" for child in catalog.by_seqs(catalog.linked(version.artifact.ref)))

@@ -1,0 +1,51 @@
+"""Copying every intact commit of a damaged log into a new workspace, with the same references and versions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from workspace.storage.base import Missing, Storage
+from workspace.store import lines, log
+from workspace.store.copying import Copy
+from workspace.store.ids import token
+
+_COMMIT = re.compile(rb'\{"crc":"[0-9a-f]{8}","id":"[0-9a-z]+","seq":')
+_ABOUT_LOCKS = ("lock", "unlock", "claim", "renew", "withdraw")
+_LONGEST_GAP = 10_000_000
+
+
+def salvage(source: Storage, destination: Storage) -> list[str]:
+    """Returns a sentence for each stretch that is lost. Blanks take its place, so all changes keep their numbers."""
+    copy, losses = Copy(source, destination), []
+    for commit in _intact_commits(source):
+        gap = commit["seq"] - copy.seq - 1
+        if not 0 <= gap < _LONGEST_GAP:
+            continue
+        if gap:
+            span = f"Changes {copy.seq + 1} to {copy.seq + gap} are" if gap > 1 else f"Change {copy.seq + 1} is"
+            losses.append(f"{span} lost, and left out of {destination.location}.")
+            copy.add({"id": token(16), "time": commit["time"], "agent": "salvage", "changes": [{"op": "blank"}] * gap})
+        # A lock whose end was lost would stand for ever, and no lease belongs to the new workspace anyway.
+        changes = [{"op": "blank"} if change["op"] in _ABOUT_LOCKS else change for change in commit["changes"]]
+        copy.add({**commit, "changes": changes})
+    copy.finish()
+    return losses
+
+
+def _intact_commits(source: Storage) -> Iterator[dict[str, Any]]:
+    for number in log.segments(source):
+        try:
+            data = source.read(log.segment_name(number))
+        except Missing:
+            continue
+        for row in data.split(b"\n"):
+            if fields := lines.decode(row):
+                yield from [fields] * ("changes" in fields)
+                continue
+            # The damage may have hit only a newline, and joined lines that are whole.
+            for start in _COMMIT.finditer(row):
+                end = row.find(b'{"crc":"', start.end())
+                piece = row[start.start() : end if end > 0 else None]
+                yield from filter(None, [lines.decode(piece[: piece.rfind(b"]}") + 2])])

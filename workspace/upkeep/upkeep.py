@@ -1,0 +1,183 @@
+"""`erase` and `gc`: commit the intent, scrub, and commit that it is done, so that a crash midway is resumed."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from workspace.errors import Denied, InvalidInput, WorkspaceError
+from workspace.folder.reading import Reader
+from workspace.store import checks, lookup, paths, removal
+from workspace.store.catalog import Catalog
+from workspace.store.content import Version
+from workspace.store.draft import Draft
+from workspace.store.ids import REF
+from workspace.store.model import Actor
+from workspace.store.paths import Address
+from workspace.store.removal import Removal
+from workspace.upkeep import choosing, waste
+from workspace.upkeep.choosing import Subject
+from workspace.upkeep.pruning import Policy
+from workspace.upkeep.reports import Cleanup, Erasure, Usage
+from workspace.upkeep.scrubbing import Scrubber
+
+_PAGE = 1000
+_PRUNED_TOGETHER = 20_000
+
+
+class Upkeep:
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._store, self._mirror = reader, reader.store, reader.folder
+        self._scrubber = Scrubber(reader.store, reader.folder)
+
+    def subject(self, path: object, user_id: object) -> Subject:
+        if (path is None) == (user_id is None):
+            raise InvalidInput("Say what to erase.", "give a path or a folder, or else a user id.")
+        if user_id is not None:
+            if not self._reader.acting.who().sees(user := checks.name(user_id, "user id")):
+                raise Denied("Acting for one user, you cannot erase another.", "act for that user, or for none.")
+            return Subject(self._reader.paths.prefix(""), user)
+        if hasattr(path, "ref") or REF.fullmatch(str(path).removeprefix(paths.SCHEME)):
+            return Subject(self._reader.resolve(path).artifact.path)
+        prefix = self._reader.paths.prefix(path)
+        if prefix == self._reader.paths.prefix("") and path != "/":
+            raise InvalidInput(f"{paths.shown(path)} would be the whole workspace.", "write `/` if you mean that.")
+        if not str(path).endswith("/") and self._reader.paths.address(path).version is not None:
+            raise InvalidInput("`erase` removes every version of a path.", "leave out the `@` and number.")
+        return Subject(prefix)
+
+    def erase(self, actor: Actor, subject: Subject, dry_run: bool) -> Erasure:
+        store = self._store
+
+        def plan(draft: Draft) -> tuple[Removal, list[str]]:
+            chosen = choosing.choose(draft, subject)
+            if not (chosen.versions or chosen.others or subject.user_id or subject.only):
+                _require_erased(draft.catalog, subject.prefix, actor)
+            return chosen, choosing.remains(draft, chosen, subject)
+
+        def build(draft: Draft) -> tuple[Removal, int]:
+            chosen = choosing.choose(draft, subject)
+            return chosen, removal.commit(
+                draft, chosen, "erased", store.salt
+            ) if chosen.versions or chosen.others else 0
+
+        chosen, remains = store.rehearse(actor, plan)[1]
+        if not dry_run:
+            self._capture(chosen.paths)
+            chosen, seq = store.commit(actor, build, durable=True)
+            with _resumable():
+                found = waste.find(store, waste.GRACE_SECONDS)
+                waste.condemn(store, actor.agent, found)
+                left = self._scrubber.finish(actor.agent, {seq: chosen.paths})
+            remains += [f"The plain copy of {path} was saved after its last version, and stays." for path in left]
+            if found.spared:
+                remains.append(f"{found.spared:,} uploads with no commit yet may hold anything, until a later `gc`.")
+        size = sum(version.content.size for version in chosen.versions.values())
+        remains += store.storage.out_of_reach()
+        shown = tuple(map(self._reader.paths.outward, chosen.paths))
+        return Erasure(shown, len(chosen.versions), size, tuple(remains), dry_run)
+
+    def gc(self, policy: Policy, grace: float, dry_run: bool) -> Cleanup:
+        store, actor = self._store, self._reader.acting.who()
+        counts: dict[str, Counter[str]] = {}
+        doomed: list[int] = []
+        needed = store.look(policy.needed) if policy.records_before is not None else set()
+        for version, goes in self._judged(policy, actor, needed):
+            count = counts.setdefault(_group(version.artifact.path, policy.prefix), Counter())
+            size = version.content.size
+            count.update(versions=1, size=size, pruned=int(goes), pruned_size=size * goes)
+            doomed += [version.artifact.seq] * goes
+
+        def build(draft: Draft, numbers: list[int]) -> tuple[list[str], int, int, int]:
+            chosen = Removal()
+            still = policy.needed(draft.catalog) if policy.records_before is not None else set()
+            versions = filter(None, map(draft.catalog.by_seq, numbers))
+            chosen.add(*(version for version in versions if policy.prunes(draft.catalog, version, still)))
+            freed = sum(chosen.blobs(draft).values())
+            seq = removal.commit(draft, chosen, "pruned", store.salt) if chosen.versions else 0
+            return chosen.paths, seq, len(chosen.versions), freed
+
+        found = waste.find(store, grace)
+        pruned, freed, known = 0, sum(one.size for one in (*found.blobs, *found.litter)), {}
+        for start in range(0, len(doomed), step := len(doomed) or 1 if dry_run else _PRUNED_TOGETHER):
+            batch = partial(build, numbers=doomed[start : start + step])
+            outcome = store.rehearse(actor, batch)[1] if dry_run else store.commit(actor, batch, durable=True)
+            known[outcome[1]], pruned, freed = outcome[0], pruned + outcome[2], freed + outcome[3]
+        if not dry_run:
+            self._mirror.catch_up()
+            waste.condemn(store, actor.agent, found)
+            self._scrubber.finish(actor.agent, known)
+            self._scrubber.drop_packs()
+            self._scrubber.clean_files()
+            waste.forget_the_dead(store)
+        usage = (
+            Usage(
+                self._reader.paths.outward(name), *(count[key] for key in ("versions", "size", "pruned", "pruned_size"))
+            )
+            for name, count in sorted(counts.items())
+        )
+        return Cleanup(pruned, len(found.blobs) + len(found.litter), freed, tuple(usage), dry_run)
+
+    def policy(
+        self,
+        prefix: object,
+        keep: object,
+        older_than: object,
+        deleted: bool,
+        records_older_than: object,
+        needed: Callable[[Catalog], set[str]],
+    ) -> Policy:
+        now = self._store.clock()
+        return Policy(
+            self._reader.paths.prefix(prefix),
+            None if keep is None else checks.whole(keep, "keep", 1),
+            None if older_than is None else now - checks.duration(older_than, "older_than"),
+            deleted,
+            None if records_older_than is None else now - checks.duration(records_older_than, "records_older_than"),
+            needed,
+        )
+
+    def _judged(self, policy: Policy, actor: Actor, needed: set[str]) -> Iterator[tuple[Version, bool]]:
+        def page(catalog: Catalog, after: int) -> tuple[int, list[tuple[Version, bool]]]:
+            versions = catalog.versions(after, _PAGE)
+            ours = (one for one in versions if paths.is_beneath(one.artifact.path, policy.prefix))
+            judged = [(one, policy.prunes(catalog, one, needed)) for one in ours if actor.sees(one.artifact.user_id)]
+            return versions[-1].artifact.seq if versions else 0, judged
+
+        after, judged = self._store.look(partial(page, after=0))
+        while after:
+            yield from judged
+            after, judged = self._store.recall(partial(page, after=after))
+
+    def _capture(self, names: list[str]) -> None:
+        """A person's latest edit, or a file that a crash left aside, becomes a version first, and so goes too."""
+        if self._mirror.captures:
+            self._mirror.catch_up()
+            for path in names:
+                if self._store.recall(partial(Catalog.head, path=path)):
+                    self._mirror.before_write(path)
+
+
+@contextlib.contextmanager
+def _resumable() -> Iterator[None]:
+    try:
+        yield
+    except WorkspaceError as error:
+        raise type(error)(
+            f"It is gone from every read, but its bytes are not all removed yet. {error.message}",
+            "`workspace gc` finishes the erasure.",
+        ) from error
+
+
+def _require_erased(catalog: Catalog, path: str, actor: Actor) -> None:
+    if path and not catalog.erasures.floor(path):
+        raise lookup.not_found(catalog, Address(path=path), actor)
+
+
+def _group(path: str, prefix: str) -> str:
+    """The folder one level beneath the prefix, or two for records. Files that stand in the prefix share a row."""
+    depth = prefix.count("/") + 2 if prefix else 1
+    folders = path.split("/")[:-1]
+    return "/".join(folders[: depth + (folders[depth - 1 : depth] == [paths.RECORDS])]) + "/"

@@ -1,0 +1,36 @@
+"""Private directories for an engine's files, which hold copies of content and so must not outlive a kill for long."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+
+from workspace.storage.oslock import OsLock
+from workspace.storage.system import explain
+
+_PREFIX = "workspace-scratch-"
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[str]:
+    """A directory that is gone afterwards."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as folder:
+            os.mkdir(files := os.path.join(os.path.realpath(folder), "files"))
+            with OsLock(f"{folder}/new") as lock:
+                with contextlib.suppress(OSError):  # named only once it is held; Windows cannot rename it then
+                    os.rename(lock.path, f"{folder}/in-use")
+                yield files
+    except OSError as error:
+        raise explain(error, "work in the directory for temporary files") from error
+
+
+def sweep() -> None:
+    """Remove the directories of processes that were killed."""
+    for lock in glob.glob(f"{glob.escape(tempfile.gettempdir())}/{_PREFIX}*/in-use"):
+        if OsLock(lock).is_free():
+            shutil.rmtree(os.path.dirname(lock), ignore_errors=True)
