@@ -19,6 +19,8 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/views.py
 	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/bucket.py
+	$(BIN)/python benchmarks/erasure.py
+	$(BIN)/python benchmarks/memory.py
 
 # mypy and import-linter cannot follow the mapping of cli/ and mcp_adapter/ into the package, so they check the built wheel.
 lint: .venv/installed-dev

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from typing import Annotated
 
 import typer
@@ -29,11 +30,20 @@ def run(
       workspace run -- kubectl get pods -A -o json
       workspace run --merge -d "Test run" -- make test
     """
-    ws, tool = session.ws, os.path.basename(command[0])
-    errors = None
+    ws, tool = session.ws, os.path.basename(command[0]) or "command"
+    errors, began = None, time.monotonic()
+
+    def record(result: str, code: int) -> None:
+        arguments = {"command": command, **({"exit_code": code} if code else {})}
+        try:
+            took = time.monotonic() - began
+            ws.actions.record(tool, arguments, result, success=not code, description=description or "", duration=took)
+        except WorkspaceError as error:
+            output.remark(f"The command could not be recorded. {error.message}")
+
     with tempfile.TemporaryFile() as spool:
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT if merge else spool}
-        with children.running(command, env=session.environment(), **streams) as child:
+        with children.running(command, on_failure=record, env=session.environment(), **streams) as child:
             assert child.stdout is not None
             try:
                 stored = ws.offload(tool, child.stdout, description=description)
@@ -46,6 +56,7 @@ def run(
         if spool.seek(0, os.SEEK_END):
             spool.seek(0)
             errors = ws.offload(tool, spool, description=description, metadata={"stream": "stderr"})
+    record(stored, code)
     if session.json:
         output.as_json({"exit_code": code, **_fields(stored), "stderr": errors and _fields(errors)})
     else:

@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import typer
@@ -11,13 +11,18 @@ from workspace.cli import output
 
 
 @contextlib.contextmanager
-def running(command: list[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+def running(
+    command: list[str], on_failure: Callable[[str, int], None] | None = None, **options: Any
+) -> Iterator["subprocess.Popen[bytes]"]:
     """Start a command and outlive it, so that its output is stored and its lock is held to the end."""
     try:
         child = subprocess.Popen(command, **options)
     except OSError as error:
         output.remark(f"Cannot run {command[0]}: {error.strerror}.\nhint: for pipes and the like, use `sh -c '...'`.")
-        raise typer.Exit(127 if isinstance(error, FileNotFoundError) else 126) from None
+        code = 127 if isinstance(error, FileNotFoundError) else 126
+        if on_failure:
+            on_failure(str(error.strerror), code)
+        raise typer.Exit(code) from None
     before = {
         signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN),  # the terminal sends it to the child too
         signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: child.terminate()),

@@ -1,12 +1,11 @@
 """Commands that store, fetch and list files."""
 
-import contextlib
 import dataclasses
 import json
 import os
 import stat as modes
 import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from workspace.cli import output, transfer
@@ -14,13 +13,14 @@ from workspace.cli.options import By, IfVersion, LeaseId, MaxChars, Offset, Path
 from workspace.cli.session import Session
 
 from workspace import Artifact, InvalidInput, NotFound, Workspace
-from workspace.store import media
+from workspace.store import checks, media
 from workspace.views.excerpt import size_in_words
 
 
 def init(
     session: Session,
     folder: Annotated[str | None, typer.Argument(metavar="LOCATION", help="Default: the current folder.")] = None,
+    redact: Annotated[str | None, typer.Option(metavar="WHAT", help="Mask secrets, pii or none in records.")] = None,
 ) -> None:
     """Create a workspace, or leave the one that is there.
 
@@ -29,7 +29,10 @@ def init(
       workspace init team
       workspace init            # here; files that are here already stay as they are
     """
-    with Workspace(next(where for where in (folder, session.location, ".") if where is not None)) as ws:
+    location = next(where for where in (folder, session.location, ".") if where is not None)
+    with Workspace(location, agent=session.agent, redact=redact) as ws:
+        if redact is not None:
+            ws._store.commit(ws._acting.who(), lambda draft: draft.enter("setting", "redact", redact))
         output.as_json({"location": ws.location}) if session.json else output.say(f"Workspace ready at {ws.location}")
 
 
@@ -73,7 +76,7 @@ def put(
                 chunks,
                 description=description,
                 tags=tag,
-                metadata=_pairs(metadata),
+                metadata=checks.pairs(metadata),
                 media_type=media_type or media.from_name(name) or media.from_name(file),
                 parents=parent and [session.path(target) for target in parent],
                 if_version=if_version,
@@ -131,7 +134,7 @@ def list_(
         glob=glob,
         tags=tag,
         agent=by,
-        where=_pairs(where),
+        where=checks.pairs(where),
         newest=newest,
         limit=limit,
         after=after and session.path(after),
@@ -305,26 +308,3 @@ def _folder(session: Session, prefix: str, if_version: int | None) -> list[Artif
 def _changed(session: Session, artifacts: list[Artifact], verb: str) -> None:
     count = f"{len(artifacts):,} file{'s' * (len(artifacts) != 1)}"
     output.as_json(artifacts) if session.json else output.say(f"{verb} {count}.")
-
-
-def _pairs(items: list[str] | None) -> dict[str, Any] | None:
-    """Metadata from KEY=VALUE or JSON objects. A value is a number or the like only if it is spelt just as JSON's."""
-    if not items:
-        return None
-    pairs: dict[str, Any] = {}
-    for item in items:
-        key, equals, text = item.partition("=")
-        try:
-            if item.lstrip().startswith("{"):
-                pairs.update(json.loads(item))
-                continue
-        except (ValueError, RecursionError) as error:
-            raise InvalidInput(f"The metadata is not valid JSON: {error}.", "check its quotes.") from None
-        if not key or not equals:
-            raise InvalidInput(f"{item[:80]!r} is not KEY=VALUE.", "write it as in `team=ops`.")
-        pairs[key] = text
-        with contextlib.suppress(ValueError, RecursionError):
-            value = json.loads(text)
-            if isinstance(value, list | dict) or json.dumps(value, ensure_ascii=False, allow_nan=False) == text:
-                pairs[key] = value
-    return pairs

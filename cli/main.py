@@ -16,6 +16,8 @@ COMMANDS = {
     "reading": ("preview", "read", "grep", "query", "search"),
     "locks": ("lock", "unlock", "locks", "wait", "events"),
     "agents": ("run",),
+    "history": ("actions", "tasks"),
+    "memory": ("memory",),
     "serving": ("mcp", "proxy"),
     "upkeep": ("verify", "gc", "erase"),
 }
@@ -35,7 +37,14 @@ class _Commands(TyperGroup):
             self.commands = dict.fromkeys(_MODULES, self)  # the names from which typer suggests one
             return None
         module = importlib.import_module(f"workspace.cli.{_MODULES[name]}")
-        return as_command(name, getattr(module, f"{name}_", None) or getattr(module, name))
+        if not hasattr(module, "COMMANDS"):
+            return _command(module, name)
+        inner = {one: _command(module, one) for one in module.COMMANDS}
+        return TyperGroup(name=name, commands=inner, help=module.SUMMARY, no_args_is_help=True, rich_markup_mode=None)
+
+
+def _command(module: object, name: str) -> Any:
+    return as_command(name, getattr(module, f"{name}_", None) or getattr(module, name))
 
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)

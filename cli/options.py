@@ -58,7 +58,7 @@ def path_argument(text: str, metavar: str) -> Any:
 
 Location = Annotated[
     str | None,
-    typer.Option("--workspace", "-w", metavar="DIR", help="Default: WORKSPACE_URL, else the nearest one above."),
+    typer.Option("--workspace", "-w", metavar="LOCATION", help="Default: WORKSPACE_URL, else the nearest one above."),
 ]
 Agent = Annotated[
     str | None, typer.Option("--agent", metavar="NAME", help="Who acts. Default: WORKSPACE_AGENT, else you.")
@@ -85,6 +85,7 @@ ReadAs = Annotated[
         help="Override format, encoding, delimiter, quote, header, footer, decimal, dates, types, sheet or slurp.",
     ),
 ]
+Semantic = Annotated[bool, typer.Option("--semantic", help="Search by meaning too (WORKSPACE_MODEL).")]
 Offset = Annotated[int, typer.Option(metavar="N", help="Continue here, as the last note says.")]
 MaxChars = Annotated[int, typer.Option(metavar="N", help="The most characters to show.")]
 

@@ -4,7 +4,19 @@ from typing import Annotated
 
 import typer
 from workspace.cli import output
-from workspace.cli.options import By, IfVersion, LeaseId, MaxChars, Offset, ReadAs, Tags, Target, pairs, path_argument
+from workspace.cli.options import (
+    By,
+    IfVersion,
+    LeaseId,
+    MaxChars,
+    Offset,
+    ReadAs,
+    Semantic,
+    Tags,
+    Target,
+    pairs,
+    path_argument,
+)
 from workspace.cli.session import Session
 
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="Stop it after this long.")]
@@ -122,6 +134,7 @@ def search(
     tag: Tags = None,
     by: By = None,
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", help="At most this many.")] = 10,
+    semantic: Semantic = False,
 ) -> None:
     """Search names, descriptions, tags, metadata and text.
 
@@ -130,6 +143,7 @@ def search(
       workspace search connection timeout
       workspace search getUserById --prefix src --json
     """
+    session.semantic = semantic
     hits = session.ws.search(" ".join(query), prefix=session.path(prefix), tags=tag, agent=by, limit=limit)
     if session.json:
         output.as_json(list(hits))

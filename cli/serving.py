@@ -3,11 +3,12 @@
 from typing import Annotated
 
 import typer
+from workspace.cli.options import Semantic
 from workspace.cli.session import Session
 
 from workspace import InvalidInput
 
-Groups = Annotated[str, typer.Option("--tools", metavar="GROUPS", help="Of read, write and locks, with commas.")]
+Groups = Annotated[str, typer.Option("--tools", metavar="GROUPS", help="Of read, write, locks, memory, work.")]
 ReadOnly = Annotated[bool, typer.Option("--read-only", help="Offer none of the workspace's tools that write.")]
 AllowImport = Annotated[
     list[str] | None, typer.Option(metavar="DIR", help="Let workspace_write bring in files from here. Repeatable.")
@@ -15,7 +16,11 @@ AllowImport = Annotated[
 
 
 def mcp(
-    session: Session, tools: Groups = "read,write,locks", read_only: ReadOnly = False, allow_import: AllowImport = None
+    session: Session,
+    tools: Groups = "read,write,locks,memory,work",
+    read_only: ReadOnly = False,
+    allow_import: AllowImport = None,
+    semantic: Semantic = False,
 ) -> None:
     """Serve the workspace to an MCP client over stdio.
 
@@ -29,7 +34,7 @@ def mcp(
     from workspace.mcp_adapter import server, toolset
 
     chosen = toolset.choose(tools.replace(",", " ").split(), read_only=read_only, allow_import=allow_import or [])
-    session.may_create = not read_only
+    session.may_create, session.semantic = not read_only, semantic
     asyncio.run(server.serve(toolset.Toolset(session.ws, chosen)))
 
 
@@ -43,6 +48,11 @@ def proxy(
     tools: Groups = "read",
     read_only: ReadOnly = False,
     allow_import: AllowImport = None,
+    cache: Annotated[
+        list[str] | None, typer.Option(metavar="TOOL[=SECONDS]", help="Reuse results. Default 300 s.")
+    ] = None,
+    once: Annotated[list[str] | None, typer.Option(metavar="TOOL[=ARG,...]", help="Never repeat such a call.")] = None,
+    semantic: Semantic = False,
 ) -> None:
     """Stand in front of MCP servers, and give them references.
 
@@ -61,8 +71,10 @@ def proxy(
     from workspace.mcp_adapter import toolset
     from workspace.mcp_adapter.config import from_command, from_file
     from workspace.mcp_adapter.proxy import Proxy
+    from workspace.mcp_adapter.recording import Repeats
 
+    repeats = Repeats.parse(cache or [], once or [])
     endpoints = from_file(config) if config else [from_command(command or [])]
     chosen = toolset.choose(tools.replace(",", " ").split(), read_only=read_only, allow_import=allow_import or [])
-    session.may_create = True
-    asyncio.run(Proxy(toolset.Toolset(session.ws, chosen), endpoints, offload_over).serve())
+    session.may_create, session.semantic = True, semantic
+    asyncio.run(Proxy(toolset.Toolset(session.ws, chosen), endpoints, offload_over, repeats).serve())

@@ -21,6 +21,7 @@ class Session:
         self.location, self.agent, self.user, self.json, self.trailing = location, agent, user, json, trailing
         self.may_create = False
         """Whether a location that was given, and is empty or absent, becomes a workspace."""
+        self.semantic = False
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -34,7 +35,7 @@ class Session:
         location = _nearest() if self.location is None else self.location
         folder = os.path.expanduser(location)
         create = self.may_create and not (os.path.isdir(folder) and set(os.listdir(folder)) - {".workspace"})
-        ws = self._cleanup.enter_context(Workspace(location, agent=self.agent, create=create))
+        ws = self._cleanup.enter_context(Workspace(location, agent=self.agent, create=create, semantic=self.semantic))
         self._cleanup.enter_context(ws.acting(user_id=self.user))
         return ws
 

@@ -6,10 +6,11 @@ import difflib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 from urllib.parse import unquote
 
 from workspace import InvalidInput, NotFound, Workspace, WorkspaceError
+from workspace.store import checks
 
 SCHEME = "workspace://"
 REPLY_CHARS = 22_000
@@ -18,6 +19,8 @@ WAIT_SECONDS = 45
 
 _NAMING = ("target", "path", "prefix", "copy_of", "diff_from")
 _TYPES: dict[str, type | tuple[type, ...]] = {"string": str, "integer": int, "number": (int, float), "boolean": bool}
+_STRINGS: dict[str, Any] = {"type": "array", "items": {"type": "string"}}
+_SCHEMAS = {"array": _STRINGS, "pairs": _STRINGS, "text": {"type": "string"}}
 
 
 class Reply(NamedTuple):
@@ -35,14 +38,17 @@ class Tool:
     description: str
     run: Callable[..., Reply | str]
     parameters: dict[str, tuple[str, str]]
-    """The type and description of each. An `array` is of strings."""
+    """The type and description of each. An `array` is of strings. So are `pairs`, as `name=value`, which also
+    take an object. `text` is a string that also takes any JSON."""
     required: tuple[str, ...] = ()
     hints: dict[str, bool] = field(default_factory=lambda: {"readOnlyHint": True})
+    on_records: bool = False
+    """Whether actions, tasks and memories exist for it."""
 
     @property
     def schema(self) -> dict[str, Any]:
         properties = {
-            name: {"type": kind, **({"items": {"type": "string"}} if kind == "array" else {}), "description": text}
+            name: {**_SCHEMAS.get(kind, {"type": kind}), "description": text}
             for name, (kind, text) in self.parameters.items()
         }
         return {"type": "object", "properties": properties, "required": [*self.required], "additionalProperties": False}
@@ -76,6 +82,10 @@ class Tool:
 
 
 def _typed(name: str, value: object, kind: str) -> object:
+    if kind == "text" or (kind == "pairs" and isinstance(value, dict)):
+        return value
+    if kind == "pairs":
+        return checks.pairs(cast("list[str]", _typed(name, value, "array")))
     if kind == "array":
         return [_typed(name, item, "string") for item in (value if isinstance(value, list) else [value])]
     if kind == "integer" and (

@@ -23,11 +23,12 @@ from workspace.mcp_adapter.directory import Directory, Entry, everything, patien
 from workspace.mcp_adapter.downstream import Downstream
 from workspace.mcp_adapter.expanding import Expansion, has_reference
 from workspace.mcp_adapter.notices import Notices
+from workspace.mcp_adapter.recording import Repeats, recorded
 from workspace.mcp_adapter.server import new_server
 from workspace.mcp_adapter.toolset import Toolset, as_result
 from workspace.mcp_adapter.upstream import Down, Upstream
 
-from workspace import Artifact, WorkspaceError
+from workspace import Artifact, Reference, WorkspaceError
 
 T = TypeVar("T")
 Context = ServerRequestContext[Any]
@@ -40,7 +41,8 @@ INSTRUCTIONS = (
 
 
 class Proxy:
-    def __init__(self, toolset: Toolset, endpoints: list[Endpoint], threshold: int) -> None:
+    def __init__(self, toolset: Toolset, endpoints: list[Endpoint], threshold: int, repeats: Repeats) -> None:
+        self._repeats = repeats
         self._toolset, self._endpoints, self._threshold = toolset, endpoints, threshold
         self._server = new_server("workspace-proxy", INSTRUCTIONS)
         self._notices = _Notices(self)
@@ -151,32 +153,48 @@ class Proxy:
         expansion = Expansion(ws, entry.item.input_schema)
         meta: Any = _foreign(params.meta)
         progress = ctx.session.report_progress if "progress_token" in (params.meta or {}) else None
+
+        async def run(stored: list[Reference]) -> types.CallToolResult:
+            try:
+                result = await entry.upstream.ask(
+                    lambda client: client.call_tool(entry.item.name, expanded, progress_callback=progress, meta=meta)
+                )
+            except Down as error:
+                return as_result(Reply(error.message, True))
+            except MCPError as error:
+                said = error.message if error.data is None else f"{error.message}\n{json.dumps(error.data)}"
+                if len(said) <= self._threshold:
+                    raise
+                result = as_result(Reply(said, True))
+            result.meta = _foreign(result.meta)
+            if not shrinking.is_large(result, self._threshold):
+                return result
+            store = functools.partial(self._store, params.name, entry, expansion.inputs, stored)
+            return await self._toolset.in_thread(lambda: shrinking.shrunk(result, self._threshold, store))
+
         try:
-            if has_reference(arguments):
-                arguments = await self._toolset.in_thread(functools.partial(expansion.of, arguments))
-            result = await entry.upstream.ask(
-                lambda client: client.call_tool(entry.item.name, arguments, progress_callback=progress, meta=meta)
+            expanded = (
+                await self._toolset.in_thread(lambda: expansion.of(arguments))
+                if has_reference(arguments)
+                else arguments
             )
+            inputs, full = [one.ref for one in expansion.inputs], self._toolset.with_records
+            return await recorded(full, self._repeats, entry.item, entry.upstream.name, arguments, inputs, run)
         except WorkspaceError as error:
             error.message += " The tool was not called."
-            return as_result(failure(error))
-        except Down as error:
-            return as_result(Reply(error.message, True))
-        except MCPError as error:
-            said = error.message if error.data is None else f"{error.message}\n{json.dumps(error.data)}"
-            if len(said) <= self._threshold:
-                raise
-            result = as_result(Reply(said, True))
-        result.meta = _foreign(result.meta)
-        if not shrinking.is_large(result, self._threshold):
-            return result
-        store = functools.partial(self._store, params.name, entry, expansion.inputs)
-        return await self._toolset.in_thread(lambda: shrinking.shrunk(result, self._threshold, store))
+            return as_result(
+                failure(error, "ask a person to check. " + error.hint if getattr(error, "action", None) else None)
+            )
 
-    def _store(self, name: str, entry: Entry, inputs: list[Artifact], data: str | bytes) -> str:
+    def _store(
+        self, name: str, entry: Entry, inputs: list[Artifact], stored: list[Reference], data: str | bytes
+    ) -> str:
         summary = " ".join((entry.item.description or "").split())[:200]
         metadata = {"server": entry.upstream.name}
-        return str(self._toolset.ws.offload(name, data, description=summary, metadata=metadata, parents=inputs[:1000]))
+        stored.append(
+            self._toolset.ws.offload(name, data, description=summary, metadata=metadata, parents=inputs[:1000])
+        )
+        return str(stored[-1])
 
     async def _list_prompts(self, *_: object) -> types.ListPromptsResult:
         shown = await self._prompts.refresh()

@@ -9,18 +9,19 @@ import contextvars
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from mcp import types
-from workspace.mcp_adapter import locking, reading, writing
+from workspace.mcp_adapter import locking, reading, remembering, working, writing
 from workspace.mcp_adapter.definitions import Reply, Tool
 
 from workspace import InvalidInput, Workspace, WorkspaceError
 
 T = TypeVar("T")
 
-GROUPS = ("read", "write", "locks")
+GROUPS = ("read", "write", "locks", "memory", "work")
 DEADLINE_SECONDS = 48.0
 
 _THREADS = 256  # mostly asleep in waits, which must not keep the write that ends them from running
@@ -33,14 +34,21 @@ def choose(groups: Sequence[str], *, read_only: bool, allow_import: Sequence[str
     if missing := [folder for folder in importable if not folder.is_dir()]:
         raise InvalidInput(f"{missing[0]} is not a directory.", "name an existing folder to import from.")
     can_save = "write" in groups and not read_only
-    offered = {"read": reading.tools(can_save=can_save), "write": writing.tools(importable), "locks": locking.tools()}
+    offered = {
+        "read": reading.tools(can_save=can_save),
+        "write": writing.tools(importable),
+        "locks": locking.tools(),
+        "memory": remembering.tools(),
+        "work": working.tools(),
+    }
     tools = [tool for group in GROUPS if group in groups for tool in offered[group]]
     return [tool for tool in tools if tool.hints["readOnlyHint"] or not read_only]
 
 
 class Toolset:
     def __init__(self, ws: Workspace, tools: list[Tool]) -> None:
-        self.ws = ws
+        self.with_records = ws
+        self.ws = ws._within(replace(ws._store.room, files_only=True, user_id=ws._acting.who().user_id))
         self.tools = {tool.name: tool for tool in tools}
         self._threads = ThreadPoolExecutor(_THREADS, "workspace-tool")
 
@@ -61,7 +69,8 @@ class Toolset:
     async def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         if name not in self.tools:
             return as_result(Reply(f"There is no tool {name[:80]!r}.\nNext: use {', '.join(self.tools)}.", True))
-        running = self._submit(lambda: self.tools[name].call(self.ws, arguments))
+        tool = self.tools[name]
+        running = self._submit(lambda: tool.call(self.with_records if tool.on_records else self.ws, arguments))
         try:
             async with asyncio.timeout(DEADLINE_SECONDS):
                 return as_result(await asyncio.wrap_future(running))

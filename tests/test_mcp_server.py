@@ -27,16 +27,22 @@ async def test_the_definitions_suit_models(mcp_client, mode, tmp_path):
         assert 0 < len(client.instructions) < 400
         tools = (await client.list_tools()).tools
     sent = json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])
-    assert len(sent) < 11_000  # of 16,000, which leaves room for the groups that are still to come
+    assert len(sent) < 16_000
     assert not re.search(r'"(anyOf|oneOf|allOf|\$ref)"', sent)
     for tool in tools:
         assert tool.input_schema["additionalProperties"] is False
         assert "object" not in [member["type"] for member in tool.input_schema["properties"].values()]
-    kinds = {tool.name[10:]: (tool.annotations.read_only_hint, tool.annotations.destructive_hint) for tool in tools}
+    kinds = {
+        tool.name.removeprefix("workspace_"): (tool.annotations.read_only_hint, tool.annotations.destructive_hint)
+        for tool in tools
+    }
     assert kinds == {
-        **dict.fromkeys(("read", "search", "list", "wait"), (True, None)),
+        **dict.fromkeys(("read", "search", "list", "wait", "memory_search", "task_resume"), (True, None)),
         **dict.fromkeys(("query", "lock", "unlock"), (False, False)),
-        **dict.fromkeys(("write", "edit", "move", "delete"), (False, True)),
+        **dict.fromkeys(
+            ("memory_store", "memory_update", "task_save", "action_begin", "action_finish"), (False, False)
+        ),
+        **dict.fromkeys(("write", "edit", "move", "delete", "memory_forget"), (False, True)),
     }
 
 

@@ -1,5 +1,6 @@
 """A file store in which AI agents and people share state: versions, locks and search, with no server."""
 
+from workspace.agents.model import Action, Memory, Progress
 from workspace.agents.reference import Reference
 from workspace.api import Workspace
 from workspace.errors import (
@@ -21,6 +22,7 @@ from workspace.upkeep.reports import Cleanup, Erasure, Usage, Verification
 from workspace.views.excerpt import Excerpt
 
 __all__ = [
+    "Action",
     "Artifact",
     "Cleanup",
     "Conflict",
@@ -36,8 +38,10 @@ __all__ = [
     "LeaseLost",
     "Lock",
     "Locked",
+    "Memory",
     "NotFound",
     "OutcomeUnknown",
+    "Progress",
     "Reference",
     "Transaction",
     "Unavailable",

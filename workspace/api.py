@@ -3,35 +3,45 @@
 from __future__ import annotations
 
 import builtins
+import copy
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, BinaryIO, Self, overload
+from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypedDict, Unpack, overload
 
 from workspace.folder.arguments import Data, Leases, PathName, Target
 from workspace.folder.folder import Folder
 from workspace.folder.locking import Block, Locks
-from workspace.folder.mirror import Mirror
+from workspace.folder.mirror import Copies, Mirror
 from workspace.folder.reading import Reader
+from workspace.folder.room_mirror import RoomMirror
 from workspace.folder.transaction import Transaction
 from workspace.folder.writing import Step, Writer
+from workspace.search import models
 from workspace.search.hits import Hits
 from workspace.storage.disk import Disk
 from workspace.storage.location import open_storage
 from workspace.storage.system import user_name
 from workspace.store import checks, config, content, limits
 from workspace.store.acting import Acting
+from workspace.store.listing import ANYBODY
 from workspace.store.model import Artifact, Event, Lease, Lock
 from workspace.store.paths import Paths
+from workspace.store.rooms import Room
 from workspace.store.store import Store
 from workspace.upkeep.reports import Cleanup, Erasure, Verification
 from workspace.views import edit
 from workspace.views.excerpt import Excerpt
 
 if TYPE_CHECKING:
+    from workspace.agents.actions import Actions
+    from workspace.agents.memory import Memories
+    from workspace.agents.model import Progress
+    from workspace.agents.records import Records
     from workspace.agents.reference import Reference
+    from workspace.agents.tasks import Task
     from workspace.search.finder import Finder
     from workspace.upkeep.upkeep import Upkeep
     from workspace.views.viewer import Viewer
@@ -39,6 +49,14 @@ if TYPE_CHECKING:
 Duration = float | str | timedelta
 Tool = Callable[..., Any]
 ReadAs = dict[str, str | int | bool]
+Errors = type[BaseException] | tuple[type[BaseException], ...]
+
+
+class ToolOptions(TypedDict, total=False):
+    offload_over: int | None
+    cache: Duration | None
+    once: bool | Callable[..., object]
+    retry_on: Errors
 
 
 class Workspace:
@@ -59,14 +77,20 @@ class Workspace:
         durable: bool = True,
         storage_options: dict[str, Any] | None = None,
         create: bool = True,
+        redact: str | Callable[[str], str] | None = None,
+        semantic: bool | PathName = False,
     ) -> None:
         """Open the workspace at `location`, creating it if there is none and `create` allows.
 
         `agent` signs this handle's writes, and defaults to `WORKSPACE_AGENT` or else the user's name. With
         `durable=False` commits are not synced until `close()`, so a power cut may take the latest ones.
         `storage_options` go to fsspec, for a location such as `s3://bucket/team`.
+
+        `redact` says what is masked in actions and memories: `secrets`, `pii`, `none`, or what a function on text
+        masks. `semantic` adds search by meaning, with the default model or the one that it names.
         """
         self._acting = Acting((os.environ.get("WORKSPACE_AGENT") or user_name()) if agent is None else agent)
+        self._redact, self._model = checks.redaction(redact), models.chosen(semantic)
         storage = open_storage(location, storage_options)
         storage.settle(identity := config.prepare(storage, create=create))
         self._store = Store(storage, identity, durable=durable)
@@ -78,16 +102,15 @@ class Workspace:
 
             self._folder = View(self._store, storage)
             self._store.after_erasure = Scrubber(self._store, self._folder).follow
-        self._reader = Reader(self._store, self._folder, self._acting, Paths(storage.location))
-        self._writer = Writer(self._reader)
-        self._locks = Locks(self._reader)
+        self._furnish(self._folder)
         self._finders: dict[int, Finder] = {}
         self._folder.catch_up()
 
     @property
     def location(self) -> str:
         """The workspace's directory, as an absolute path, or its URL."""
-        return self._store.storage.location
+        whole, scope = self._store.storage.location, self._store.room.scope
+        return f"{whole}/{scope}" if scope else whole
 
     @property
     def agent(self) -> str:
@@ -98,6 +121,7 @@ class Workspace:
         """Release the locks of blocks that are still running, sync what is not synced, and free the handle."""
         if not self._store.closed:
             self._locks.close()
+        if not self._store.closed and self._store is self._store.whole:
             self._folder.close()
             self._store.close()
             self._finders.pop(os.getpid(), None)
@@ -338,7 +362,7 @@ class Workspace:
         The result is a list, whose `note` names anything that the search could not cover.
         """
         text, wanted = checks.query(query), self._reader.selection(prefix, tags=tags, agent=agent)
-        return self._finder().search(text, wanted, checks.whole(limit, "limit", 0, limits.HITS))
+        return self._finder().search(self._store, text, wanted, checks.whole(limit, "limit", 0, limits.HITS))
 
     def events(self, after: int = 0, *, prefix: PathName = "", follow: bool = False) -> Iterator[Event]:
         """The changes after the one numbered `after`, in order. With `follow`, new ones for ever."""
@@ -390,21 +414,59 @@ class Workspace:
         return self._locks.listed()
 
     @overload
-    def tool(self, function: Tool, /, *, offload_over: int | None = 4000) -> Tool: ...
+    def tool(self, function: Tool, /, **options: Unpack[ToolOptions]) -> Tool: ...
     @overload
-    def tool(self, /, *, offload_over: int | None = 4000) -> Callable[[Tool], Tool]: ...
-    def tool(self, function: Tool | None = None, /, *, offload_over: int | None = 4000) -> Tool:
-        """Decorate a function, sync or async, so that a result over `offload_over` characters is stored.
+    def tool(self, /, **options: Unpack[ToolOptions]) -> Callable[[Tool], Tool]: ...
+    def tool(
+        self,
+        function: Tool | None = None,
+        /,
+        *,
+        offload_over: int | None = 4000,
+        cache: Duration | None = None,
+        once: bool | Callable[..., object] = False,
+        retry_on: Errors = (),
+    ) -> Tool:
+        """Decorate a function, sync or async, so that each call is recorded and a large result is stored.
 
-        The caller then gets a `Reference`. An argument that is a `Reference`, or exactly a `workspace://` URI,
-        reaches the function as its content: bytes, text or parsed JSON, by the parameter's annotation.
+        For a result over `offload_over` characters the caller gets a `Reference`. An argument that is a `Reference`, or
+        exactly a `workspace://` URI, reaches the function as its content, in the form of the parameter's annotation.
+
+        With `cache`, equal calls within that many seconds get the first one's result. With `once`, a call runs at most
+        once for its key: all arguments, or what the function makes of them. It is repeated only after `retry_on`.
         """
-        from workspace.agents.tools import wrap
+        from workspace.agents.tools import Options, wrap
 
-        threshold = None if offload_over is None else checks.whole(offload_over, "offload_over")
+        options = Options.checked(offload_over, cache, once, retry_on)
         if function is None:
-            return lambda later: wrap(self._writer, later, threshold)
-        return wrap(self._writer, function, threshold)
+            return lambda later: wrap(self._records, later, options)
+        return wrap(self._records, function, options)
+
+    def task(self, name: str, *, timeout: float | None = 30) -> Task:
+        """A task that can be resumed, for `with` and `async with`. Another runner is waited for up to `timeout`."""
+        from workspace.agents.tasks import Task
+
+        return Task(self._records, self.memory, name, checks.timeout(timeout))
+
+    def tasks(self, *, done: bool = False, user_id: str | None = None) -> builtins.list[Progress]:
+        """The open tasks, and with `done` the finished ones too. With no user given or acting, everybody's."""
+        from workspace.agents import tasks
+
+        return tasks.listed(self._records, self._records.actor(user_id).user_id or ANYBODY, done=done)
+
+    @functools.cached_property
+    def actions(self) -> Actions:
+        """The history of tool calls."""
+        from workspace.agents.actions import Actions
+
+        return Actions(self._records, self._finder)
+
+    @functools.cached_property
+    def memory(self) -> Memories:
+        """What agents remember."""
+        from workspace.agents.memory import Memories
+
+        return Memories(self._records, self._finder, lambda: self._upkeep)
 
     def offload(
         self,
@@ -418,7 +480,7 @@ class Workspace:
         """Store the output of a tool that `tool` cannot wrap, such as another program, and return its `Reference`."""
         from workspace.agents.outputs import offload
 
-        return offload(self._writer, tool, data, description, metadata, parents)
+        return offload(self._records, tool, data, description, metadata, parents)
 
     def erase(
         self,
@@ -450,7 +512,9 @@ class Workspace:
         An earlier version is pruned if it is beyond the last `keep` and `older_than` allows, where those are given.
         With `deleted`, deleted paths go whole. `grace` is how long another host's upload may wait for its commit.
         """
-        policy = self._upkeep.policy(prefix, keep, older_than, deleted, records_older_than, lambda catalog: set())
+        from workspace.agents.sparing import needed
+
+        policy = self._upkeep.policy(prefix, keep, older_than, deleted, records_older_than, needed)
         return self._upkeep.gc(policy, checks.duration(grace, "grace"), dry_run)
 
     def verify(self, *, repair: bool = False, salvage: PathName | None = None) -> Verification:
@@ -460,13 +524,33 @@ class Workspace:
         """
         from workspace.upkeep import mending
 
-        return mending.verify(self._reader, self._finder().index, repair, salvage)
+        return mending.verify(self._reader, self._folder, self._finder().index, repair, salvage)
+
+    def _within(self, room: Room) -> Workspace:
+        """A handle on a room. It shares this one's connections, and who is acting."""
+        inner = copy.copy(self)
+        for name in ("actions", "memory", "_records", "_upkeep", "_viewer"):
+            vars(inner).pop(name, None)
+        inner._store = self._store.within(room)
+        inner._furnish(RoomMirror(self._folder, room))
+        return inner
+
+    def _furnish(self, copies: Copies) -> None:
+        self._reader = Reader(self._store, copies, self._acting, Paths(self.location))
+        self._writer = Writer(self._reader)
+        self._locks = Locks(self._reader)
+
+    @functools.cached_property
+    def _records(self) -> Records:
+        from workspace.agents.records import Records
+
+        return Records(self._writer, self._locks, self._redact)
 
     @functools.cached_property
     def _upkeep(self) -> Upkeep:
         from workspace.upkeep.upkeep import Upkeep
 
-        return Upkeep(self._reader)
+        return Upkeep(self._reader, self._folder)
 
     @functools.cached_property
     def _viewer(self) -> Viewer:
@@ -478,7 +562,7 @@ class Workspace:
         from workspace.search.finder import Finder
 
         pid = os.getpid()  # tantivy's threads do not survive a fork
-        return self._finders.get(pid) or self._finders.setdefault(pid, Finder(self._store))
+        return self._finders.get(pid) or self._finders.setdefault(pid, Finder(self._store.whole, self._model))
 
     def _write(self, step: Step, lease: Leases | None) -> Artifact:
         return self._writer.commit(self._acting.writer(lease), [step])[0]

@@ -61,6 +61,8 @@ class OutcomeUnknown(WorkspaceError):
     """The write may or may not have been kept. Look before repeating it."""
 
     exit_code = 7
+    action: str | None = None
+    """For a once-only call, the id of the action to resolve."""
 
 
 class Corrupt(WorkspaceError):

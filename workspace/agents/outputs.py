@@ -1,18 +1,19 @@
-"""Storing a tool's output as a record."""
+"""Storing a tool's output as a record, and the reference that a model gets for it."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from workspace.agents.records import Entry, Records
 from workspace.agents.reference import Reference
-from workspace.folder.writing import Writer
+from workspace.agents.results import render
+from workspace.folder.reading import Reader
 from workspace.store import checks, lookup, media, paths, sources
-from workspace.store.model import Actor
+from workspace.store.ids import new_ref
 from workspace.store.paths import Address
-from workspace.store.store import Staged
 from workspace.store.writes import Details
 from workspace.views.formats import identify
 from workspace.views.previews.dispatch import preview
@@ -26,43 +27,41 @@ _EXTENSIONS = {"text": "txt", "binary": "bin"}
 
 
 def offload(
-    writer: Writer, tool: object, data: object, description: object, metadata: object, parents: object
+    records: Records, tool: object, data: object, description: object, metadata: object, parents: object
 ) -> Reference:
     name = checks.name(tool, "tool's name")
     described = {"tool": name, **checks.metadata({} if metadata is None else metadata)}
-    details = writer.details(media.BYTES, (), description=description, metadata=described, parents=parents)
+    details = records.writer.details(media.BYTES, (), description=description, metadata=described, parents=parents)
+    (artifact,) = records.commit(records.actor(), [output(records, name, sources.chunks_of(data), details)])
+    return reference(records.reader, artifact.ref, data)
+
+
+def output(records: Records, tool: str, chunks: sources.Chunks, details: Details) -> Entry:
+    """Its extension and media type are chosen by how it begins."""
     start = bytearray()
 
     def watched() -> Iterator[bytes | memoryview]:
-        for chunk in sources.chunks_of(data):
+        for chunk in chunks:
             start.extend(chunk[: _SNIFFED_BYTES - len(start)])
             yield chunk
 
-    staged = writer.reader.store.stage(watched())
-    return store_output(writer, name, staged, bytes(start), details, data)
-
-
-def store_output(writer: Writer, tool: str, staged: Staged, start: bytes, details: Details, value: Any) -> Reference:
-    """`start` is the output's beginning, by which its extension and media type are chosen."""
+    staged, ref = records.store.stage(watched()), new_ref()
     # One spelling for each folder, since names that differ only by case cannot stand side by side.
     folder = re.sub(r"[^a-z0-9_-]+", "-", tool.lower()).strip("-")[:64] or "tool"
-    extension = "json" if details.media_type == media.JSON else _extension(start[:_SNIFFED_BYTES])
+    extension = "json" if details.media_type == media.JSON else _extension(bytes(start))
+    path = f"{paths.RECORDS}/outputs/{folder}/{ref.removeprefix('art_')}.{extension}"
+    return Entry(path, staged, replace(details, media_type=media.from_name(path) or media.BYTES), ref)
 
-    def place(ref: str) -> str:
-        return f"{paths.RECORDS}/outputs/{folder}/{ref.removeprefix('art_')}.{extension}"
 
-    artifact = writer.record(
-        place, staged, replace(details, media_type=media.from_name(f".{extension}") or media.BYTES)
-    )
-    source = Source(
-        writer.reader.store.vault,
-        writer.reader.store.recall(lambda catalog: lookup.require(catalog, Address(artifact.ref), Actor(""))),
-    )
-    glance = preview(source, REFERENCE_CHARS - 50)
-    advice = (
-        glance.note and f"\n{glance.note[0].upper()}{glance.note[1:]}, or pass {paths.SCHEME}{artifact.ref} to a tool."
-    )
-    return Reference(f"{artifact.ref}  {artifact.path}  {glance.text}{advice}", artifact, value)
+def is_large(result: object, threshold: int) -> bool:
+    return not isinstance(result, Reference) and render(result).length > threshold
+
+
+def reference(reader: Reader, ref: str, value: Any = None, *, load: Callable[[], Any] | None = None) -> Reference:
+    version = reader.store.recall(lambda catalog: lookup.require(catalog, Address(ref), reader.acting.who()))
+    glance = preview(Source(reader.store.vault, version), REFERENCE_CHARS - 50)
+    advice = glance.note and f"\n{glance.note[0].upper()}{glance.note[1:]}, or pass {paths.SCHEME}{ref} to a tool."
+    return Reference(f"{ref}  {version.artifact.path}  {glance.text}{advice}", version.artifact, value, load)
 
 
 def _extension(start: bytes) -> str:

@@ -25,14 +25,14 @@ def render(result: object) -> Rendered:
     else:
         try:
             # The standard library's writer, since it keeps long integers and NaN as they are.
-            text = json.dumps(_plain(result), ensure_ascii=False, separators=(",", ":"), default=_plain_or_text)
+            text = json.dumps(plain(result), ensure_ascii=False, separators=(",", ":"), default=_plain_or_text)
             media_type = media.JSON
         except (TypeError, ValueError, RecursionError):
             text, media_type = str(result), media.TEXT
     return Rendered(text.encode(errors="backslashreplace"), len(text), media_type)
 
 
-def _plain(value: Any) -> object:
+def plain(value: Any) -> object:
     if value is None or isinstance(value, dict | list | tuple | int | float):
         return value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -52,6 +52,6 @@ def _plain(value: Any) -> object:
 
 def _plain_or_text(value: Any) -> object:
     try:
-        return _plain(value)
+        return plain(value)
     except TypeError:
         return value.isoformat() if hasattr(value, "isoformat") else str(value)

@@ -1,64 +1,124 @@
-"""Wrapping a function as a tool: references in, and a reference out where the result is large."""
+"""Wrapping a function as a tool: references in, a reference out where the result is large, and a record of the call."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
 
+from workspace.agents import keys
 from workspace.agents.arguments import is_reference, resolved
-from workspace.agents.outputs import store_output
-from workspace.agents.reference import Reference
-from workspace.agents.results import render
-from workspace.errors import InvalidInput, WorkspaceError
-from workspace.folder.writing import Writer
-from workspace.store import limits
-from workspace.store.writes import Details
+from workspace.agents.calls import Call, Recalled, Terms
+from workspace.agents.records import Records, leave
+from workspace.errors import InvalidInput
+from workspace.store import checks, limits
+
+Errors = type[BaseException] | tuple[type[BaseException], ...]
 
 
-def wrap(writer: Writer, function: Callable[..., Any], offload_over: int | None) -> Callable[..., Any]:
+class Options(NamedTuple):
+    offload_over: int | None
+    cache: float | None
+    once: bool | Callable[..., object]
+    retry_on: Errors
+
+    @classmethod
+    def checked(cls, offload_over: object, cache: object, once: Any, retry_on: Any) -> Options:
+        if not (isinstance(once, bool) or callable(once)) or (once and cache is not None):
+            raise InvalidInput("`once` is true or a function, and does not go with `cache`.", "choose one of the two.")
+        errors = tuple(retry_on) if isinstance(retry_on, tuple | list) else (retry_on,)
+        if not all(isinstance(one, type) and issubclass(one, BaseException) for one in errors):
+            raise InvalidInput("`retry_on` takes exception classes.", "write it as retry_on=(ValueError,).")
+        return cls(
+            None if offload_over is None else checks.whole(offload_over, "offload_over"),
+            None if cache is None else checks.duration(cache, "cache"),
+            once,
+            errors,
+        )
+
+
+def wrap(records: Records, function: Callable[..., Any], options: Options) -> Callable[..., Any]:
     if not callable(function):
         raise InvalidInput("`tool` wraps a function.", "write `@ws.tool`, or `@ws.tool(offload_over=...)`.")
-    name = getattr(function, "__name__", type(function).__name__)
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    if name == "<lambda>" and (options.once or options.cache is not None):
+        raise InvalidInput("Calls are remembered by the tool's name, and a lambda has none.", "use `def`.")
     summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())[: limits.DESCRIPTION_CHARS]
+    terms = Terms(name, summary, options.offload_over, options.cache, bool(options.once))
 
-    def inputs(
-        args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any], tuple[str, ...]]:
-        return resolved(writer.reader, function, args, kwargs) if _has_reference(args, kwargs) else (args, kwargs, ())
-
-    def output(result: object, parents: tuple[str, ...]) -> object:
-        if offload_over is None or isinstance(result, Reference):
-            return result
-        data, length, media_type = render(result)
-        if length <= offload_over:
-            return result
-        details = Details(media_type, summary, metadata={"tool": name}, parents=parents)
-        try:
-            return store_output(writer, name, writer.reader.store.stage([data]), data, details, result)
-        except WorkspaceError as error:
-            failure = type(error)(f"{name} ran, but its output could not be stored. {error.message}", error.hint)
-            failure.value = result  # type: ignore[attr-defined]
-            raise failure from error
+    def prepare(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Call, Callable[[], Any]]:
+        named, parents = keys.bound(function, args, kwargs), tuple[str, ...]()
+        if any(map(is_reference, (*args, *kwargs.values()))):
+            args, kwargs, parents = resolved(records.reader, function, args, kwargs)
+        if callable(options.once):
+            key = options.once(**keys.bound(function, args, kwargs))
+        else:  # a path may hold something else by now, so the versions that were read count too
+            key = (getattr(function, "args", ()), named, parents if not options.once else ())
+        call = Call(records, terms, named, key)
+        call.parents = parents
+        return call, functools.partial(function, *args, **kwargs)
 
     @functools.wraps(function)
     def tool(*args: Any, **kwargs: Any) -> object:
-        args, kwargs, parents = inputs(args, kwargs)
-        return output(function(*args, **kwargs), parents)
+        return perform(*prepare(args, kwargs), options.retry_on)
 
     @functools.wraps(function)
     async def async_tool(*args: Any, **kwargs: Any) -> object:
         import asyncio
 
-        parents: tuple[str, ...] = ()
-        if _has_reference(args, kwargs):
-            args, kwargs, parents = await asyncio.to_thread(inputs, args, kwargs)
-        return await asyncio.to_thread(output, await function(*args, **kwargs), parents)
+        return await perform_async(*await asyncio.to_thread(prepare, args, kwargs), options.retry_on)
 
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
     return async_tool if is_async else tool
 
 
-def _has_reference(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    return any(map(is_reference, (*args, *kwargs.values())))
+def perform(call: Call, run: Callable[[], Any], retry_on: Errors = ()) -> Any:
+    if call.is_guarded and (earlier := call.recalled(alone=False)):
+        return earlier.result
+    with contextlib.ExitStack() as stack:
+        if call.is_guarded:
+            lease = (block := call.lock()).__enter__()
+            stack.callback(leave, block)
+            if earlier := call.recalled(alone=True):
+                return earlier.result
+        call.begin(lease if call.is_guarded else None)
+        try:
+            result = run()
+        except BaseException as error:
+            call.failed(_in_words(error), may_have_happened=not isinstance(error, retry_on))
+            raise
+        return call.succeeded(result)
+
+
+async def perform_async(
+    call: Call, run: Callable[[], Awaitable[Any]], retry_on: Errors = (), end: Callable[[Any], Any] | None = None
+) -> Any:
+    """`end` takes the place of `call.succeeded`. An earlier call's result is then returned as a `Recalled`."""
+    import asyncio
+
+    def answer(earlier: Recalled) -> Any:
+        return earlier if end else earlier.result
+
+    if call.is_guarded and (earlier := await asyncio.to_thread(call.recalled, alone=False)):
+        return answer(earlier)
+    async with contextlib.AsyncExitStack() as stack:
+        lease = None
+        if call.is_guarded:
+            lease = await (block := call.lock()).__aenter__()
+            stack.push_async_callback(lambda: asyncio.shield(asyncio.to_thread(leave, block)))
+            if earlier := await asyncio.to_thread(call.recalled, alone=True):
+                return answer(earlier)
+        await asyncio.to_thread(call.begin, lease) if call.is_guarded else call.begin()
+        try:
+            result = await run()
+        except BaseException as error:
+            uncertain = not isinstance(error, retry_on)
+            await asyncio.shield(asyncio.to_thread(call.failed, _in_words(error), may_have_happened=uncertain))
+            raise
+        return await asyncio.shield(asyncio.to_thread(end or call.succeeded, result))
+
+
+def _in_words(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

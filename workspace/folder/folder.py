@@ -176,6 +176,8 @@ class Folder:
         arriving: str | None = None,
         erasing: bool = False,
     ) -> None:
+        if paths.record_kind(path) == paths.REPLAY:
+            return
         deadline = time.monotonic() + patience
         copies: list[str] = []
         left_aside = False

@@ -22,6 +22,8 @@ def keep(store: Store, path: str, chunks: Iterable[bytes], person: Actor, sha256
 
     The commit is always durable, because the file may be overwritten next.
     """
+    if paths.record_kind(path) not in ("", "memory") or (follows == 0 and paths.record_kind(path)):
+        follows = None  # of all records, a person may only correct a memory
     # A file that could not be replaced is met again and again, and must not make a copy each time.
     copy = store.look(lambda catalog: catalog.head(_copy_path(path, sha256))) if follows is None else None
     if copy and copy.content.sha256 == sha256:
@@ -60,6 +62,7 @@ def _conflict_copy(draft: Draft, path: str, staged: Staged) -> Artifact:
         description="An edit in the folder that met a lock or a newer version",
         parents=(last.artifact.ref,) if last else (),
         user_id=last.artifact.user_id if last else None,
+        metadata={},
         cause="conflict",
     )
     usual = _copy_path(path, staged.content.sha256)

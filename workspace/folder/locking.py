@@ -44,7 +44,8 @@ class Locks:
 
     def waiter(self, request: Request, timeout: float) -> Waiter:
         # An edit from before the lock is nobody's conflict, and the holder should start from it.
-        for path in request.paths if self.reader.folder.captures else ():
+        on_files = self.reader.folder.captures and not paths.is_record(paths.key(request.paths[0]))
+        for path in request.paths if on_files else ():
             beneath = self.reader.select(self.reader.selection(path))
             for artifact in beneath:
                 self.reader.folder.before_read(artifact.path, artifact)
@@ -73,7 +74,7 @@ class Locks:
         key = paths.key(name)
 
         def chosen(draft: Draft) -> list[Hold]:
-            holds = [hold for hold in draft.others(key) if hold.granted and actor.sees(hold.user_id)]
+            holds = [hold for hold in draft.others(key) if hold.granted and actor.sees(hold.user_id) and not hold.outer]
             exact = [hold for hold in holds if hold.key == key]
             if not exact:
                 hint = f"the nearest lock is on {holds[0].path}." if holds else "`workspace locks` lists the locks."

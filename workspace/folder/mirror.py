@@ -8,7 +8,9 @@ from typing import Protocol
 from workspace.store.model import Artifact
 
 
-class Mirror(Protocol):
+class Copies(Protocol):
+    """What reads and writes need."""
+
     captures: bool
     """Whether `before_read` and `before_write` look for edits."""
 
@@ -21,11 +23,15 @@ class Mirror(Protocol):
     def after_commit(self, changed: Iterable[str]) -> None:
         """See to it that the copies of these paths follow their heads."""
 
-    def catch_up(self) -> None:
-        """Finish what a crash left undone."""
-
     def has_stray(self, path: str) -> bool:
         """Whether a file is known to stand at a path that is not stored."""
+
+
+class Mirror(Copies, Protocol):
+    """What upkeep needs as well."""
+
+    def catch_up(self) -> None:
+        """Finish what a crash left undone."""
 
     def names(self) -> Iterator[str]:
         """The paths of all plain copies, and of whatever else stands among them."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from workspace.errors import InvalidInput, NotFound
-from workspace.folder.mirror import Mirror
+from workspace.folder.mirror import Copies
 from workspace.store import checks, limits, listing, lookup
 from workspace.store.acting import Acting
 from workspace.store.catalog import Catalog
@@ -23,7 +23,7 @@ _EVENT_BATCH = 1000
 
 
 class Reader:
-    def __init__(self, store: Store, folder: Mirror, acting: Acting, paths: Paths) -> None:
+    def __init__(self, store: Store, folder: Copies, acting: Acting, paths: Paths) -> None:
         self.store, self.folder, self.acting, self.paths = store, folder, acting, paths
 
     def head(self, path: str, actor: Actor, *, fresh: bool = True) -> Version | None:
@@ -92,20 +92,18 @@ class Reader:
     def events(self, after: object, prefix: object, follow: bool) -> Iterator[Event]:
         start, beneath, user = checks.whole(after, "after"), self.paths.prefix(prefix), self.acting.who().user_id
 
-        def batch(catalog: Catalog, after: int) -> tuple[list[Event], int]:
-            end = catalog.last_seq()
-            found = catalog.events(after, beneath, user, _EVENT_BATCH) if end > after else []
-            reached = found[-1].seq if found else after
-            return found, reached if len(found) == _EVENT_BATCH else max(reached, end)
+        def batch(catalog: Catalog, after: int) -> tuple[list[Event], int, bool]:
+            found, reached = catalog.events(after, beneath, user, _EVENT_BATCH)
+            return found, reached, reached >= catalog.last_seq()
 
         def stream(after: int) -> Iterator[Event]:
             idle = pauses(self.store.storage.pace, float("inf"))
             while True:
-                found, after = self.store.look(partial(batch, after=after))
+                found, after, is_last = self.store.look(partial(batch, after=after))
                 yield from found
-                if len(found) < _EVENT_BATCH and not follow:
+                if is_last and not follow:
                     return
-                if found:
+                if found or not is_last:
                     idle = pauses(self.store.storage.pace, float("inf"))
                 else:
                     time.sleep(next(idle))

@@ -16,6 +16,7 @@ from workspace.storage.bucket import Bucket
 from workspace.storage.objects import Changed
 from workspace.storage.system import PerProcess, at_exit
 from workspace.store.model import Artifact
+from workspace.store.paths import REPLAY, record_kind
 from workspace.store.store import Store
 
 _THREADS, _THREADS_AT_CLOSE = 4, 24  # few beside the callers, with whom they share the interpreter
@@ -58,7 +59,7 @@ class View:
         self.checkouts.owe(path, self._store.presence.own)
 
     def after_commit(self, changed: Iterable[str]) -> None:
-        paths = list(changed)
+        paths = [path for path in changed if record_kind(path) != REPLAY]
         with contextlib.suppress(WorkspaceError):
             for path in paths:
                 self.before_write(path)

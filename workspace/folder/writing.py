@@ -100,19 +100,6 @@ class Writer:
         self._folder.after_commit(changed)
         return results
 
-    def record(self, place: Callable[[str], str], staged: Staged, details: Details) -> Artifact:
-        """Commit a record at the path that `place` makes of its reference. It needs no lease, and presents none."""
-
-        def build(draft: Draft) -> Artifact:
-            writes = Writes(draft)
-            ref = writes.fresh_ref()
-            return writes.put(place(ref), staged.content, details, 0, ref=ref)
-
-        with self._store.staging(staged):
-            artifact = self._store.commit(self.reader.acting.who(), build)
-        self._folder.after_commit([artifact.path])
-        return artifact
-
     def update(
         self, actor: Actor, path: object, change: Callable[[Version | None], object], if_version: object
     ) -> Artifact:

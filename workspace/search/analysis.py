@@ -60,5 +60,6 @@ def indexable(text: str) -> str:
     text = folded(text)
     if not text.isascii():
         text = UNSPACED.sub(lambda run: f" {' '.join([*run[0], *pairs(run[0])])} ", text)
-    extra = [split for word in _compound_finder().analyze(text) if (split := parts(word)) != word]
+    unusual = " ".join([word for word in text.split() if not (word.isalpha() and word.islower())])
+    extra = [split for word in _compound_finder().analyze(unusual) if (split := parts(word)) != word]
     return f"{text}\n{' '.join(extra)}" if extra else text

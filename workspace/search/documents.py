@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import json
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -13,8 +14,10 @@ from tantivy import Document, Schema, SchemaBuilder
 
 from workspace.errors import Corrupt, InvalidInput, NotFound
 from workspace.search.analysis import ANALYSER, indexable
+from workspace.store import paths
 from workspace.store.content import Version
 from workspace.store.model import Artifact
+from workspace.store.replay import label, labels
 from workspace.store.vault import Vault
 from workspace.views.extraction import INSTALL
 from workspace.views.source import Source
@@ -22,6 +25,7 @@ from workspace.views.text import without_colour
 
 INDEXED_CHARS = 16 * 1024 * 1024
 PASSAGE_CHARS = 32 * 1024
+_GIST_CHARS = 1000
 
 TOO_LONG = "only the first 16 million characters are searched"
 DAMAGED = "the content cannot be read"
@@ -48,6 +52,12 @@ def fact(kind: str, value: str = "") -> str:
     return f"{kind} {value}"
 
 
+def group(path: str, user: str | None) -> int:
+    """One number for all files, and one for each user's records of a kind in each scope."""
+    kind = paths.hidden_kind(path)
+    return label(f"/{path}".partition(f"/{paths.RECORDS}/")[0], kind, user) if kind else 0
+
+
 def documents(vault: Vault, version: Version) -> Iterator[Document]:
     """A document for each passage, so that a long output ranks by its best part and a snippet is quick to find.
 
@@ -55,6 +65,9 @@ def documents(vault: Vault, version: Version) -> Iterator[Document]:
     """
     artifact = version.artifact
     facts = _facts(artifact)
+    if paths.hidden_kind(artifact.path):
+        yield from _of_a_record(vault, version, facts)
+        return
     gaps: list[str] = []
     passages = _passages(vault, version, gaps)
     first = _document(artifact, facts, next(passages, ""))
@@ -68,6 +81,48 @@ def documents(vault: Vault, version: Version) -> Iterator[Document]:
         yield Document(ref=artifact.ref, facts=[*facts, fact("gap")], stored=gap.encode())
 
 
+def gist(vault: Vault, version: Version) -> str:
+    """The text that stands for a version when it is compared by meaning. Empty if it is not to be found so."""
+    artifact = version.artifact
+    if paths.hidden_kind(artifact.path):
+        title, body = _words_of_a_record(vault, version)
+        return f"{title.replace('_', ' ')} {body}".strip()[:_GIST_CHARS] if _is_recollected(artifact) else ""
+    name = "" if paths.record_kind(artifact.path) else artifact.path
+    return f"{name} {artifact.description} {next(_passages(vault, version, []), '')[:_GIST_CHARS]}".strip()
+
+
+def _of_a_record(vault: Vault, version: Version, facts: list[str]) -> Iterator[Document]:
+    """A record's path, member names and manifest are the library's, and would only match by accident."""
+    artifact = version.artifact
+    if _is_recollected(artifact):
+        facts += [fact("group", str(group(artifact.path, artifact.user_id)))]
+        facts += [fact("label", str(number)) for number in labels((), artifact.metadata)]
+    title, body = _words_of_a_record(vault, version)
+    yield _document(artifact, facts, f"{title}\n{body}".strip())
+
+
+def _is_recollected(artifact: Artifact) -> bool:
+    """Memories and actions are, but not a repeat that was answered from an earlier call."""
+    about = artifact.metadata
+    return "_kind" in about or (about.get("record") == "action" and not about.get("cached"))
+
+
+def _words_of_a_record(vault: Vault, version: Version) -> tuple[str, str]:
+    about, text = version.artifact.metadata, next(_passages(vault, version, []), "")
+    if about.get("record") == "action":
+        with contextlib.suppress(ValueError, Corrupt, NotFound):
+            fields = json.loads(vault.read(version))
+            status = "" if fields["status"] == "succeeded" else fields["status"]
+            words = [fields["description"], *leaves(fields["arguments"]), fields["summary"], status]
+            return fields["tool"], " ".join(filter(None, words))
+    return "", " ".join(
+        [
+            text,
+            *(leaf for name, value in about.items() if "_kind" in about and name[:1] != "_" for leaf in leaves(value)),
+        ]
+    )
+
+
 def leaves(value: object) -> Iterator[str]:
     if isinstance(value, dict):
         for name, inner in value.items():
@@ -77,7 +132,7 @@ def leaves(value: object) -> Iterator[str]:
         for inner in value:
             yield from leaves(inner)
     else:
-        yield value if isinstance(value, str) else orjson.dumps(value).decode()
+        yield value if isinstance(value, str) else json.dumps(value)
 
 
 def _facts(artifact: Artifact) -> list[str]:
@@ -86,6 +141,8 @@ def _facts(artifact: Artifact) -> list[str]:
         fact("path", artifact.path),
         fact("agent", artifact.agent),
         fact("user", artifact.user_id or ""),
+        *[fact("listed")] * (not paths.hidden_kind(artifact.path)),
+        *[fact("open")] * (artifact.user_id is None or not paths.record_kind(artifact.path)),
         *(fact("in", "/".join(segments[:end])) for end in range(1, len(segments) + 1)),
         *(fact("tag", tag) for tag in artifact.tags),
     ]
@@ -99,6 +156,7 @@ def _document(artifact: Artifact, facts: list[str], passage: str) -> Document:
 
 def _passages(vault: Vault, version: Version, gaps: list[str]) -> Iterator[str]:
     source = Source(vault, version)
+    source.finds_tables = False
     try:
         if not source.has_text:
             wordless = source.format == "image" or source.media_type.startswith(_WITHOUT_WORDS)

@@ -12,6 +12,7 @@ from workspace.search.documents import schema
 from workspace.store.ids import REF
 
 _WEIGHTS = {"title": 2.0, "details": 1.0, "body": 1.0}
+_SHORT_QUERY = 8
 _WORD = re.compile(r"[^\W_]+")
 _BETWEEN = re.compile(r'[\s,;!"“”()\[\]{}<>|*^~]+')
 _POSSESSIVE = re.compile(r"(?<=\w)['’]s\b")
@@ -36,8 +37,13 @@ def words(text: str) -> list[str]:
     return list(dict.fromkeys(word.lower() for word in (*pieces, *whole, *" ".join(map(parts, whole)).split())))
 
 
-def matching(text: str) -> Query | None:
-    """What holds more of the query ranks higher, and what holds its words in their order higher still."""
+def matching(text: str, *, loosely: bool = False) -> Query | None:
+    """What holds more of the query ranks higher, and what holds its words in their order higher still.
+
+    `loosely` is for short texts: the initials of adjacent words count too, so that "pull requests" finds "PR".
+    """
+    if loosely:
+        return _loose(text)
     clauses = [_unit(unit) for unit in units(text)]
     if not clauses:
         return None
@@ -46,6 +52,38 @@ def matching(text: str) -> Query | None:
     if 1 < len(in_order) <= 32:
         clauses += [Query.phrase_query(schema(), field, in_order) for field in _WEIGHTS]
     return _combined(Occur.Should, clauses)
+
+
+def _loose(text: str) -> Query | None:
+    pieces = units(text)
+    words = [word for piece in pieces for whole in _WORD.findall(piece) for word in (whole, *parts(whole).split())]
+    telling = [
+        word
+        for word in words
+        if word.lower() not in _FILLERS and not (len(word) == 1 and word.isascii() and word.isalpha())
+    ]
+    terms = dict.fromkeys(analyser().analyze(" ".join(telling or words)))
+    if len(pieces) <= _SHORT_QUERY:  # a long one has so many initials that some match by accident
+        plain = [word.lower() for word in _WORD.findall(folded(text))]
+        runs = (plain[at : at + length] for length in (2, 3) for at in range(len(plain) - length + 1))
+        initials = (
+            "".join(word[0] for word in run) for run in runs if _FILLERS.isdisjoint(run) and "".join(run).isalpha()
+        )
+        terms.update(dict.fromkeys(one for one in initials if one not in _FILLERS))
+    clauses = [_term("body", term) for term in terms]
+    for piece in pieces:
+        joined: list[str | tuple[int, str]] = list(analyser().analyze(piece))
+        if len(joined) > 1:
+            clauses.append(Query.boost_query(Query.phrase_query(schema(), "body", joined), 0.5))
+    return _combined(Occur.Should, clauses) if clauses else None
+
+
+def any_of(choices: list[Query]) -> Query:
+    return Query.const_score_query(_combined(Occur.Should, choices), 0.0)
+
+
+def all_facts(*facts: str) -> Query:
+    return _combined(Occur.Must, (_term("facts", fact) for fact in facts))
 
 
 def any_fact(*facts: str) -> Query:

@@ -13,6 +13,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import s3fs
@@ -39,6 +40,8 @@ _POOL = PerProcess(Pool)
 _LOADER = create_loader(os.environ.get("AWS_DATA_PATH"))
 _ANSWER_SECONDS, _SLOWEST_BYTES_A_SECOND = 7, 50_000
 _CLIENT = {"connect_timeout": 3, "read_timeout": 60, "max_pool_connections": 64}
+
+_inherited: list[Any] = []
 
 
 class S3:
@@ -159,6 +162,7 @@ class S3:
             if options.get("session") is None:
                 options["session"] = _session(options)
             system = s3fs.S3FileSystem(**options)
+            system.close_session = partial(_close_session, os.getpid())
             # Waiting for "100 Continue" would make two round trips of every commit.
             system.s3.meta.events.unregister("before-call.s3", add_expect_header)
         except (TypeError, ValueError, KeyError, AttributeError) as error:
@@ -256,6 +260,14 @@ class S3:
             now = time.time()
             if now - sent < 1 and abs(there + 0.5 - now - self.clock_offset) > _CLOCK_TOLERANCE:
                 self.clock_offset = there + 0.5 - now  # the header has whole seconds
+
+
+def _close_session(owner: int, loop: Any, client: Any) -> None:
+    """A forked child must neither close nor collect its parent's connections, whose sockets it shares."""
+    if os.getpid() == owner:
+        s3fs.S3FileSystem.close_session(loop, client)
+    else:
+        _inherited.append(client)
 
 
 def _session(options: dict[str, Any]) -> AioSession:

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from workspace.storage.database import Damaged
 from workspace.store import paths
 from workspace.store.content import Blob, Content, Span, Version
-from workspace.store.erasures import Erasures, each
+from workspace.store.erasures import Erasures, Floor, each
 from workspace.store.model import Artifact, Event, artifact_of, moment
 from workspace.store.replay import digest
 from workspace.store.rows import unpack
 
 VISIBLE = "(:user IS NULL OR {0}.user IS NULL OR {0}.user = :user)"
 BENEATH = "({0}.path >= :prefix AND {0}.path < :prefix || '0' AND ({0}.path = :prefix OR {0}.path >= :prefix || '/'))"
-_LOCKS = "('lock', 'unlock')"
+_LOCKS = ("lock", "unlock")
 
 
 class Hold(NamedTuple):
@@ -35,6 +35,8 @@ class Hold(NamedTuple):
     ttl: int
     process: str | None
     edits: bool
+    outer: bool = False
+    """Whether it is on a folder around the room from which it is seen."""
 
 
 class FileChange(NamedTuple):
@@ -60,6 +62,22 @@ class Catalog:
     @property
     def erasures(self) -> Erasures:
         return Erasures(self.db)
+
+    @property
+    def whole(self) -> Catalog:
+        """The whole workspace's, where this is a room's."""
+        return self
+
+    def inward(self, path: str) -> str:
+        """A path as the whole workspace knows it."""
+        return path
+
+    def shown(self, artifact: Artifact) -> Artifact | None:
+        """A manifest of the whole workspace as it is seen from here, if it is."""
+        return artifact
+
+    def floor(self, path: str) -> Floor | None:
+        return self.erasures.floor(self.inward(path))
 
     def head(self, path: str) -> Version | None:
         head = self._one("SELECT packed FROM heads JOIN changes USING (seq) WHERE heads.path = ?", path)
@@ -216,14 +234,22 @@ class Catalog:
         """The number of the last change that is an event."""
         return self.db.execute("SELECT max(seq) FROM changes").fetchone()[0] or 0
 
-    def events(self, after: int, prefix: str, user: str | None, limit: int) -> list[Event]:
+    def events(self, after: int, prefix: str, user: str | None, limit: int) -> tuple[list[Event], int]:
+        """Events, and the change up to which there are no others."""
+        end, asks = self.last_seq(), paths.is_record(paths.key(prefix))
         beneath = f"AND {BENEATH.format('+changes')}" if prefix else ""  # `+` keeps SQLite to the order of `seq`
         rows = self.db.execute(
-            f"SELECT kind, packed FROM changes WHERE seq > :after AND {VISIBLE.format('changes')}"
+            f"SELECT seq, kind, path, packed FROM changes WHERE seq > :after AND {VISIBLE.format('changes')}"
             f" {beneath} ORDER BY seq LIMIT :limit",
             {"after": after, "prefix": prefix, "user": user, "limit": limit},
         ).fetchall()
-        return [self._event(kind, unpack(packed)) for kind, packed in rows]
+        events = [
+            self._event(kind, unpack(packed))
+            for _, kind, path, packed in rows
+            if not (hidden := paths.hidden_kind(path)) or (asks and hidden != paths.REPLAY and kind not in _LOCKS)
+        ]
+        reached = rows[-1][0] if rows else after
+        return events, reached if len(rows) == limit else max(reached, end)
 
     def holds(self) -> list[Hold]:
         return self._holds("1")

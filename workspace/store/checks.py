@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 import orjson
 
@@ -94,6 +96,35 @@ def ttl(value: object) -> int:
             f"`ttl` cannot be {shown(value)}.", f"pass a number of seconds above 0, up to {limits.TTL_SECONDS:,}."
         )
     return math.ceil(value * 1000)
+
+
+def pairs(items: list[str] | None) -> dict[str, Any] | None:
+    """Metadata from KEY=VALUE or JSON objects. A value is a number or the like only if it is spelt just as JSON's."""
+    if not items:
+        return None
+    pairs: dict[str, Any] = {}
+    for item in items:
+        key, equals, text = item.partition("=")
+        try:
+            if item.lstrip().startswith("{"):
+                pairs.update(json.loads(item))
+                continue
+        except (ValueError, RecursionError) as error:
+            raise InvalidInput(f"The metadata is not valid JSON: {error}.", "check its quotes.") from None
+        if not key or not equals:
+            raise InvalidInput(f"{item[:80]!r} is not KEY=VALUE.", "write it as in `team=ops`.")
+        pairs[key] = text
+        with contextlib.suppress(ValueError, RecursionError):
+            value = json.loads(text)
+            if isinstance(value, list | dict) or json.dumps(value, ensure_ascii=False, allow_nan=False) == text:
+                pairs[key] = value
+    return pairs
+
+
+def redaction(rules: Any) -> str | Callable[[str], str] | None:
+    if rules is None or callable(rules) or rules in ("none", "secrets", "pii"):
+        return cast("str | Callable[[str], str] | None", rules)
+    raise InvalidInput("`redact` is `secrets`, `pii`, `none` or a function.", "leave it out for the workspace's own.")
 
 
 def duration(value: object, what: str) -> float:

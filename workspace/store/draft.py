@@ -50,7 +50,7 @@ class Draft:
     def add(self, change: dict[str, Any], **optional: object) -> int:
         """Add a change, with those optional members that have a value, and return its number."""
         change.update({name: value for name, value in optional.items() if value})
-        self.changes.append(change)
+        self.changes.append({**change, "path": self.catalog.inward(change["path"])} if "path" in change else change)
         return self._seq + len(self.changes)
 
     def numbered(self) -> list[tuple[int, dict[str, Any]]]:
@@ -96,9 +96,8 @@ class Draft:
     def others(self, path_key: str) -> list[Hold]:
         """The locks and claims in the way of a path, oldest first. No lock on a folder covers the records in it."""
         holds = self.catalog.holds_touching(path_key)
-        if holds and paths.is_record(path_key):
-            holds = [hold for hold in holds if paths.is_record(hold.key)]
-        return [hold for hold in holds if hold.lease not in self._ended]
+        is_record = bool(holds) and paths.is_record(path_key)
+        return [hold for hold in holds if hold.lease not in self._ended and paths.is_record(hold.key) == is_record]
 
     def pass_locks(self, path: str) -> None:
         """Refuse a write to a path that is locked by a lease which the actor does not present."""
@@ -119,8 +118,9 @@ class Draft:
         if not hold.granted:
             self.add({"op": "withdraw", "lease": hold.lease})
             return
-        for part in self.catalog.holds_of(hold.lease):
-            self.add({"op": "unlock", "path": part.path, "lease": part.lease, "cause": cause}, user_id=part.user_id)
+        for part in self.catalog.whole.holds_of(hold.lease):
+            owner = {"user_id": part.user_id} if part.user_id else {}
+            self.changes.append({"op": "unlock", "path": part.path, "lease": part.lease, "cause": cause, **owner})
 
 
 def locked(path: str, hold: Hold, actor: Actor, now: int) -> Locked:

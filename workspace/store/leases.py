@@ -76,7 +76,8 @@ def listed(draft: Draft) -> list[Lock]:
     locks = []
     for hold in draft.catalog.holds():
         fence = fences.setdefault(hold.lease, hold.seq)
-        if hold.granted and draft.actor.sees(hold.user_id) and not draft.lapse(hold):
+        on_files = not (hold.outer or paths.is_record(hold.key))
+        if hold.granted and on_files and draft.actor.sees(hold.user_id) and not draft.lapse(hold):
             locks.append(public(hold, fence))
     return sorted(locks, key=lambda lock: lock.path)
 

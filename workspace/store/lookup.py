@@ -33,7 +33,7 @@ def not_found(catalog: Catalog, address: Address, actor: Actor) -> NotFound:
     path = address.path
     if address.ref is not None and (cause := catalog.erasures.cause(address.ref)):
         return gone(address.ref, cause)
-    if address.ref is None and actor.user_id is None and (floor := catalog.erasures.floor(path)):
+    if address.ref is None and actor.user_id is None and (floor := catalog.floor(path)):
         if address.version is not None and 0 < address.version <= floor.version:
             return gone(f"{path}@{address.version}", floor.cause)
         if not catalog.last(path) and not catalog.is_folder(path, None):
@@ -77,21 +77,26 @@ def _similar_refs(catalog: Catalog, text: str, actor: Actor) -> list[str]:
     rows = catalog.db.execute(
         f"SELECT ref, path FROM changes WHERE version IS NOT NULL AND {VISIBLE.format('changes')}"
         f" AND (ref IN ({','.join(f':{name}' for name in candidates)}) OR (ref > :start AND ref < :start || '~'))"
-        " LIMIT 3",
+        " LIMIT 20",
         {**candidates, "user": actor.user_id, "start": f"art_{body}"},
     )
-    return [f"{ref} ({path})" for ref, path in rows.fetchall()]
+    found = filter(None, (catalog.by_ref(ref) for ref, _ in rows.fetchall()))
+    return [f"{one.artifact.ref} ({one.artifact.path})" for one in found]
 
 
 def _similar_paths(catalog: Catalog, path: str, actor: Actor) -> list[str]:
     """The closest among the path's neighbours in order and the latest writes."""
     from rapidfuzz import fuzz, process
 
-    key = paths.key(path)
-    nearby: dict[str, str] = {}
-    for order in ("key >= :key ORDER BY key", "key < :key ORDER BY key DESC", "1 ORDER BY seq DESC"):
-        query = f"SELECT path, key FROM heads WHERE {VISIBLE.format('heads')} AND {order} LIMIT {_NEARBY}"
-        nearby.update(catalog.db.execute(query, {"key": key, "user": actor.user_id}).fetchall())
+    key, scope = paths.key(path), catalog.inward("")
+    start, nearby = paths.key(scope), {}
+    values = {"key": start + key, "user": actor.user_id, "prefix": f"{scope}/" if scope else ""}
+    for order in ("key >= :key ORDER BY key", "key < :key ORDER BY key DESC", "hidden = '' ORDER BY seq DESC"):
+        query = f"SELECT path, key, hidden, user FROM heads WHERE {VISIBLE.format('heads')} AND {order} LIMIT {_NEARBY}"
+        for known, known_key, hidden, owner in catalog.db.execute(query, values).fetchall():
+            inner = known.removeprefix(values["prefix"])
+            if known.startswith(str(values["prefix"])) and not hidden and (owner is None or catalog.head(inner)):
+                nearby[inner] = known_key[len(start) :]
     name = key.split(paths.SEPARATOR)[-2]
     elsewhere = [known for known, known_key in nearby.items() if known_key.split(paths.SEPARATOR)[-2] == name]
     close = [known for _, _, known in process.extract(key, nearby, scorer=fuzz.ratio, score_cutoff=75, limit=3)]

@@ -111,9 +111,6 @@ class Paths:
             raise _too_long(text)
         return path
 
-    def outward(self, path: str) -> str:
-        return path
-
     def file(self, value: object) -> str:
         """A path that can name a file."""
         path = self.prefix(value)

@@ -61,6 +61,11 @@ def labels(tags: Any, metadata: dict[str, Any]) -> set[int]:
     return {*(label(tag) for tag in tags), *(label(name, value) for name, value in scalars)}
 
 
+def owner_label(user: str | None) -> int:
+    """Records have one, so that a user's are found without passing over the others'."""
+    return label("owner", "is", user)
+
+
 def digest(sha256: str) -> int:
     return int(sha256[:15], 16)
 
@@ -141,13 +146,13 @@ def _put(db: sqlite3.Connection, put: dict[str, Any]) -> None:
     db.execute(
         "INSERT INTO heads VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (path) DO UPDATE"
         " SET seq = excluded.seq, agent = excluded.agent, user = excluded.user, size = excluded.size",
-        (path, paths.key(path), seq, put["agent"], user, put["size"], paths.hidden_kind(path)),
+        (path, paths.key(path), seq, put["agent"], user, put["size"], hidden := paths.hidden_kind(path)),
     )
     for name in {*put.get("parents", ()), *(blob["key"] for blob in put.get("blobs", ()))}:
         db.execute("INSERT INTO links VALUES (?, ?)", (seq, name))
     if put["version"] > 1:
         db.execute("DELETE FROM labels WHERE path = ?", (path,))
-    for number in labels(put.get("tags", ()), put.get("metadata", {})):
+    for number in labels(put.get("tags", ()), put.get("metadata", {})) | ({owner_label(user)} if hidden else set()):
         db.execute("INSERT INTO labels VALUES (?, ?)", (number, path))
 
 

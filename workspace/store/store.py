@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import hashlib
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from workspace.errors import Corrupt, InvalidInput, NotFound, OutcomeUnknown, WorkspaceError
+from workspace.errors import Corrupt, Denied, InvalidInput, NotFound, OutcomeUnknown, WorkspaceError
 from workspace.storage.database import Database
 from workspace.storage.disk import Disk
 from workspace.store import lookup, replay
@@ -21,6 +22,7 @@ from workspace.store.draft import Draft
 from workspace.store.journal import Journal
 from workspace.store.model import Actor
 from workspace.store.presence import Presence
+from workspace.store.rooms import Room, RoomCatalog
 from workspace.store.vault import Vault
 
 if TYPE_CHECKING:
@@ -48,7 +50,8 @@ class Store:
         self.clock: Callable[[], float] = storage.now
         self.presence = Presence(storage)
         self.database = Database(f"{storage.local}/cache", replay.STEM, replay.SCHEMA, derived=True)
-        self.closed = False
+        self.room, self.whole = Room(), self
+        self._closed = False
         self.journal: Journal
         if isinstance(storage, Disk):
             self.vault, self.journal = Vault(storage, self._fate), DiskJournal(storage, self.database)
@@ -58,10 +61,20 @@ class Store:
             cache = ContentCache(storage)
             self.vault, self.journal = Vault(storage, self._fate, cache), BucketJournal(storage, self.database, cache)
 
+    @property
+    def closed(self) -> bool:
+        return self.whole._closed
+
+    def within(self, room: Room) -> Store:
+        """The same store, in which only what is in the room exists."""
+        inner = copy.copy(self.whole)
+        inner.room, inner.clock = room, lambda: self.whole.clock()
+        return inner
+
     def look(self, question: Callable[[Catalog], T]) -> T:
         """Ask about a state that has every commit acknowledged so far. `question` may be asked again."""
         self._require_open()
-        answer = self.journal.read(lambda db: question(Catalog(db)), fresh=True)
+        answer = self.journal.read(lambda db: question(self._catalog(db)), fresh=True)
         if self.journal.saw_erasure:
             self.journal.saw_erasure = False
             self.after_erasure()
@@ -70,7 +83,7 @@ class Store:
     def recall(self, question: Callable[[Catalog], T]) -> T:
         """Like `look`, but sure only of the commits that this handle has seen, which saves a bucket a request."""
         self._require_open()
-        return self.journal.read(lambda db: question(Catalog(db)), fresh=False)
+        return self.journal.read(lambda db: question(self._catalog(db)), fresh=False)
 
     def snapshot(self, question: Callable[[Catalog], T], *, fresh: bool = True) -> T:
         """For a question of several steps between which no commit may fall."""
@@ -88,7 +101,7 @@ class Store:
 
     def commit(self, actor: Actor, build: Callable[[Draft], T], *, durable: bool | None = None) -> T:
         """Append the changes that `build` makes to a draft. `build` may run again, and refuses by raising."""
-        self._require_open()
+        self.require_writable()
         draft, result = self.journal.commit(
             lambda db, seq: self._propose(db, seq, actor, build), durable=self.durable if durable is None else durable
         )
@@ -98,6 +111,7 @@ class Store:
 
     def stage(self, chunks: Iterable[bytes | memoryview]) -> Staged:
         """Store content ahead of its commit. Blobs are always synced: the log may reach the disk at any time."""
+        self.require_writable()
         fresh = self.vault.upload(chunks, lambda: self.presence.own[-12:])
         if not isinstance(fresh.source, list):
             return Staged(fresh, [])
@@ -131,9 +145,17 @@ class Store:
     def close(self) -> None:
         if not self.closed:
             self.journal.close()
-        self.closed = True
+        self._closed = True
         self.presence.leave()
         self.database.close()
+
+    def require_writable(self) -> None:
+        self._require_open()
+        if self.room.read_only:
+            raise Denied("The workspace is read-only here.", "ask for access that may write.")
+
+    def _catalog(self, db: sqlite3.Connection) -> Catalog:
+        return Catalog(db) if self is self.whole else RoomCatalog(db, self.room)
 
     def _require_open(self) -> None:
         if self.closed:
@@ -157,5 +179,5 @@ class Store:
         return None
 
     def _propose(self, db: sqlite3.Connection, seq: int, actor: Actor, build: Callable[[Draft], T]) -> tuple[Draft, T]:
-        draft = Draft(Catalog(db), self.vault, actor, seq, int(self.clock() * 1000), self.presence.is_dead)
+        draft = Draft(self._catalog(db), self.vault, actor, seq, int(self.clock() * 1000), self.presence.is_dead)
         return draft, build(draft)

@@ -71,6 +71,8 @@ class Writes:
         if isinstance(data.source, list):
             data = data._replace(source=self._live_blobs(path, data.twin, data.source), twin=None)
         assert not isinstance(data.source, Span)
+        if ref and self._catalog.is_taken(ref):
+            raise Unavailable("A new reference happened to equal an old one.", "try again.")
         ref = ref or self.fresh_ref()
         number = self._next_number(path, before)
         change = {"op": "put", "ref": ref, **content.as_fields(data.source), "path": path, "version": number}
@@ -136,7 +138,7 @@ class Writes:
             return before.version + 1
         if path in self._numbers:
             return self._numbers[path] + 1
-        last, floor = self._catalog.last(path), self._catalog.erasures.floor(path)
+        last, floor = self._catalog.last(path), self._catalog.floor(path)
         return max(last.artifact.version if last else 0, floor.version if floor else 0) + 1
 
     def _check_place(self, path: str) -> None:
@@ -145,6 +147,14 @@ class Writes:
         In the order of keys, any path that clashes with this one has a like among its two neighbours.
         """
         key = paths.key(path)
+        if scope := self._catalog.inward(""):  # the room itself may have no place
+            for above in (False, True):
+                with contextlib.closing(self._catalog.whole.neighbours(paths.key(scope), above=above)) as found:
+                    other = next((other for _, other in found), None)
+                if other and not other.startswith(f"{scope}/") and _clash(f"{scope}/{path}", other):
+                    raise Denied(
+                        "A file, or a name in another case, stands where this scope is.", "choose another scope."
+                    )
         at = bisect.bisect_left(self._added, (key, ""))
         nearest = [other for _, other in self._added[max(0, at - 1) : at + 1]]
         for above in (False, True):

@@ -10,7 +10,9 @@ from workspace.store import paths, removal
 from workspace.store.catalog import Catalog
 from workspace.store.content import Version
 from workspace.store.draft import Draft
+from workspace.store.model import Actor, Artifact
 from workspace.store.removal import Removal
+from workspace.store.rooms import Room
 
 _NAMED = 20
 
@@ -22,6 +24,10 @@ class Subject(NamedTuple):
     user_id: str | None = None
     only: tuple[str, ...] | None = None
     """Just these paths, where the library erases records of its own."""
+    room: Room = Room()
+
+    def reaches(self, artifact: Artifact, actor: Actor) -> bool:
+        return actor.sees(artifact.user_id) and self.room.outward(artifact.path) is not None
 
 
 def choose(draft: Draft, subject: Subject) -> Removal:
@@ -31,7 +37,7 @@ def choose(draft: Draft, subject: Subject) -> Removal:
         version for name in subject.only or [subject.prefix] for version in catalog.all_beneath(name, subject.user_id)
     ]
     while found := [
-        one for one in found if one.artifact.seq not in chosen.versions and actor.sees(one.artifact.user_id)
+        one for one in found if one.artifact.seq not in chosen.versions and subject.reaches(one.artifact, actor)
     ]:
         chosen.add(*found)
         found = [related for version in found for related in _related(catalog, version)]
@@ -92,18 +98,28 @@ def remains(draft: Draft, chosen: Removal, subject: Subject) -> list[str]:
         if version.artifact.path == path and version.artifact.seq not in chosen.versions
     ]
     return [
-        *_sentences(draft, [one for one in children if one.cause == "move"], "was moved out of what is erased"),
-        *_sentences(draft, [one for one in children if one.cause != "move"], "was derived from what is erased"),
-        *_sentences(draft, equal, "has the same content"),
-        *_sentences(draft, others, "is another file or another user's, so its path's name stays"),
+        *_sentences(
+            draft, subject, [one for one in children if one.cause == "move"], "was moved out of what is erased"
+        ),
+        *_sentences(
+            draft,
+            subject,
+            [one for one in children if one.cause != "move" and not paths.hidden_kind(one.artifact.path)],
+            "was derived from what is erased",
+        ),
+        *_sentences(draft, subject, equal, "has the same content"),
+        *_sentences(draft, subject, others, "is another file or another user's, so its path's name stays"),
         *(f"The lock that you hold names {path}. Erase that again once it is released." for path in held),
     ]
 
 
-def _sentences(draft: Draft, versions: list[Version], reason: str) -> Iterator[str]:
+def _sentences(draft: Draft, subject: Subject, versions: list[Version], reason: str) -> Iterator[str]:
     """One for each path, with its latest version of those. Another user's are only counted."""
     latest = {version.artifact.path: version.artifact for version in versions}
-    shown = list(itertools.islice((one for one in latest.values() if draft.actor.sees(one.user_id)), _NAMED))
-    yield from (f"{artifact.path}@{artifact.version} ({artifact.ref}) {reason}." for artifact in shown)
+    latest = {path: one for path, one in latest.items() if subject.room.outward(path)}
+    shown = list(itertools.islice((one for one in latest.values() if subject.reaches(one, draft.actor)), _NAMED))
+    yield from (
+        f"{subject.room.outward(artifact.path)}@{artifact.version} ({artifact.ref}) {reason}." for artifact in shown
+    )
     if len(latest) > len(shown):
         yield f"Each of {len(latest) - len(shown):,} more {reason}."

@@ -7,6 +7,7 @@ import os
 from dataclasses import replace
 
 from workspace.errors import Corrupt, Denied
+from workspace.folder.mirror import Mirror
 from workspace.folder.reading import Reader
 from workspace.search.index import Index
 from workspace.storage.location import open_storage
@@ -16,19 +17,21 @@ from workspace.upkeep.reports import Verification
 from workspace.upkeep.salvage import salvage
 
 
-def verify(reader: Reader, index: Index, repair: bool, destination: str | os.PathLike[str] | None) -> Verification:
+def verify(
+    reader: Reader, mirror: Mirror, index: Index, repair: bool, destination: str | os.PathLike[str] | None
+) -> Verification:
     store, actor = reader.store, reader.acting.who()
-    if destination is not None and (actor.user_id is not None or reader.paths.prefix("")):
-        raise Denied("A salvage copies the whole workspace.", "do it for no user and in no scope.")
+    if store is not store.whole or (destination is not None and actor.user_id is not None):
+        raise Denied("That concerns the whole workspace.", "do it in no scope and for no user.")
     report = verification.verify(store, actor)
-    reader.folder.catch_up()
+    mirror.catch_up()
     index.verify()
     if repair:
         with contextlib.suppress(Corrupt):  # with a damaged log, the copies are what is left
             store.look(lambda _: None)
             if report.ok:
                 store.storage.delete_many([pack.name for pack in packs.listing(store.storage)])
-            reader.folder.repair()
+            mirror.repair()
             index.discard()
             index.run(lambda _: None)
     if destination is not None:

@@ -8,7 +8,7 @@ from functools import partial
 
 from workspace.errors import WorkspaceError
 from workspace.folder.mirror import Mirror
-from workspace.search import parts
+from workspace.search import parts, vector_cache
 from workspace.storage.system import explain
 from workspace.store import blanking, erasures, log, packs
 from workspace.store.catalog import Catalog
@@ -64,6 +64,7 @@ class Scrubber:
     def clean_host(self) -> None:
         self.clean_files()
         self._mirror.forget_erased()
+        vector_cache.purge(self._store)
         self._store.database.purge()
 
     def clean_files(self) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from workspace.errors import Denied, InvalidInput, WorkspaceError
+from workspace.folder.mirror import Mirror
 from workspace.folder.reading import Reader
 from workspace.store import checks, lookup, paths, removal
 from workspace.store.catalog import Catalog
@@ -17,6 +18,7 @@ from workspace.store.ids import REF
 from workspace.store.model import Actor
 from workspace.store.paths import Address
 from workspace.store.removal import Removal
+from workspace.store.rooms import RoomCatalog
 from workspace.upkeep import choosing, waste
 from workspace.upkeep.choosing import Subject
 from workspace.upkeep.pruning import Policy
@@ -28,9 +30,11 @@ _PRUNED_TOGETHER = 20_000
 
 
 class Upkeep:
-    def __init__(self, reader: Reader) -> None:
-        self._reader, self._store, self._mirror = reader, reader.store, reader.folder
-        self._scrubber = Scrubber(reader.store, reader.folder)
+    """Works on the whole store, with the paths of the reader's room translated."""
+
+    def __init__(self, reader: Reader, mirror: Mirror) -> None:
+        self._reader, self._store, self._mirror, self._room = reader, reader.store.whole, mirror, reader.store.room
+        self._scrubber = Scrubber(self._store, mirror)
 
     def subject(self, path: object, user_id: object) -> Subject:
         if (path is None) == (user_id is None):
@@ -38,23 +42,28 @@ class Upkeep:
         if user_id is not None:
             if not self._reader.acting.who().sees(user := checks.name(user_id, "user id")):
                 raise Denied("Acting for one user, you cannot erase another.", "act for that user, or for none.")
-            return Subject(self._reader.paths.prefix(""), user)
+            return Subject(self._room.scope, user)
         if hasattr(path, "ref") or REF.fullmatch(str(path).removeprefix(paths.SCHEME)):
-            return Subject(self._reader.resolve(path).artifact.path)
+            return Subject(self._room.inward(self._reader.resolve(path).artifact.path))
         prefix = self._reader.paths.prefix(path)
-        if prefix == self._reader.paths.prefix("") and path != "/":
+        if not prefix and path != "/":
             raise InvalidInput(f"{paths.shown(path)} would be the whole workspace.", "write `/` if you mean that.")
         if not str(path).endswith("/") and self._reader.paths.address(path).version is not None:
             raise InvalidInput("`erase` removes every version of a path.", "leave out the `@` and number.")
-        return Subject(prefix)
+        return Subject(self._room.inward(prefix))
 
     def erase(self, actor: Actor, subject: Subject, dry_run: bool) -> Erasure:
         store = self._store
+        if not dry_run:
+            self._reader.store.require_writable()
+        subject = subject._replace(room=self._room)
 
         def plan(draft: Draft) -> tuple[Removal, list[str]]:
             chosen = choosing.choose(draft, subject)
             if not (chosen.versions or chosen.others or subject.user_id or subject.only):
-                _require_erased(draft.catalog, subject.prefix, actor)
+                _require_erased(
+                    RoomCatalog(draft.catalog.db, self._room), self._room.outward(subject.prefix) or "", actor
+                )
             return chosen, choosing.remains(draft, chosen, subject)
 
         def build(draft: Draft) -> tuple[Removal, int]:
@@ -76,11 +85,13 @@ class Upkeep:
                 remains.append(f"{found.spared:,} uploads with no commit yet may hold anything, until a later `gc`.")
         size = sum(version.content.size for version in chosen.versions.values())
         remains += store.storage.out_of_reach()
-        shown = tuple(map(self._reader.paths.outward, chosen.paths))
+        shown = tuple(self._room.outward(path) or "" for path in chosen.paths)
         return Erasure(shown, len(chosen.versions), size, tuple(remains), dry_run)
 
     def gc(self, policy: Policy, grace: float, dry_run: bool) -> Cleanup:
         store, actor = self._store, self._reader.acting.who()
+        if not dry_run:
+            self._reader.store.require_writable()
         counts: dict[str, Counter[str]] = {}
         doomed: list[int] = []
         needed = store.look(policy.needed) if policy.records_before is not None else set()
@@ -114,7 +125,7 @@ class Upkeep:
             waste.forget_the_dead(store)
         usage = (
             Usage(
-                self._reader.paths.outward(name), *(count[key] for key in ("versions", "size", "pruned", "pruned_size"))
+                self._room.outward(name) or name, *(count[key] for key in ("versions", "size", "pruned", "pruned_size"))
             )
             for name, count in sorted(counts.items())
         )
@@ -131,7 +142,7 @@ class Upkeep:
     ) -> Policy:
         now = self._store.clock()
         return Policy(
-            self._reader.paths.prefix(prefix),
+            self._room.inward(self._reader.paths.prefix(prefix)),
             None if keep is None else checks.whole(keep, "keep", 1),
             None if older_than is None else now - checks.duration(older_than, "older_than"),
             deleted,
@@ -172,7 +183,7 @@ def _resumable() -> Iterator[None]:
 
 
 def _require_erased(catalog: Catalog, path: str, actor: Actor) -> None:
-    if path and not catalog.erasures.floor(path):
+    if path and not catalog.floor(path):
         raise lookup.not_found(catalog, Address(path=path), actor)
 
 

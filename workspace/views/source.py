@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 from typing import BinaryIO
 
 from workspace.errors import InvalidInput
@@ -21,11 +22,18 @@ _SNIFFED_BYTES = 64 * 1024
 
 
 class Source:
+    finds_tables = True
+    """Whether a text with no telling name is examined for columns, which takes longer than indexing it."""
+
     def __init__(self, vault: Vault, version: Version, options: ReadAs = ReadAs()) -> None:  # noqa: B008
         self.vault, self.version, self.artifact, self.options = vault, version, version.artifact, options
 
     def open(self) -> BinaryIO:
-        return self.vault.stream(self.version)
+        return self.vault.stream(self.version) if self._small is None else io.BytesIO(self._small)
+
+    @functools.cached_property
+    def _small(self) -> bytes | None:
+        return self.vault.read(self.version) if self.artifact.size <= content.INLINE_BYTES else None
 
     @functools.cached_property
     def signature(self) -> tuple[str, str] | None:
@@ -49,7 +57,7 @@ class Source:
             return "binary"
         if options.delimiter or options.header is not None:
             return "csv"
-        return identify.by_text(self.raw.start, self.artifact.media_type, self.artifact.path)
+        return identify.by_text(self.raw.start, self.artifact.media_type, self.artifact.path, tables=self.finds_tables)
 
     @functools.cached_property
     def raw(self) -> Decoded:

@@ -38,7 +38,7 @@ def by_signature(start: bytes, path: str) -> tuple[str, str] | None:
     return next(((kind, media_type or "") for mark, kind, media_type in _SIGNATURES if mark.match(start)), None)
 
 
-def by_text(start: str, media_type: str, path: str) -> str:
+def by_text(start: str, media_type: str, path: str, *, tables: bool = True) -> str:
     subtype = media.essence(media_type).partition("/")[2]
     named_lines = subtype in ("jsonl", "x-ndjson", "ndjson", "jsonlines")
     if named_lines or media.is_json(media_type):
@@ -52,7 +52,7 @@ def by_text(start: str, media_type: str, path: str) -> str:
         return _json_or_lines(start, named_lines=False)
     if vague and re.match(r"\s*(<!--.*?-->\s*)?<(!doctype html|html)", start[:2000], re.IGNORECASE | re.DOTALL):
         return "html"
-    return "csv" if extension in _SAYING_NOTHING and layout.looks_like_a_table(start) else "text"
+    return "csv" if tables and extension in _SAYING_NOTHING and layout.looks_like_a_table(start) else "text"
 
 
 def _json_or_lines(start: str, named_lines: bool) -> str:

@@ -1,0 +1,107 @@
+"""The memory group."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from workspace.mcp_adapter.definitions import MAX_CHARS, Tool
+
+from workspace import Workspace
+from workspace.views.excerpt import clipped
+
+_USER = ("string", "The end user whose memory it is, if you serve several.")
+_ID = ("string", "From memory_search.")
+_MOST = 50
+
+
+def store(
+    ws: Workspace,
+    content: str,
+    user_id: str | None = None,
+    kind: str = "fact",
+    metadata: dict[str, Any] | None = None,
+    pinned: bool = False,
+) -> str:
+    return f"Remembered as {ws.memory.store(content, user_id=user_id, kind=kind, metadata=metadata, pinned=pinned).id}"
+
+
+def search(
+    ws: Workspace,
+    query: str,
+    user_id: str | None = None,
+    kind: str | None = None,
+    where: dict[str, Any] | None = None,
+    limit: int = 5,
+) -> str:
+    most = min(limit, _MOST)
+    if query.strip():
+        found = ws.memory.search(query, user_id=user_id, kind=kind, where=where, limit=most)
+    else:
+        found = ws.memory.list(user_id=user_id, kind=kind, where=where, limit=most)
+    lines, room = [], MAX_CHARS // max(len(found), 1) - 130
+    for memory in found:
+        cut = " [cut; a lower limit shows more]" * (len(memory.text) > room)
+        lines.append(f"{memory.id}  {clipped(memory.kind, 30)}  {memory.created:%Y-%m-%d}  {memory.text[:room]}{cut}")
+    return "\n".join(lines) or "Nothing like that is remembered."
+
+
+def update(ws: Workspace, id: str, content: str, pinned: bool | None = None) -> str:
+    return f"Updated {ws.memory.update(id, content, pinned=pinned).id}"
+
+
+def forget(ws: Workspace, id: str) -> str:
+    ws.memory.forget(id)
+    return "Forgotten for good."
+
+
+def tools() -> list[Tool]:
+    return [
+        Tool(
+            "memory_store",
+            "Remember one fact, decision or procedure for later conversations. Search first, and update rather than "
+            "repeat.",
+            store,
+            {
+                "content": ("string", "A few sentences that stand by themselves."),
+                "user_id": _USER,
+                "kind": ("string", "fact (default), decision, procedure or your own."),
+                "metadata": ("pairs", "name=value, to filter by later."),
+                "pinned": ("boolean", "Show it in every task_resume."),
+            },
+            ("content",),
+            {"readOnlyHint": False, "destructiveHint": False},
+            on_records=True,
+        ),
+        Tool(
+            "memory_search",
+            "Search memories and earlier tool calls. Do this before you repeat work or ask the user again.",
+            search,
+            {
+                "query": ("string", "Plain words. Empty lists the latest."),
+                "user_id": _USER,
+                "kind": ("string", "Only this kind. Tool calls have the kind action."),
+                "where": ("pairs", "Only with this metadata, as name=value."),
+                "limit": ("integer", f"Default 5, at most {_MOST}."),
+            },
+            ("query",),
+            on_records=True,
+        ),
+        Tool(
+            "memory_update",
+            "Replace the text of a memory that is wrong or out of date.",
+            update,
+            {"id": _ID, "content": ("string", "The whole new text."), "pinned": ("boolean", "Pin or unpin it.")},
+            ("id", "content"),
+            {"readOnlyHint": False, "destructiveHint": False, "idempotentHint": True},
+            on_records=True,
+        ),
+        Tool(
+            "memory_forget",
+            "Erase a memory for good, as when the user asks you to forget something.",
+            forget,
+            {"id": _ID},
+            ("id",),
+            {"readOnlyHint": False, "destructiveHint": True},
+            on_records=True,
+        ),
+    ]

@@ -1,0 +1,288 @@
+"""The history of tool calls."""
+
+from __future__ import annotations
+
+import builtins
+import itertools
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from workspace.agents import outputs, replay
+from workspace.agents.model import Action
+from workspace.agents.records import Entry, Records, as_json, dated, id_of, missing, moment
+from workspace.agents.redaction import Redactor
+from workspace.agents.reference import Reference
+from workspace.agents.results import render
+from workspace.errors import Conflict, InvalidInput, NotFound
+from workspace.store import checks, limits, listing, media, paths
+from workspace.store.content import Version
+from workspace.store.draft import Draft
+from workspace.store.ids import new_ref
+from workspace.store.model import Actor, Artifact
+from workspace.store.writes import Details
+from workspace.views.excerpt import clipped
+from workspace.views.previews.dispatch import preview
+from workspace.views.source import Source
+
+if TYPE_CHECKING:
+    from workspace.search.finder import Finder
+
+STATUSES = ("running", "succeeded", "failed", "unknown")
+OFFLOAD_OVER = 4000
+
+_ARGUMENT_CHARS = 2000
+_SUMMARY_CHARS = 1000
+_PREVIEW_CHARS = 300
+_REDACTED_CHARS = 100_000  # a result is masked before it is cut, so that no secret is cut out of its shape
+
+
+class Note:
+    """An action's record in the making. All text passes the redactor here."""
+
+    def __init__(self, records: Records, actor: Actor, fields: dict[str, Any], about: dict[str, Any]) -> None:
+        self.records, self.actor, self.fields = records, actor, fields
+        self.about = about
+        """What goes into the manifest's metadata, by which actions are chosen and counted."""
+        self.redactor: Redactor = records.redactor()
+        self._attached: list[Entry] = []
+
+    @classmethod
+    def new(cls, records: Records, actor: Actor, tool: str, description: str, arguments: dict[str, Any]) -> Note:
+        note = cls(records, actor, {"id": records.new_id("act"), "tool": tool}, {"tool": tool})
+        named = note.redactor.value({str(name): _as_data(value) for name, value in arguments.items()})
+        note.fields.update(
+            description=note.redactor.text(description)[: limits.DESCRIPTION_CHARS],
+            arguments={name: note._brief(number, value) for number, (name, value) in enumerate(named.items(), 1)},
+            agent=actor.agent,
+            started=moment(records.store.clock()).isoformat(),
+        )
+        return note
+
+    @property
+    def id(self) -> str:
+        return str(self.fields["id"])
+
+    def summarise(self, result: object) -> str:
+        if isinstance(result, bytes | bytearray | memoryview):
+            return f"{len(result):,} bytes"
+        data = _as_data(result)
+        if not isinstance(data, str):
+            text = json.dumps(data, ensure_ascii=False)
+            data = text if len(text) > _REDACTED_CHARS else json.dumps(self.redactor.value(data), ensure_ascii=False)
+        return "" if result is None else clipped(self.redactor.text(data[:_REDACTED_CHARS]), _SUMMARY_CHARS)
+
+    def entries(self, status: str, summary: str = "", output: str | None = None) -> list[Entry]:
+        """A stored output's preview is made when the action is read, so it goes when the output is erased."""
+        self.fields.update(status=status, summary=summary, output=output)
+        about, parents = {**self.about, "status": status, "record": "action"}, (output,) if output else ()
+        details = Details(media.JSON, self.fields["description"], (), about, parents)
+        attached, self._attached = self._attached, []
+        return [*attached, self.records.entry(dated("actions", self.id, ".json"), as_json(self.fields), details)]
+
+    def _brief(self, number: int, value: object) -> object:
+        data, length, media_type = render(value)
+        if length <= _ARGUMENT_CHARS:
+            return value
+        path = dated("actions", self.id, f".{number}.{'json' if media_type == media.JSON else 'txt'}")
+        self._attached.append(self.records.entry(path, data, Details(media_type), ref := new_ref()))
+        return paths.SCHEME + ref
+
+
+class Actions:
+    """`ws.actions`: what was called, by whom, and how it went."""
+
+    def __init__(self, records: Records, finder: Callable[[], Finder]) -> None:
+        self._records, self._finder = records, finder
+
+    def record(
+        self,
+        tool: str,
+        arguments: dict[str, Any] | None = None,
+        result: Any = None,
+        *,
+        success: bool = True,
+        description: str = "",
+        user_id: str | None = None,
+        duration: float | None = None,
+    ) -> Action:
+        """Note a call that `ws.tool` did not wrap. A large result is stored as an output."""
+        records, name = self._records, checks.name(tool, "tool's name")
+        if not isinstance(arguments, dict | None):
+            raise InvalidInput("`arguments` must be a dict.", 'pass one such as {"repo": "acme/api"}.')
+        why = checks.text(description or "", "description", limits.DESCRIPTION_CHARS)
+        note = Note.new(records, records.actor(user_id), name, why, arguments or {})
+        if duration is not None:
+            started = moment(records.store.clock() - checks.duration(duration, "duration"))
+            note.fields.update(started=started.isoformat(), duration=round(duration, 3))
+        entries = concluded(note, "succeeded" if success else "failed", result, OFFLOAD_OVER)
+        return self.of(self._head(note.actor, id_of(records.commit(note.actor, entries)[-1])))
+
+    def list(
+        self,
+        *,
+        query: str | None = None,
+        tool: str | None = None,
+        agent: str | None = None,
+        status: str | None = None,
+        user_id: str | None = None,
+        limit: int | None = 100,
+    ) -> builtins.list[Action]:
+        """The latest actions first, or those that match `query` best. With no user given or acting, everybody's."""
+        most, user = None if limit is None else checks.whole(limit, "limit"), self._records.actor(user_id).user_id
+        return builtins.list(itertools.islice(self.each(tool, agent, status, user, query), most))
+
+    def stats(self, *, user_id: str | None = None) -> dict[str, dict[str, int]]:
+        """By tool: its `calls`, `failures`, `cache_hits`, and the characters `kept_out` of a model's context."""
+        counts: dict[str, Counter[str]] = {}
+        wanted = listing.Records({"record": "action"}, self._records.actor(user_id).user_id or listing.ANYBODY)
+        for version in self._records.newest("actions", wanted):
+            about = version.artifact.metadata
+            counts.setdefault(about["tool"], Counter()).update(
+                calls=1,
+                failures=int(about["status"] == "failed"),
+                cache_hits=int(about.get("cached", False)),
+                kept_out=about.get("kept_out", 0),
+            )
+        return {tool: dict(count) for tool, count in sorted(counts.items())}
+
+    def resolve(self, id: str, *, happened: bool, result: Any = None) -> Action:
+        """Settle an unknown outcome. If the effect happened, repeats get `result`; if not, the next call runs."""
+        if not isinstance(happened, bool):
+            raise InvalidInput("`happened` is true or false.", "check whether the effect took place.")
+        records = self._records
+        head = self._head(records.actor(), id, fresh=True)
+        about, status = head.artifact.metadata, self._status(head.artifact)
+        if status != "unknown" and not (status == "running" and "until" in about):
+            raise Conflict(
+                f"The outcome of {id} is not unknown: its status is {status}.", "there is nothing to settle."
+            )
+        note = Note(records, Actor(records.actor().agent, head.artifact.user_id), records.json(head), dict(about))
+        entries = concluded(note, "succeeded" if happened else "failed", result, OFFLOAD_OVER, about["once"] * happened)
+
+        def settle(draft: Draft) -> None:
+            if (now := draft.catalog.head(head.artifact.path)) is None or now.artifact.ref != head.artifact.ref:
+                raise Conflict(f"{id} was settled meanwhile.", "look at it again.")
+            draft.enter("once", about["once"], {"action": id_of(head.artifact), "done": True} if happened else None)
+
+        records.commit(note.actor, entries, settle, durable=True)
+        return self.of(self._head(note.actor, id))
+
+    def each(
+        self, tool: str | None, agent: str | None, status: str | None, user: object, query: str | None = None
+    ) -> Iterator[Action]:
+        if status not in (None, *STATUSES):
+            raise InvalidInput(f"There is no status {paths.shown(status)}.", f"choose from {', '.join(STATUSES)}.")
+        by_tool = {} if tool is None else {"tool": checks.name(tool, "tool's name")}
+
+        def having(**values: str) -> Iterator[Version]:
+            wanted = listing.Records({**values, **by_tool, "record": "action"}, user or listing.ANYBODY)
+            if query is None:
+                return self._records.newest("actions", wanted)
+            return iter(
+                self._finder().recollect(self._records.store, checks.query(query), {"actions": wanted}, limits.HITS)
+            )
+
+        found = having(status=status) if status else having()
+        if status == "unknown":  # a call whose process has died is still stored as running
+            found = iter(sorted([*found, *having(status="running")], key=lambda one: one.artifact.path, reverse=True))
+        for version in found:
+            if status in (None, self._status(version.artifact)):
+                try:
+                    action = self.of(version)
+                except NotFound:
+                    continue  # erased meanwhile
+                if agent in (None, action.agent):
+                    yield action
+
+    def _head(self, actor: Actor, action_id: object, *, fresh: bool = False) -> Version:
+        path, store = dated("actions", action_id, ".json"), self._records.store
+        head = (store.look if fresh else store.recall)(lambda catalog: catalog.head(path))
+        if head is None or not actor.sees(head.artifact.user_id):
+            raise missing(action_id)
+        return head
+
+    def _status(self, record: Artifact) -> str:
+        about, store = record.metadata, self._records.store
+        if about["status"] != "running":
+            return str(about["status"])
+        if "until" in about:
+            return "running" if store.clock() < about["until"] else "unknown"
+        holds = store.recall(lambda catalog: catalog.holds_touching(paths.key(f"{paths.RECORDS}/once/{about['once']}")))
+        own = [hold for hold in holds if hold.seq == about["fence"] and hold.expires > store.clock() * 1000]
+        return "running" if own and not store.presence.is_dead(own[0].process or "") else "unknown"
+
+    def of(self, version: Version) -> Action:
+        fields, record = self._records.json(version), version.artifact
+        return Action(
+            fields["id"],
+            fields["tool"],
+            fields["arguments"],
+            fields["summary"] or (self._glimpse(fields["output"]) if fields["output"] else ""),
+            fields["output"],
+            self._status(record),
+            fields["agent"],
+            record.user_id,
+            datetime.fromisoformat(fields["started"]),
+            fields.get("duration"),
+            fields["description"],
+            record.metadata.get("cached", False),
+        )
+
+    def _glimpse(self, ref: str) -> str:
+        store = self._records.store
+        if version := store.recall(lambda catalog: catalog.by_ref(ref)):
+            text = preview(Source(store.vault, version), outputs.REFERENCE_CHARS).text
+            return clipped(" ".join(self._records.redactor().text(text).split()), _PREVIEW_CHARS)
+        return "The output is gone."
+
+
+def concluded(
+    note: Note,
+    status: str,
+    result: object,
+    offload_over: int | None,
+    keep_as: str = "",
+    parents: tuple[str, ...] = (),
+    show: Callable[[Any], object] | None = None,
+) -> list[Entry]:
+    """What a call's end writes, in this order: the output if it is large, a copy for repeats, and the action."""
+    records, entries, ref = note.records, [], None
+    whole, result = result, show(result) if show else result
+    if isinstance(result, Reference):
+        ref, note.about["kept_out"] = result.ref, max(0, result.artifact.size - len(result))
+    elif offload_over is not None and (rendered := render(result)).length > offload_over:
+        details = Details(
+            rendered.media_type, note.fields["description"], metadata={"tool": note.fields["tool"]}, parents=parents
+        )
+        entries.append(outputs.output(records, note.fields["tool"], [rendered.data], details))
+        ref, note.about["kept_out"] = entries[0].ref, max(0, rendered.length - outputs.REFERENCE_CHARS)
+    if keep_as:
+        about = {"action": note.id, "once": "once" in note.about}
+        entries.append(
+            replay.to_an_output(records, keep_as, ref, result, **about)
+            if ref and entries
+            else replay.kept(records, keep_as, whole, **about)
+        )
+    return [*entries, *note.entries(status, "" if ref else note.summarise(result), ref)]
+
+
+def _as_data(value: object) -> Any:
+    """Any value as JSON data. It is for reading, so nothing is refused."""
+    if isinstance(value, Reference | Artifact):
+        return paths.SCHEME + value.ref
+    if isinstance(value, bytes | bytearray | memoryview):
+        return f"({len(value):,} bytes)"
+    data, _, media_type = render(value)
+    too_deep = data.count(b"[") + data.count(b"{") > 100 and _depth(data) > 100
+    return json.loads(data) if media_type == media.JSON and not too_deep else data.decode()
+
+
+def _depth(data: bytes) -> int:
+    steps = (1 if byte in b"[{" else -1 for byte in data.translate(None, _NOT_BRACKETS))
+    return max(itertools.accumulate(steps))
+
+
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))

@@ -1,0 +1,189 @@
+"""Finding by meaning: a vector for the beginning of each latest version, from a model that runs on this machine."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from workspace.errors import InvalidInput, Unavailable
+from workspace.search import documents, vector_cache
+from workspace.search.models import DEFAULT_MODEL
+from workspace.storage.database import Damaged
+from workspace.store.catalog import Catalog
+from workspace.store.erasures import path_hash
+from workspace.store.store import Store
+
+LEAST_LIKENESS = 0.2
+
+_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_BATCH = 256
+
+
+class Vectors:
+    """Belongs to one process, which keeps all vectors in memory."""
+
+    def __init__(self, store: Store, model: str) -> None:
+        self._store, self._model = store, model
+        self._database = vector_cache.database(f"{store.storage.local}/cache/vectors1-{_short(model)}")
+        self._lock = threading.Lock()
+        self._loaded: tuple[int, int] = (0, 0)  # the database's generation, and the last row
+        self._refs: list[str] = []
+        self._matrix: Any = None
+        self._groups: Any = None
+
+    def nearest(self, text: str, groups: list[int] | None) -> Iterator[tuple[str, float]]:
+        """References, the most alike first. Some may be of versions that have been replaced or erased since."""
+        import numpy
+
+        query = _embedder(self._model)([text])[0]
+        with self._lock:
+            self._catch_up()
+            self._load()
+            refs, matrix, owners = self._refs, self._matrix, self._groups
+        if matrix is not None:
+            likeness = matrix @ query
+            close = likeness >= LEAST_LIKENESS
+            rows = numpy.flatnonzero(close if groups is None else close & numpy.isin(owners, groups))
+            yield from ((refs[row], float(likeness[row])) for row in rows[numpy.argsort(-likeness[rows])])
+
+    def _catch_up(self) -> None:
+        store = self._store
+        while True:
+            seq, anchor = self._database.run(vector_cache.progress)
+            is_same_log = store.recall(functools.partial(Catalog.leads_through, seq=seq, subject=anchor))
+            changes = store.recall(functools.partial(Catalog.changed_files, after=seq * is_same_log, limit=_BATCH))
+            if is_same_log and not changes:
+                return
+            refs = [change.ref for change in changes if change.head == change.ref]
+            versions = store.recall(lambda catalog, refs=refs: list(filter(None, map(catalog.by_ref, refs))))  # type: ignore[misc]
+            gists = {one.artifact: gist for one in versions if (gist := documents.gist(store.vault, one))}
+            rows = [
+                (
+                    path_hash(store.salt, one.path),
+                    one.ref,
+                    documents.group(one.path, one.user_id),
+                    vector.astype("float16").tobytes(),
+                )
+                for one, vector in zip(gists, _embedder(self._model)(list(gists.values())), strict=True)
+            ]
+
+            def write(
+                db: sqlite3.Connection,
+                seq: int = seq,
+                changes: Any = changes,
+                rows: Any = rows,
+                same: bool = is_same_log,
+            ) -> None:
+                db.execute("BEGIN IMMEDIATE")
+                with db:
+                    if vector_cache.progress(db)[0] == seq:  # or another process has done the same
+                        # Asked inside the transaction, which an eraser's own must either follow or precede.
+                        gone = store.recall(lambda catalog: catalog.erasures.gone_among(row[1] for row in rows))
+                        if not same:
+                            db.execute("DELETE FROM vectors")
+                        outdated = [(path_hash(store.salt, change.path),) for change in changes]
+                        db.executemany("DELETE FROM vectors WHERE path = ?", outdated)
+                        kept = (row for row in rows if row[1] not in gone)
+                        db.executemany("INSERT INTO vectors VALUES (NULL, ?, ?, ?, ?)", kept)
+                        reached = (changes[-1].seq, changes[-1].ref) if changes else (0, "")
+                        db.execute("REPLACE INTO progress VALUES (1, ?, ?)", reached)
+
+            self._database.run(write)
+
+    def _load(self) -> None:
+        import numpy
+
+        def read(db: sqlite3.Connection) -> None:
+            generation, last = self._loaded
+            if generation != self._database.generation:
+                self._refs, self._matrix, self._groups, last = [], None, None, 0
+            rows = db.execute("SELECT row, ref, grouping, vector FROM vectors WHERE row > ?", (last,)).fetchall()
+            if rows:
+                if len({len(row[3]) for row in rows}) > 1:
+                    raise Damaged("its vectors differ in length")
+                added = numpy.frombuffer(b"".join(row[3] for row in rows), "float16").reshape(len(rows), -1)
+                groups = numpy.array([row[2] for row in rows], "int64")
+                is_first = self._matrix is None
+                self._matrix = added.astype("float32") if is_first else numpy.concatenate([self._matrix, added])
+                self._groups = groups if is_first else numpy.concatenate([self._groups, groups])
+                self._refs = [*self._refs, *(row[1] for row in rows)]
+            self._loaded = (self._database.generation, rows[-1][0] if rows else last)
+
+        self._database.run(read)
+
+
+def _short(model: str) -> str:
+    return hashlib.sha256(model.encode()).hexdigest()[:12]
+
+
+@functools.cache
+def _embedder(model: str) -> Callable[[list[str]], Any]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import numpy
+    import onnxruntime
+    from tokenizers import Tokenizer
+
+    weights, vocabulary = _files(model)
+    tokenizer = Tokenizer.from_file(vocabulary)
+    tokenizer.enable_truncation(256)
+    tokenizer.enable_padding(length=None)
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
+
+    def embed(texts: list[str]) -> Any:
+        """The mean of the tokens' vectors. Texts go one by one, since padding changes a quantised model's answer."""
+        vectors = []
+        for encoded in map(tokenizer.encode, texts):
+            given = {
+                "input_ids": encoded.ids,
+                "attention_mask": encoded.attention_mask,
+                "token_type_ids": encoded.type_ids,
+            }
+            tokens = session.run(
+                None, {one.name: numpy.array([given[one.name]], "int64") for one in session.get_inputs()}
+            )[0][0]
+            mean = tokens.mean(axis=0)
+            vectors.append(mean / numpy.linalg.norm(mean))
+        return vectors
+
+    return embed
+
+
+def _files(model: str) -> tuple[str, str]:
+    """The weights and the vocabulary, from a folder or else from the hub, which is asked only the first time."""
+    from huggingface_hub import hf_hub_download
+
+    def fetch(name: str, offline: bool) -> str | None:
+        if os.path.isdir(model):
+            return path if os.path.isfile(path := os.path.join(model, name)) else None
+        try:
+            return str(hf_hub_download(model, name, local_files_only=offline))
+        except ValueError as error:
+            if offline:
+                return None
+            raise InvalidInput(
+                f"{model} is neither a folder nor a model's name.", f"name one like {DEFAULT_MODEL}."
+            ) from error
+        except Exception as error:
+            if offline or getattr(getattr(error.__cause__ or error, "response", None), "status_code", 0) in (
+                401,
+                403,
+                404,
+            ):
+                return None
+            raise Unavailable(
+                f"Cannot fetch the model {model}: {error}", "check the network, or name a folder."
+            ) from error
+
+    for offline in (True, False):
+        weights = next(filter(None, map(fetch, _FILES, itertools.repeat(offline))), None)
+        if weights and (vocabulary := fetch("tokenizer.json", offline)):
+            return weights, vocabulary
+    raise InvalidInput(f"{model} has no model.onnx with a tokenizer.json.", f"name a model like {DEFAULT_MODEL}.")
