@@ -8,13 +8,13 @@ import sys
 from typing import Annotated
 
 import typer
-from workspace.cli import output, transfer
+from workspace.cli import output, people, transfer
 from workspace.cli.options import By, IfVersion, LeaseId, MaxChars, Offset, Path, Prefix, Tags, Target, path_argument
 from workspace.cli.session import Session
 
-from workspace import Artifact, InvalidInput, NotFound, Workspace
+from workspace import Artifact, Changes, InvalidInput, NotFound, Workspace
 from workspace.store import checks, media
-from workspace.views.excerpt import size_in_words
+from workspace.views.excerpt import counted, size_in_words
 
 
 def init(
@@ -27,13 +27,18 @@ def init(
     \b
     Examples:
       workspace init team
-      workspace init            # here; files that are here already stay as they are
+      workspace init            # here, with the files that are here already
     """
     location = next(where for where in (folder, session.location, ".") if where is not None)
     with Workspace(location, agent=session.agent, redact=redact) as ws:
         if redact is not None:
             ws._store.commit(ws._acting.who(), lambda draft: draft.enter("setting", "redact", redact))
-        output.as_json({"location": ws.location}) if session.json else output.say(f"Workspace ready at {ws.location}")
+        changes = Changes() if ws.list(limit=1) else ws.sync()
+        if session.json:
+            return output.as_json({"location": ws.location, "adopted": len(changes.added)})
+        people.show(session, Changes(skipped=changes.skipped), "")
+        adopted = f", with the {counted(len(changes.added), 'file')} that it had" * bool(changes.added)
+        return output.say(f"Workspace ready at {ws.location}{adopted}")
 
 
 def put(

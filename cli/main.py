@@ -19,6 +19,9 @@ COMMANDS = {
     "history": ("actions", "tasks"),
     "memory": ("memory",),
     "serving": ("mcp", "proxy"),
+    "people": ("status", "sync", "share", "export"),
+    "web": ("serve",),
+    "token": ("token",),
     "upkeep": ("verify", "gc", "erase"),
 }
 _ALIASES = {"ls": "list"}

@@ -10,7 +10,12 @@ from workspace.cli.session import Session
 from workspace import Memory
 from workspace.store import checks
 
-SUMMARY = "Store, search, correct and forget memories."
+SUMMARY = """Store, search, correct and forget memories.
+
+\b
+Example:
+  workspace memory search "what did we decide about the database?"
+"""
 COMMANDS = ("store", "search", "list", "update", "forget", "briefing")
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="As `search` and `list` show it.")]

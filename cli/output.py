@@ -34,6 +34,14 @@ def remark(text: str) -> None:
     say(text, sys.stderr)
 
 
+def agrees(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    if not (answer.endswith("\n") and sys.stdin.isatty()):
+        print(file=sys.stderr)
+    return answer.strip().lower() in ("y", "yes")
+
+
 def error(failure: WorkspaceError, *, as_json: bool) -> None:
     if not as_json:
         return remark(str(failure))

@@ -1,14 +1,15 @@
 """Commands that speak MCP over standard input and output."""
 
+import contextlib
 from typing import Annotated
 
 import typer
-from workspace.cli.options import Semantic
+from workspace.cli.options import Groups, Semantic
 from workspace.cli.session import Session
 
-from workspace import InvalidInput
+from workspace import InvalidInput, Workspace
 
-Groups = Annotated[str, typer.Option("--tools", metavar="GROUPS", help="Of read, write, locks, memory, work.")]
+Scope = Annotated[str | None, typer.Option(metavar="FOLDER", help="Nothing outside it exists for the client.")]
 ReadOnly = Annotated[bool, typer.Option("--read-only", help="Offer none of the workspace's tools that write.")]
 AllowImport = Annotated[
     list[str] | None, typer.Option(metavar="DIR", help="Let workspace_write bring in files from here. Repeatable.")
@@ -20,6 +21,7 @@ def mcp(
     tools: Groups = "read,write,locks,memory,work",
     read_only: ReadOnly = False,
     allow_import: AllowImport = None,
+    scope: Scope = None,
     semantic: Semantic = False,
 ) -> None:
     """Serve the workspace to an MCP client over stdio.
@@ -33,9 +35,12 @@ def mcp(
 
     from workspace.mcp_adapter import server, toolset
 
+    from workspace.sync.watching import in_the_background
+
     chosen = toolset.choose(tools.replace(",", " ").split(), read_only=read_only, allow_import=allow_import or [])
     session.may_create, session.semantic = not read_only, semantic
-    asyncio.run(server.serve(toolset.Toolset(session.ws, chosen)))
+    with contextlib.nullcontext() if read_only else in_the_background(session.ws._syncer(session.copy)):
+        asyncio.run(server.serve(toolset.Toolset(_room(session, scope, read_only), chosen)))
 
 
 def proxy(
@@ -52,6 +57,7 @@ def proxy(
         list[str] | None, typer.Option(metavar="TOOL[=SECONDS]", help="Reuse results. Default 300 s.")
     ] = None,
     once: Annotated[list[str] | None, typer.Option(metavar="TOOL[=ARG,...]", help="Never repeat such a call.")] = None,
+    scope: Scope = None,
     semantic: Semantic = False,
 ) -> None:
     """Stand in front of MCP servers, and give them references.
@@ -77,4 +83,10 @@ def proxy(
     endpoints = from_file(config) if config else [from_command(command or [])]
     chosen = toolset.choose(tools.replace(",", " ").split(), read_only=read_only, allow_import=allow_import or [])
     session.may_create, session.semantic = True, semantic
-    asyncio.run(Proxy(toolset.Toolset(session.ws, chosen), endpoints, offload_over, repeats).serve())
+    asyncio.run(Proxy(toolset.Toolset(_room(session, scope, False), chosen), endpoints, offload_over, repeats).serve())
+
+
+def _room(session: Session, scope: str | None, read_only: bool) -> Workspace:
+    if scope is not None and not scope.strip():
+        raise InvalidInput("--scope is empty.", "name a folder, or leave it out.")
+    return session.ws.scoped(scope or "", read_only=read_only)

@@ -10,6 +10,7 @@ from typing import Self
 from workspace.cli.leases import Remembered
 
 from workspace import InvalidInput, NotFound, Workspace
+from workspace.storage.location import origin_of
 from workspace.store.ids import REF
 from workspace.store.paths import SCHEME, Paths
 
@@ -22,6 +23,7 @@ class Session:
         self.may_create = False
         """Whether a location that was given, and is empty or absent, becomes a workspace."""
         self.semantic = False
+        self._copy: str | None = None
         self._cleanup = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -33,11 +35,18 @@ class Session:
     @functools.cached_property
     def ws(self) -> Workspace:
         location = _nearest() if self.location is None else self.location
+        if origin := origin_of(os.path.expanduser(location)):
+            location, self._copy = origin, os.path.realpath(os.path.expanduser(location))
         folder = os.path.expanduser(location)
         create = self.may_create and not (os.path.isdir(folder) and set(os.listdir(folder)) - {".workspace"})
         ws = self._cleanup.enter_context(Workspace(location, agent=self.agent, create=create, semantic=self.semantic))
         self._cleanup.enter_context(ws.acting(user_id=self.user))
         return ws
+
+    @property
+    def copy(self) -> str | None:
+        """The folder that was given or found, if it is one that is kept in step with the workspace."""
+        return self._copy if self.ws else None  # opening finds it
 
     @functools.cached_property
     def remembered(self) -> Remembered:
@@ -46,7 +55,7 @@ class Session:
     @functools.cached_property
     def here(self) -> str:
         """The current folder as a path of the workspace, or its root from anywhere outside."""
-        root, current = os.path.join(self.ws.location, ""), os.path.join(os.path.realpath(os.getcwd()), "")
+        root, current = os.path.join(self.copy or self.ws.location, ""), os.path.join(os.path.realpath(os.getcwd()), "")
         inside = current[len(root) : -1] if current.startswith(root) else ""
         return unicodedata.normalize("NFC", inside.replace(os.sep, "/"))
 

@@ -1,7 +1,6 @@
 """Commands that check a workspace, clean it up and erase from it."""
 
 import dataclasses
-import sys
 from typing import Annotated
 
 import typer
@@ -100,9 +99,7 @@ def erase(
     if not (yes or dry_run):
         plan = session.ws.erase(target, user_id=user_id, dry_run=True, lease=leases)
         output.remark(_in_words(session, plan))
-        print("Erase for good? [y/N] ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            print(file=sys.stderr)
+        if not output.agrees("Erase for good?"):
             raise InvalidInput("Nothing was erased.", "answer `y`, or pass --yes.")
     report = session.ws.erase(target, user_id=user_id, dry_run=dry_run, lease=leases)
     output.as_json(report) if session.json else output.say(_in_words(session, report))

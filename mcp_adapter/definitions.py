@@ -101,7 +101,7 @@ def _typed(name: str, value: object, kind: str) -> object:
 def failure(error: WorkspaceError, hint: str | None = None) -> Reply:
     """An error as a model reads it. Hints that name a command name its tool instead."""
     hint = hint or re.sub(r"`workspace (lock|list)s?\b[^`]*`", r"workspace_\1", error.hint)
-    return Reply(f"{type(error).__name__}: {error.message}\nNext: {hint.replace('`workspace put`', 'write')}", True)
+    return Reply(f"{type(error).__name__}: {error.message}\nNext: {hint}", True)
 
 
 def unescaped(ws: Workspace, target: str) -> str:

@@ -45,12 +45,16 @@ def choose(groups: Sequence[str], *, read_only: bool, allow_import: Sequence[str
     return [tool for tool in tools if tool.hints["readOnlyHint"] or not read_only]
 
 
+def threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_THREADS, "workspace-tool")
+
+
 class Toolset:
-    def __init__(self, ws: Workspace, tools: list[Tool]) -> None:
+    def __init__(self, ws: Workspace, tools: list[Tool], shared: ThreadPoolExecutor | None = None) -> None:
         self.with_records = ws
         self.ws = ws._within(replace(ws._store.room, files_only=True, user_id=ws._acting.who().user_id))
         self.tools = {tool.name: tool for tool in tools}
-        self._threads = ThreadPoolExecutor(_THREADS, "workspace-tool")
+        self._threads = shared or threads()
 
     def listing(self) -> list[types.Tool]:
         return [

@@ -13,6 +13,7 @@ import servers
 from hypothesis import settings
 from places import Place
 from relay import Relay
+from serving import serving
 
 from workspace import Workspace
 from workspace.folder import view
@@ -231,3 +232,15 @@ def node():
     if not (shutil.which("node") and (folder / "node_modules").is_dir()):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Node, and `npm install` in tests/node")
     return folder
+
+
+@pytest.fixture
+def served(root, ws):
+    with serving(root) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def served_once(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("served")) as server:
+        yield server

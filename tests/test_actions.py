@@ -5,6 +5,7 @@ import dataclasses
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import MagicMock
 
 import pytest
 from test_erasure import traces
@@ -227,3 +228,63 @@ def test_the_commands(cli, ws):
     cli("actions", "--resolve", unknown["id"], "--happened", "--result", "sent")
     assert act("a") == "sent"
     assert cli("actions", "--stats").stdout.splitlines()[1].split() == ["act", "2", "0", "1", "0"]
+
+
+@on_disk
+def test_recording_breaks_no_call(ws):
+    class Hostile:
+        def __repr__(self):
+            raise RuntimeError
+
+        def __getattr__(self, name):
+            raise AttributeError(name)
+
+    loop = []
+    loop.append(loop)
+    act, _ = counted(ws, lambda value: value)
+    assert all(act(value) is value for value in (Hostile(), MagicMock(), 10**5000, loop, {(1, 2): b"x"}, iter([])))
+    assert len(ws.actions.list()) == 6
+
+
+@on_disk
+def test_what_cannot_be_told_apart_or_has_not_run_is_refused(ws):
+    class Mailer:
+        def send(self):
+            yield
+
+    class Client:
+        def get(self):
+            return id(self)
+
+    ann, bob = Client(), Client()
+    assert ws.tool(ann.get, cache=60)() != ws.tool(bob.get, cache=60, name="bob_get")()
+    for wrap in (lambda: ws.tool(bob.get, cache=60), lambda: ws.tool(Mailer().send, once=True)):
+        with pytest.raises(InvalidInput):
+            wrap()
+    for options, result in (({"once": lambda **_: None}, str), ({"once": True}, asyncio.sleep)):
+        with pytest.raises(InvalidInput):
+            counted(ws, result, **options)[0](0)
+
+
+@on_disk
+def test_erasure_and_the_actions_that_touched_a_file(ws, root):
+    act, _ = counted(ws, lambda given: "counted" if isinstance(given, list) else given, once=True)
+    output = ws.offload("tool", ROWS)
+    act([output, (output.artifact,)])
+    assert (ws.erase(output).remains, traces("zq9x", root, ws)) == ((), [])
+    act(f"workspace://{ws.put('a.txt', 'quoted').ref}")
+    assert ws.actions.list()[0].id in ws.erase("a.txt").remains[0]
+
+
+@on_disk
+def test_an_unknown_outcome_can_be_resolved_after_its_action_was_erased(ws):
+    act, _ = counted(ws, lambda _: 1 / 0, once=True)
+    with ws.acting(user_id="ann"):
+        with pytest.raises(ZeroDivisionError):
+            act("a")
+        (action,) = ws.actions.list()
+        with pytest.raises(Conflict):
+            ws.memory.forget(action.id)
+        ws.erase(user_id="ann")
+        ws.actions.resolve(action.id, happened=True, result="sent")
+        assert act("a") == "sent"

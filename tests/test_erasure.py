@@ -233,8 +233,9 @@ def test_pruning_does_not_hide_an_earlier_name_from_erase(ws):
     ws.put("first", "1")
     ws.move("first", "second")
     ws.put("second", "2")
-    ws.gc(keep=1)
-    assert ws.erase("second").paths == ("first", "second")
+    ws.move("second", "third")
+    ws.gc(keep=1, deleted=True)
+    assert ws.erase("third").paths == ("first", "second", "third")
 
 
 def test_old_records_are_cleared_out(ws, root, clock):

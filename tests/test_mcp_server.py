@@ -49,12 +49,8 @@ async def test_the_definitions_suit_models(mcp_client, mode, tmp_path):
 async def test_groups_and_read_only(mcp_client, ws):
     ws.put("a.json", [1])
     async with mcp_client("mcp", "--read-only") as client:
-        assert [tool.name[10:] for tool in (await client.list_tools()).tools] == [
-            "read",
-            "query",
-            "search",
-            "list",
-            "wait",
+        assert [tool.name.removeprefix("workspace_") for tool in (await client.list_tools()).tools] == [
+            *("read", "query", "search", "list", "wait", "memory_search", "task_resume"),
         ]
         await call(client, "write", True, path="b", content="x")
         await call(client, "query", True, target="a.json", jq=".", save_as="b")
@@ -151,11 +147,11 @@ def tools(ws):
 
 async def test_no_call_waits_longer_than_50_s(tools, ws, monkeypatch):
     asked = []
-    monkeypatch.setattr(ws, "wait", lambda path, **options: asked.append(options["timeout"]))
+    monkeypatch.setattr(tools.ws, "wait", lambda path, **options: asked.append(options["timeout"]))
     assert "Call again" in (await tools.call("workspace_wait", {"path": "a", "timeout": 120})).content[0].text
     assert asked[0] < toolset.DEADLINE_SECONDS < 50
     stuck = threading.Event()
-    monkeypatch.setattr(ws, "search", lambda *_, **__: stuck.wait())
+    monkeypatch.setattr(tools.ws, "search", lambda *_, **__: stuck.wait())
     monkeypatch.setattr(toolset, "DEADLINE_SECONDS", 0.05)
     assert "still running" in (await tools.call("workspace_search", {"query": "a"})).content[0].text
     stuck.set()
@@ -267,4 +263,4 @@ def test_the_official_typescript_client(node, root):
     )
     assert [reply["isError"] for reply in got["replies"]] == [False, True, False, False, False, False]
     assert got["replies"][3]["content"][0]["text"].endswith("s\n6")
-    assert (len(got["tools"]), got["resources"][0]["uri"]) == (11, "workspace://a.csv")
+    assert (len(got["tools"]), got["resources"][0]["uri"]) == (19, "workspace://a.csv")

@@ -86,6 +86,10 @@ def test_a_briefing_keeps_its_budget_and_says_what_it_left_out(ws, budget):
 
 
 SECRETS = [
+    ({"headers": [("X-Api-Key", "hunter2!")], "env": [{"name": "DB_PASSWORD", "value": "xyzzy"}]}, "hunter2!|xyzzy"),
+    ({"api_keys": ["hunter2!"], "text": "DB_PASS=xyzzy <password>plugh</password>"}, "hunter2!|xyzzy|plugh"),
+    ({"text": "Cookie: a=1; session=xyzzy\nAuthorization: Digest plugh\npassword=ab&cd;efgh"}, "xyzzy|plugh|efgh"),
+    ({"url": "postgres://u:pa/xyzzy@h/db", "text": "password: correct horse plugh"}, "xyzzy|plugh"),
     ({"api_key": "hunter2!"}, "hunter2!"),
     ({"headers": {"X-Auth-Token": "hunter2!"}, "echo": "got hunter2!"}, "hunter2!"),
     ({"command": ["deploy", "--password", "hunter2!"]}, "hunter2!"),
@@ -110,6 +114,7 @@ def test_credentials_are_masked_before_the_first_write(ws, root, arguments, secr
 
 def test_ordinary_text_is_left_alone(ws):
     text = "See http://localhost:8080/a, max_tokens=100, the token is expired, basic authentication, 2024-01-15 10:30"
+    text += ". The secret: always test first. if token == 5. Pass the --token flag. docker run -u 1000:1000 PWD=/home"
     arguments = {"max_tokens": 100, "author": "ann@example.org", "text": text, "bypass": "yes"}
     assert ws.actions.record("tool", arguments).arguments == arguments
 

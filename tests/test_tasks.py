@@ -94,6 +94,19 @@ def test_clean_up_spares_what_open_tasks_and_unknown_outcomes_need(ws):
     assert len(ws.memory.list()) == 1
 
 
+@on_disk
+def test_a_finished_task_keeps_its_steps_and_survives_an_erased_output(ws, clock):
+    with ws.task("t") as task:
+        task.save([output := task.step("fetch", ws.offload, "tool", "rows")])
+        task.step("count", len, "rows")
+        clock.now += 50
+        task.finish()
+    ws.gc(records_older_than=10)
+    ws.erase(output)
+    with ws.task("t") as task:
+        assert (task.state, task.step("count", never, "rows")) == ([f"workspace://{output.ref}"], 4)
+
+
 def test_the_example_repeats_no_effect(root):
     shown = subprocess.run(
         [sys.executable, PROJECT / "examples/resume.py", root], capture_output=True, text=True

@@ -18,12 +18,14 @@ from workspace.errors import (
 from workspace.folder.transaction import Transaction
 from workspace.search.hits import Hit, Hits
 from workspace.store.model import Artifact, Event, Lease, Lock
+from workspace.sync.report import Changes
 from workspace.upkeep.reports import Cleanup, Erasure, Usage, Verification
 from workspace.views.excerpt import Excerpt
 
 __all__ = [
     "Action",
     "Artifact",
+    "Changes",
     "Cleanup",
     "Conflict",
     "Corrupt",

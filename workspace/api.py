@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import copy
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypedDict, Unpack, overload
 
@@ -27,10 +29,11 @@ from workspace.storage.system import user_name
 from workspace.store import checks, config, content, limits
 from workspace.store.acting import Acting
 from workspace.store.listing import ANYBODY
-from workspace.store.model import Artifact, Event, Lease, Lock
+from workspace.store.model import Actor, Artifact, Event, Lease, Lock
 from workspace.store.paths import Paths
 from workspace.store.rooms import Room
 from workspace.store.store import Store
+from workspace.sync.report import Changes
 from workspace.upkeep.reports import Cleanup, Erasure, Verification
 from workspace.views import edit
 from workspace.views.excerpt import Excerpt
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
     from workspace.agents.reference import Reference
     from workspace.agents.tasks import Task
     from workspace.search.finder import Finder
+    from workspace.sync.syncer import Syncer
     from workspace.upkeep.upkeep import Upkeep
     from workspace.views.viewer import Viewer
 
@@ -57,6 +61,7 @@ class ToolOptions(TypedDict, total=False):
     cache: Duration | None
     once: bool | Callable[..., object]
     retry_on: Errors
+    name: str | None
 
 
 class Workspace:
@@ -426,6 +431,7 @@ class Workspace:
         cache: Duration | None = None,
         once: bool | Callable[..., object] = False,
         retry_on: Errors = (),
+        name: str | None = None,
     ) -> Tool:
         """Decorate a function, sync or async, so that each call is recorded and a large result is stored.
 
@@ -434,10 +440,11 @@ class Workspace:
 
         With `cache`, equal calls within that many seconds get the first one's result. With `once`, a call runs at most
         once for its key: all arguments, or what the function makes of them. It is repeated only after `retry_on`.
+        Calls are recorded and compared under `name`, by default the function's.
         """
         from workspace.agents.tools import Options, wrap
 
-        options = Options.checked(offload_over, cache, once, retry_on)
+        options = Options.checked(offload_over, cache, once, retry_on, name)
         if function is None:
             return lambda later: wrap(self._records, later, options)
         return wrap(self._records, function, options)
@@ -481,6 +488,33 @@ class Workspace:
         from workspace.agents.outputs import offload
 
         return offload(self._records, tool, data, description, metadata, parents)
+
+    def sync(self, folder: PathName | None = None, *, dry_run: bool = False, force: bool = False) -> Changes:
+        """Keep the files that people added, changed, moved and deleted as versions.
+
+        With `folder`, that local folder is kept in step with the workspace, both ways. If most files have vanished,
+        that is recorded only with `force`.
+        """
+        with contextlib.closing(self._syncer(folder)) as syncer:
+            return syncer.run(dry_run=dry_run, force=force)
+
+    def scoped(self, prefix: PathName, *, read_only: bool = False) -> Workspace:
+        """A workspace whose root is the folder `prefix`, and in which nothing outside that exists."""
+        room, folder = self._store.room, self._reader.paths.lockable(f"{self._reader.paths.prefix(prefix)}/")
+        return self._within(replace(room, scope=room.inward(folder.strip("/")), read_only=room.read_only or read_only))
+
+    def export(self, prefix: PathName, destination: PathName, *, storage_options: dict[str, Any] | None = None) -> str:
+        """Copy a folder to a new workspace, with its history and references, and return that one's location.
+
+        A destination that ends in `.zip` gets the latest files and their manifests.
+        """
+        from workspace.upkeep import export
+
+        location = export.export(self.scoped(prefix)._store, self._acting.who(), destination, storage_options)
+        if not export.is_zip(location):
+            with Workspace(location, storage_options=storage_options) as new:
+                new._folder.repair()
+        return location
 
     def erase(
         self,
@@ -526,9 +560,15 @@ class Workspace:
 
         return mending.verify(self._reader, self._folder, self._finder().index, repair, salvage)
 
-    def _within(self, room: Room) -> Workspace:
-        """A handle on a room. It shares this one's connections, and who is acting."""
+    def _syncer(self, folder: PathName | None) -> Syncer:
+        from workspace.sync.syncer import Syncer
+
+        return Syncer(self._store, self._folder, folder)
+
+    def _within(self, room: Room, actor: Actor | None = None) -> Workspace:
+        """A handle on a room. It shares this one's connections and, unless it gets an `actor`, who is acting."""
         inner = copy.copy(self)
+        inner._acting = self._acting if actor is None else Acting(actor.agent, actor.user_id)
         for name in ("actions", "memory", "_records", "_upkeep", "_viewer"):
             vars(inner).pop(name, None)
         inner._store = self._store.within(room)

@@ -35,6 +35,7 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.root, self.now, self.counter = next(self.places), 1_800_000_000.0, itertools.count()
         self.is_local = hasattr(self.root, "rglob")
+        self.has_moved = False  # an earlier name does not count as deleted
         self.cache = [next(self.caches), next(self.caches)]
         self.handles = [self.open(0), self.open(1)]
         self.versions = {path: {} for path in PATHS}  # number: (reference, bytes, the file that it is a version of)
@@ -109,6 +110,7 @@ class Machine(RuleBasedStateMachine):
             refusal = Conflict if to in self.heads else None
             call = lambda lease: self.handles[side].move(path, to, lease=lease)  # noqa: E731
             if artifact := self.attempt(call, [path, to], self.grant(lease), refusal):
+                self.has_moved = True
                 self.written(artifact, *self.versions[path][self.heads.pop(path)][1:])
 
     @rule(side=sides, kept=paths, deleted=paths, size=sizes, lease=some_lease)
@@ -168,7 +170,7 @@ class Machine(RuleBasedStateMachine):
         self.handles[side].gc(keep=keep, deleted=deleted)
         last = {path: max(versions, default=0) for path, versions in self.versions.items()}
         self.forget(
-            must=lambda path, number: deleted and path not in self.heads,
+            must=lambda path, number: deleted and path not in self.heads and not self.has_moved,
             may=lambda path, number: (deleted and path not in self.heads) or (keep and number <= last[path] - keep),
         )
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import itertools
 import json
 from collections import Counter
@@ -15,7 +16,7 @@ from workspace.agents.model import Action
 from workspace.agents.records import Entry, Records, as_json, dated, id_of, missing, moment
 from workspace.agents.redaction import Redactor
 from workspace.agents.reference import Reference
-from workspace.agents.results import render
+from workspace.agents.results import briefly, render
 from workspace.errors import Conflict, InvalidInput, NotFound
 from workspace.store import checks, limits, listing, media, paths
 from workspace.store.content import Version
@@ -74,10 +75,13 @@ class Note:
             data = text if len(text) > _REDACTED_CHARS else json.dumps(self.redactor.value(data), ensure_ascii=False)
         return "" if result is None else clipped(self.redactor.text(data[:_REDACTED_CHARS]), _SUMMARY_CHARS)
 
-    def entries(self, status: str, summary: str = "", output: str | None = None) -> list[Entry]:
+    def entries(
+        self, status: str, summary: str = "", output: str | None = None, inputs: tuple[str, ...] = ()
+    ) -> list[Entry]:
         """A stored output's preview is made when the action is read, so it goes when the output is erased."""
         self.fields.update(status=status, summary=summary, output=output)
-        about, parents = {**self.about, "status": status, "record": "action"}, (output,) if output else ()
+        about, parents = {**self.about, "status": status, "record": "action"}, (output,) if output else inputs
+        about.update({"quotes": True} if inputs and not output else {})  # so that `erase` can name it
         details = Details(media.JSON, self.fields["description"], (), about, parents)
         attached, self._attached = self._attached, []
         return [*attached, self.records.entry(dated("actions", self.id, ".json"), as_json(self.fields), details)]
@@ -153,7 +157,10 @@ class Actions:
         if not isinstance(happened, bool):
             raise InvalidInput("`happened` is true or false.", "check whether the effect took place.")
         records = self._records
-        head = self._head(records.actor(), id, fresh=True)
+        try:
+            head = self._head(records.actor(), id, fresh=True)
+        except NotFound:
+            head = self._stand_in(id)
         about, status = head.artifact.metadata, self._status(head.artifact)
         if status != "unknown" and not (status == "running" and "until" in about):
             raise Conflict(
@@ -196,6 +203,18 @@ class Actions:
                     continue  # erased meanwhile
                 if agent in (None, action.agent):
                     yield action
+
+    def _stand_in(self, action_id: str) -> Version:
+        """An action may be erased while its outcome is unknown, and its key must not stay blocked for ever."""
+        records, actor, path = self._records, self._records.actor(), dated("actions", action_id, ".json")
+        states, erased = records.store.recall(lambda catalog: (catalog.entries("once"), catalog.floor(path)))
+        key = next((key for key, state in states.items() if state == {"action": action_id}), None)
+        if key is None or not erased:
+            raise missing(action_id)
+        note = Note.new(records, actor, "(erased)", "", {})
+        note.fields["id"], note.about["once"] = action_id, key
+        records.commit(actor, note.entries("unknown"))
+        return self._head(actor, action_id)
 
     def _head(self, actor: Actor, action_id: object, *, fresh: bool = False) -> Version:
         path, store = dated("actions", action_id, ".json"), self._records.store
@@ -266,23 +285,15 @@ def concluded(
             if ref and entries
             else replay.kept(records, keep_as, whole, **about)
         )
-    return [*entries, *note.entries(status, "" if ref else note.summarise(result), ref)]
+    return [*entries, *note.entries(status, "" if ref else note.summarise(result), ref, parents)]
 
 
 def _as_data(value: object) -> Any:
     """Any value as JSON data. It is for reading, so nothing is refused."""
-    if isinstance(value, Reference | Artifact):
-        return paths.SCHEME + value.ref
     if isinstance(value, bytes | bytearray | memoryview):
         return f"({len(value):,} bytes)"
-    data, _, media_type = render(value)
-    too_deep = data.count(b"[") + data.count(b"{") > 100 and _depth(data) > 100
-    return json.loads(data) if media_type == media.JSON and not too_deep else data.decode()
-
-
-def _depth(data: bytes) -> int:
-    steps = (1 if byte in b"[{" else -1 for byte in data.translate(None, _NOT_BRACKETS))
-    return max(itertools.accumulate(steps))
-
-
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+    data, _, media_type = render(briefly(value))
+    with contextlib.suppress(ValueError, RecursionError):
+        if media_type == media.JSON:
+            return briefly(json.loads(data))
+    return data.decode()

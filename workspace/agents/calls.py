@@ -117,6 +117,8 @@ class Call:
         if terms.cache is not None and (odd := replay.inexact(result)) and keep:
             warn(f"The result of {terms.tool} is not cached, since a {odd} would not come back the same.")
             keep = False
+        elif terms.once and (odd := replay.inexact(result)):
+            warn(f"A repeat of {terms.tool} will get JSON data or text in place of the {odd} in its result.")
         return self._conclude("succeeded", result, terms.offload_over, self._key * keep, done=True)
 
     def failed(self, result: object, *, may_have_happened: bool) -> None:

@@ -15,8 +15,10 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from workspace.agents.reference import Reference
 from workspace.agents.results import plain
 from workspace.errors import InvalidInput
+from workspace.store.model import Artifact
 
 _AS_TEXT = (datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, pathlib.PurePath, uuid.UUID)
 
@@ -45,8 +47,8 @@ def digest(*parts: object, strict: bool = True) -> str:
 
 
 def _canonical(value: Any, strict: bool) -> object:
-    if isinstance(ref := getattr(value, "ref", None), str) and hasattr(getattr(value, "artifact", value), "sha256"):
-        return f"workspace://{ref}"
+    if isinstance(value, Reference | Artifact):
+        return f"workspace://{value.ref}"
     if isinstance(value, enum.Enum):
         return _canonical(value.value, strict)
     if value is None or isinstance(value, str | bool | int):
@@ -67,8 +69,10 @@ def _canonical(value: Any, strict: bool) -> object:
     if dataclasses.is_dataclass(value) or not callable(value):
         with contextlib.suppress(TypeError):
             # Pydantic's JSON would spell every secret alike.
-            return {kind: _canonical(value.model_dump() if hasattr(value, "model_dump") else plain(value), strict)}
-    if hasattr(value, "get_secret_value"):
+            return {
+                kind: _canonical(value.model_dump() if hasattr(type(value), "model_dump") else plain(value), strict)
+            }
+    if hasattr(type(value), "get_secret_value"):
         return _canonical(value.get_secret_value(), strict)
     if strict:
         raise InvalidInput(

@@ -114,6 +114,8 @@ class Memories:
         head = records.store.look(lambda catalog: catalog.head(path))
         if head is None or not actor.sees(head.artifact.user_id):
             raise missing(id)
+        if is_action and (status := self._actions.of(head).status) in ("running", "unknown"):
+            raise Conflict(f"The status of {id} is {status}.", "let it end, or resolve it, and then forget it.")
         names = [path]
         if is_action:  # with its large arguments, and the result that was kept for repeats
             arguments = (value for value in records.json(head)["arguments"].values() if isinstance(value, str))

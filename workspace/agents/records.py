@@ -45,6 +45,8 @@ class Records:
     def __init__(self, writer: Writer, locks: Locks, rules: Rules | None) -> None:
         self.writer, self.reader, self.store = writer, writer.reader, writer.reader.store
         self._locks, self._rules = locks, rules
+        self.owners: dict[str, object] = {}
+        """By tool, the object whose method it is."""
 
     def actor(self, user_id: object = None) -> Actor:
         """Who acts, for the user that is given or else the acting one."""

@@ -15,18 +15,26 @@ Rules = str | Callable[[str], str]
 
 # A name counts by its end, so that `api_token` does and `max_tokens` or `token_count` does not.
 _NAME = (
-    r"(?:pass(?:word|wd|phrase|code)|pwd|secret|token|(?:api|access|secret|private|signing|account|auth)[ _-]?key"
-    r"|authori[sz]ation|credentials?|cookie)"
+    r"(?:pass(?:word|wd|phrase|code)s?|(?<=[a-z_-])pwd|[_-]pass|secrets?|token|authori[sz]ation|credentials?|cookie"
+    r"|(?:api|access|secret|private|signing|account|auth)[ _-]?key(?:s|_base)?)"
 )
-_SECRET_NAME = re.compile(rf"(?i)(?:{_NAME}|(?<![a-z])(?:auth|pass))$")
+_SECRET_NAME = re.compile(rf"(?i)(?:{_NAME}|(?<![a-z])(?:auth|pass|pwd|(?:api|auth|access)[_-]?tokens))$")
+_UNUSUAL = r"(?=\S{0,99}[0-9_!@\#$%&*+=/])"  # in prose, an ordinary word follows the name
+_QUOTED = r""""(?:[^"\\\n]|\\.){1,999}"|'[^'\n]{1,999}'|\\"[^"\n]{1,999}"|"""
 _NAMED = re.compile(
     rf"""(?ix)(
-        {_NAME}\\?["']?[ \t]{{0,9}}(?:=>|:=|[:=])[ \t]{{0,9}}(?:(?:bearer|basic|token)[ ])?
-        | (?<![\w-])--?[\w-]{{0,30}}{_NAME}[ ](?!-)
-        | (?:pass(?:word|phrase|code)|api[ ]key|token|secret)[ ](?:is|was):?[ ](?=["']|\S{{0,99}}[0-9_!@\#$%&*+=])
-        | (?:bearer|basic)[ ](?=[\w.~+/=-]{{0,99}}[0-9=])(?=[\w.~+/=-]{{12}})
-    )("(?:[^"\\\n]|\\.){{1,999}}"|'[^'\n]{{1,999}}'|\\"[^"\n]{{1,999}}"|(?!\[redacted\])[^\s"'&,;}}]+)"""
+        {_NAME}\\?["']?[ \t]{{0,9}}(?:=>|:=|=(?!=))[ \t]{{0,9}}
+        | {_NAME}\\?["']?:[ \t]{{0,9}}(?:(?=["'\\])|{_UNUSUAL}|(?=\S{{1,99}}$))
+        | (?<![\w-])--?[\w-]{{0,30}}{_NAME}[ ](?!-|(?:flag|option|argument|parameter|to|is|and|or|with)\b)
+        | (?:pass(?:word|phrase|code)|api[ ]key|token|secret)[ ](?:is|was):?[ ](?:(?=["'])|{_UNUSUAL})
+        | (?:bearer[ ](?=\S{{0,99}}[0-9=])(?=[\w.~+/=-]{{12}})|basic[ ](?=[a-z0-9+/]{{8,999}}=))
+    )({_QUOTED}(?!\[redacted\])(?:(?!&\w{{1,30}}=)[^\s"',}}])+)"""
 )
+_TO_THE_END = re.compile(
+    r"(?im)((?:\b(?:authorization|cookie)|\bpass(?:word|phrase)): ?|<(?:password|secret|token|api_?key)>)"
+    r"(?!\[redacted\])[^\s\"'<][^\n\"'<]{0,4000}"
+)
+_A_PAIR = ("name", "key", "Name", "Key")
 _SHAPES = re.compile(
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,9}-----(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)"
     r"|(?<![\w-])(?:sk-(?=[\w-]{0,99}[0-9A-Z])[\w-]{20,}|[sr]k_(?:live|test)_\w{10,}|whsec_\w{20,}|gh[pousr]_\w{20,}"
@@ -36,7 +44,7 @@ _SHAPES = re.compile(
     r"|(?<=hooks\.slack\.com/services/)[\w/]+"
 )
 _IN_A_URL = re.compile(
-    r"(://[^\s:/@]{0,200}:|(?<!\S)(?:-u|--user)[ =][^\s:]{1,200}:(?=\S))([^\s/]{1,200}(?=@)|(?<!/)[^\s/@]+(?!\S))"
+    r"(://[^\s:/@]{0,200}:|(?<!\S)(?:-u|--user)[ =](?![0-9$])[^\s:]{1,200}:(?=\S))((?![0-9]+/)\S{1,200}(?=@)|(?<!/)[^\s/@]+(?!\S))"
 )
 _SIGNED = re.compile(r"(?i)([?&](?:key|sig|signature|x-amz-signature)=)[\w%+/=.-]{12,}")
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,}")
@@ -45,7 +53,7 @@ _PHONE = re.compile(
     r"|\(?0\d{1,4}\)?[ /-]\d{3,4}[ -]?\d{3,4}|0\d(?:[ .]\d\d){4})(?![\w-]|\.\d)"
 )
 _CARD = re.compile(r"(?<![\w.-])[2-6]\d{3}(?:[ -]?\d){9,15}(?![\w-])")
-_SHORTEST_ECHO = 4
+_SHORTEST_ECHO, _SHORTEST_WORD = 4, 7
 
 
 class Redactor:
@@ -64,9 +72,11 @@ class Redactor:
         if self._rules == "none":
             return text
         for secret in sorted(self._known, key=len, reverse=True):
-            text = text.replace(secret, MASK)
+            text = (
+                re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", MASK, text) if secret in text else text
+            )
         text = _SIGNED.sub(rf"\1{MASK}", _IN_A_URL.sub(_after_a_user, _SHAPES.sub(MASK, text)))
-        text = _NAMED.sub(self._after_a_name, text)
+        text = _NAMED.sub(self._after_a_name, _TO_THE_END.sub(rf"\1{MASK}", text))
         if self._rules == "pii":
             text = _CARD.sub(lambda found: "[card]" if _is_a_card(found[0]) else found[0], text)
             text = _PHONE.sub("[phone]", _EMAIL.sub("[e-mail]", text))
@@ -81,10 +91,21 @@ class Redactor:
         if isinstance(value, dict):
             names = [self.text(name) for name in value]
             distinct = names if len(set(names)) == len(names) else [f"{name} {n}" for n, name in enumerate(names, 1)]
-            inner = (self._value(one, is_secret=is_secret or self._names(name)) for name, one in value.items())
+            is_pair = any(isinstance(label := value.get(name), str) and self._names(label) for name in _A_PAIR)
+            secret = {name for name in value if is_secret or self._names(name) or (is_pair and name.lower() == "value")}
+            inner = (self._value(one, is_secret=name in secret) for name, one in value.items())
             return dict(zip(distinct, inner, strict=True))
-        if isinstance(value, list):  # in a command, the name is the item before
-            flags = [False, *(isinstance(one, str) and one.startswith("-") and self._names(one) for one in value)]
+        if isinstance(value, list):  # in a command or a pair, the name is the item before
+            flags = [
+                False,
+                *(
+                    isinstance(one, str)
+                    and (one.startswith("-") or len(value) == 2)
+                    and " " not in one
+                    and self._names(one)
+                    for one in value
+                ),
+            ]
             return [self._value(one, is_secret=is_secret or flag) for one, flag in zip(value, flags, strict=False)]
         if is_secret and value not in (None, "", True, False, MASK):
             self._learn(str(value))
@@ -102,7 +123,11 @@ class Redactor:
         return self._rules in ("secrets", "pii") and _is_secret_name(name[-60:])
 
     def _learn(self, secret: str) -> None:
-        if len(secret) >= _SHORTEST_ECHO and len(self._known) < 100 and secret not in MASK:
+        if (
+            len(secret) >= (_SHORTEST_WORD if secret.isalpha() else _SHORTEST_ECHO)
+            and len(self._known) < 100
+            and secret not in MASK
+        ):
             self._known.add(secret)
 
     def _after_a_name(self, found: re.Match[str]) -> str:

@@ -9,7 +9,8 @@ from typing import Any
 from workspace.agents import outputs
 from workspace.agents.records import Entry, Records
 from workspace.agents.reference import Reference
-from workspace.agents.results import render
+from workspace.agents.results import briefly, render
+from workspace.errors import NotFound
 from workspace.store import limits, media, paths
 from workspace.store.content import Version
 from workspace.store.ids import REF
@@ -44,7 +45,11 @@ def kept(records: Records, key: str, value: object, **metadata: Any) -> Entry:
     def packed(part: object) -> object:
         if isinstance(part, Reference | Artifact):
             named.append(part.ref)
-            return {"reference" if isinstance(part, Reference) else "artifact": part.ref}
+            return (
+                {"artifact": part.ref}
+                if isinstance(part, Artifact)
+                else {"reference": part.ref, "value": _form(part._value)}
+            )
         if isinstance(part, dict):
             return {"dict": {name: packed(inner) for name, inner in part.items()}}
         return [packed(inner) for inner in part] if isinstance(part, list) else part
@@ -53,7 +58,7 @@ def kept(records: Records, key: str, value: object, **metadata: Any) -> Entry:
         data, media_type = bytes(value), media.BYTES
     else:
         if inexact(value):
-            rendered = render(value)
+            rendered = render(briefly(value))
             value = json.loads(rendered.data) if rendered.media_type == media.JSON else rendered.data.decode()
         data, media_type = json.dumps(packed(value)).encode(), media.JSON
         named += re.findall(REF, data[:1_000_000].decode())  # so that `gc` spares what a task's text mentions
@@ -62,22 +67,24 @@ def kept(records: Records, key: str, value: object, **metadata: Any) -> Entry:
 
 
 def to_an_output(records: Records, key: str, ref: str, value: object, **metadata: Any) -> Entry:
-    form = (
-        "bytes" if isinstance(value, bytes | bytearray | memoryview) else "text" if isinstance(value, str) else "json"
-    )
-    data = json.dumps({"reference": ref, "value": form}).encode()
+    data = json.dumps({"reference": ref, "value": _form(value)}).encode()
     return records.entry(path_of(key), data, Details(media.JSON, "", (), metadata, (ref,)))
 
 
-def restored(records: Records, version: Version) -> Any:
-    """Raises `NotFound` if an output that it names is gone."""
+def restored(records: Records, version: Version, *, lenient: bool = False) -> Any:
+    """An output that is gone raises `NotFound` or, if `lenient`, stands as its URI."""
 
     def unpacked(part: Any) -> Any:
         if not isinstance(part, dict):
             return list(map(unpacked, part)) if isinstance(part, list) else part
         if "dict" in part:
             return {name: unpacked(inner) for name, inner in part["dict"].items()}
-        named = records.reader.resolve(part.get("artifact") or part["reference"])
+        try:
+            named = records.reader.resolve(ref := part.get("artifact") or part["reference"])
+        except NotFound:
+            if lenient:
+                return paths.SCHEME + ref
+            raise
         return named.artifact if "artifact" in part else _reference(records, named, part.get("value"))
 
     if version.artifact.media_type == media.BYTES:
@@ -93,3 +100,8 @@ def _reference(records: Records, version: Version, form: str | None) -> Referenc
         return data if form == "bytes" or version.artifact.media_type == media.BYTES else data.decode(errors="replace")
 
     return outputs.reference(records.reader, version.artifact.ref, load=value)
+
+
+def _form(value: object) -> str | None:
+    is_bytes = isinstance(value, bytes | bytearray | memoryview)
+    return "bytes" if is_bytes else "text" if isinstance(value, str) else None if value is None else "json"

@@ -7,7 +7,11 @@ import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from workspace.store import media
+from workspace.agents.reference import Reference
+from workspace.store import media, paths
+from workspace.store.model import Artifact
+
+_DEPTH = 16
 
 
 class Rendered(NamedTuple):
@@ -27,25 +31,25 @@ def render(result: object) -> Rendered:
             # The standard library's writer, since it keeps long integers and NaN as they are.
             text = json.dumps(plain(result), ensure_ascii=False, separators=(",", ":"), default=_plain_or_text)
             media_type = media.JSON
-        except (TypeError, ValueError, RecursionError):
-            text, media_type = str(result), media.TEXT
+        except Exception:
+            text, media_type = _as_text(result), media.TEXT
     return Rendered(text.encode(errors="backslashreplace"), len(text), media_type)
 
 
 def plain(value: Any) -> object:
     if value is None or isinstance(value, dict | list | tuple | int | float):
         return value
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    if dataclasses.is_dataclass(type(value)):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, set | frozenset):
         return list(value)
-    if hasattr(value, "model_dump"):  # pydantic
+    if hasattr(type(value), "model_dump"):  # pydantic
         return value.model_dump(mode="json")
-    if hasattr(value, "columns") and hasattr(value, "to_dict"):  # a data frame, whose `str` leaves rows out
-        return value.to_dicts() if hasattr(value, "to_dicts") else value.to_dict("records")
-    if hasattr(value, "tolist"):  # an array, likewise
+    if hasattr(type(value), "columns") and hasattr(type(value), "to_dict"):  # a data frame, whose `str` leaves rows out
+        return value.to_dicts() if hasattr(type(value), "to_dicts") else value.to_dict("records")
+    if hasattr(type(value), "tolist"):  # an array, likewise
         return value.tolist()
     raise TypeError
 
@@ -54,4 +58,24 @@ def _plain_or_text(value: Any) -> object:
     try:
         return plain(value)
     except TypeError:
-        return value.isoformat() if hasattr(value, "isoformat") else str(value)
+        return value.isoformat() if hasattr(type(value), "isoformat") else _as_text(value)
+
+
+def _as_text(value: object) -> str:
+    try:
+        return str(value)
+    except Exception:
+        return f"<{type(value).__name__}>"
+
+
+def briefly(value: Any, depth: int = 0) -> Any:
+    """For a record: with a reference's name in place of its preview or manifest, which must go when it is erased."""
+    if isinstance(value, Reference | Artifact):
+        return paths.SCHEME + value.ref
+    if depth > _DEPTH:
+        return "..."
+    if dataclasses.is_dataclass(type(value)):  # a field that its author keeps out of `repr` is often a secret
+        value = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value) if field.repr}
+    if isinstance(value, dict):
+        return {name: briefly(inner, depth + 1) for name, inner in value.items()}
+    return [briefly(inner, depth + 1) for inner in value] if isinstance(value, list | tuple | set) else value

@@ -8,10 +8,12 @@ from workspace.store.catalog import Catalog
 from workspace.store.listing import Selection
 
 
-def needed(catalog: Catalog) -> set[str]:
+def needed(catalog: Catalog, before: float) -> set[str]:
     """Their paths, and the references of what they name."""
     spared = []
-    for task in listing.labelled(catalog, {"status": "open", "record": "task"}):
+    for task in listing.labelled(catalog, {"record": "task"}):
+        if task.metadata["status"] == "done" and task.created.timestamp() <= before:
+            continue
         root = task.path[: task.path.rindex(f"{paths.RECORDS}/tasks/")]
         spared += listing.select(catalog, Selection(task.path.rpartition("/")[0]))
         spared += listing.select(catalog, Selection(root + replay.path_of(task.metadata["key"])))

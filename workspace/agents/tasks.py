@@ -12,6 +12,7 @@ from workspace.agents import keys, replay
 from workspace.agents.actions import Note
 from workspace.agents.model import Progress
 from workspace.agents.records import Entry, Records, as_json
+from workspace.agents.results import briefly
 from workspace.errors import Conflict, InvalidInput, Locked, NotFound
 from workspace.store import checks, limits, listing, media, paths
 from workspace.store.catalog import Catalog
@@ -96,6 +97,8 @@ class Task:
     def finish(self, summary: str = "") -> None:
         """Mark the task as done, and store its steps as a memory of kind `procedure`."""
         records = self._records
+        if self.done and summary == self._summary:
+            return  # a rerun, which must not bring back a procedure that was forgotten
         self._summary = checks.text(summary, "summary", limits.DESCRIPTION_CHARS)
         self._procedure = self._procedure or records.new_id("mem")
         steps = [records.json(step) for step in records.store.recall(lambda catalog: _steps(catalog, self._folder))]
@@ -143,7 +146,7 @@ class Task:
             "arguments": given,
             "digest": keys.digest(args, kwargs, strict=False),
         }  # now, as the step may change them
-        given["shown"] = Note.new(self._records, self._actor, "step", "", {}).summarise(_briefly(given["arguments"]))
+        given["shown"] = Note.new(self._records, self._actor, "step", "", {}).summarise(briefly(given["arguments"]))
         copy = self._records.store.recall(lambda catalog: catalog.head(path))
         if copy and copy.artifact.metadata["arguments"] != given["digest"]:
             raise Conflict(
@@ -186,7 +189,7 @@ def find(records: Records, name: str, user: str | None, *, fresh: bool = True) -
 def exact_state(records: Records, record: Version) -> Any:
     path = replay.path_of(f"{record.artifact.metadata['key']}/state")
     copy = records.store.recall(lambda catalog: catalog.head(path))
-    return copy and replay.restored(records, copy)
+    return copy and replay.restored(records, copy, lenient=True)
 
 
 def listed(records: Records, user: object, *, done: bool) -> list[Progress]:
@@ -226,16 +229,7 @@ def _steps(catalog: Catalog, folder: str) -> list[Version]:
 
 
 def _shown(state: Any) -> str:
-    return json.dumps(_briefly(state), ensure_ascii=False, default=str)
-
-
-def _briefly(value: Any, depth: int = 0) -> Any:
-    """With the names of references in place of their previews, which must go when the output is erased."""
-    if isinstance(getattr(value, "ref", None), str):
-        return paths.SCHEME + value.ref
-    if depth < limits.JSON_DEPTH and isinstance(value, dict):
-        return {name: _briefly(inner, depth + 1) for name, inner in value.items()}
-    return [_briefly(inner, depth + 1) for inner in value] if isinstance(value, list | tuple) else value
+    return json.dumps(briefly(state), ensure_ascii=False, default=str)
 
 
 def _require_exact(value: object, what: str) -> None:

@@ -23,9 +23,10 @@ class Options(NamedTuple):
     cache: float | None
     once: bool | Callable[..., object]
     retry_on: Errors
+    name: str | None
 
     @classmethod
-    def checked(cls, offload_over: object, cache: object, once: Any, retry_on: Any) -> Options:
+    def checked(cls, offload_over: object, cache: object, once: Any, retry_on: Any, name: object) -> Options:
         if not (isinstance(once, bool) or callable(once)) or (once and cache is not None):
             raise InvalidInput("`once` is true or a function, and does not go with `cache`.", "choose one of the two.")
         errors = tuple(retry_on) if isinstance(retry_on, tuple | list) else (retry_on,)
@@ -36,15 +37,16 @@ class Options(NamedTuple):
             None if cache is None else checks.duration(cache, "cache"),
             once,
             errors,
+            None if name is None else checks.name(name, "tool's name"),
         )
 
 
 def wrap(records: Records, function: Callable[..., Any], options: Options) -> Callable[..., Any]:
     if not callable(function):
         raise InvalidInput("`tool` wraps a function.", "write `@ws.tool`, or `@ws.tool(offload_over=...)`.")
-    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
-    if name == "<lambda>" and (options.once or options.cache is not None):
-        raise InvalidInput("Calls are remembered by the tool's name, and a lambda has none.", "use `def`.")
+    name = options.name or str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
+    if options.once or options.cache is not None:
+        _require_repeatable(records, function, name)
     summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())[: limits.DESCRIPTION_CHARS]
     terms = Terms(name, summary, options.offload_over, options.cache, bool(options.once))
 
@@ -53,7 +55,8 @@ def wrap(records: Records, function: Callable[..., Any], options: Options) -> Ca
         if any(map(is_reference, (*args, *kwargs.values()))):
             args, kwargs, parents = resolved(records.reader, function, args, kwargs)
         if callable(options.once):
-            key = options.once(**keys.bound(function, args, kwargs))
+            if (key := options.once(**keys.bound(function, args, kwargs))) is None:
+                raise InvalidInput(f"The `once` function of {name} returned None.", "return the call's key.")
         else:  # a path may hold something else by now, so the versions that were read count too
             key = (getattr(function, "args", ()), named, parents if not options.once else ())
         call = Call(records, terms, named, key)
@@ -74,6 +77,17 @@ def wrap(records: Records, function: Callable[..., Any], options: Options) -> Ca
     return async_tool if is_async else tool
 
 
+def _require_repeatable(records: Records, function: Callable[..., Any], name: str) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InvalidInput(f"{name} is a generator, which has done nothing when it returns.", "return a list.")
+    owner = getattr(function, "__self__", None)
+    if name == "<lambda>" or (inspect.ismethod(function) and records.owners.setdefault(name, owner) is not owner):
+        raise InvalidInput(
+            f"Calls are remembered by the tool's name, and {name} does not tell this tool from others.",
+            "give it a name of its own with `name=`.",
+        )
+
+
 def perform(call: Call, run: Callable[[], Any], retry_on: Errors = ()) -> Any:
     if call.is_guarded and (earlier := call.recalled(alone=False)):
         return earlier.result
@@ -86,6 +100,9 @@ def perform(call: Call, run: Callable[[], Any], retry_on: Errors = ()) -> Any:
         call.begin(lease if call.is_guarded else None)
         try:
             result = run()
+            if call.is_guarded and inspect.iscoroutine(result):
+                result.close()
+                raise InvalidInput("The tool returned a coroutine, though it is not async.", "make its wrapper async.")
         except BaseException as error:
             call.failed(_in_words(error), may_have_happened=not isinstance(error, retry_on))
             raise

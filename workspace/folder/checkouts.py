@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import sqlite3
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from workspace.storage.database import Database
+from workspace.storage.system import boot_id
 from workspace.store.catalog import Catalog
 from workspace.store.store import Store
 
@@ -42,19 +43,30 @@ class Checkouts:
         rows = self._run("SELECT ref, stamp, boot, time FROM checkouts WHERE path = ?", path)
         return Checkout(*rows[0]) if rows else None
 
+    def all(self) -> dict[str, Checkout]:
+        return {row[0]: Checkout(*row[1:]) for row in self._run("SELECT path, ref, stamp, boot, time FROM checkouts")}
+
+    def stamps(self, path: str | None = None) -> dict[str, str]:
+        """By path, the stamp at which a file is known to be untouched. It is empty if there is none."""
+        query = "SELECT path, iif(boot IN ('', ?), stamp, '') FROM checkouts"
+        rows: Any = (
+            self._run(query, boot_id()) if path is None else self._run(f"{query} WHERE path = ?", boot_id(), path)
+        )
+        return dict(rows)
+
     def set(self, path: str, checkout: Checkout) -> None:
         self._run("REPLACE INTO checkouts VALUES (?, ?, ?, ?, ?)", path, *checkout)
 
     def forget(self, path: str) -> None:
         self._run("DELETE FROM checkouts WHERE path = ?", path)
 
-    def progress(self) -> int:
+    def progress(self, row: int = 1) -> int:
         """The change up to which every path was checked out, or else noted as behind."""
-        rows = self._run("SELECT seq FROM progress")
+        rows = self._run("SELECT seq FROM progress WHERE only = ?", row)
         return rows[0][0] if rows else 0
 
-    def advance(self, seq: int) -> None:
-        self._run("REPLACE INTO progress VALUES (1, ?)", seq)
+    def advance(self, seq: int, row: int = 1) -> None:
+        self._run("REPLACE INTO progress VALUES (?, ?)", row, seq)
 
     def behind(self, limit: int) -> list[str]:
         return [path for (path,) in self._run("SELECT path FROM behind ORDER BY random() LIMIT ?", limit)]

@@ -28,6 +28,7 @@ _READ_PATIENCE = plain.SETTLE_SECONDS + 0.1
 _CHECKOUT_PATIENCE = plain.SETTLE_OPEN_SECONDS + 0.5
 _CATCH_UP_EVERY = 1000
 _RETRIES = 100
+_ERASURES = 2  # the row of progress that says which have been followed
 
 
 class _Busy(Exception):
@@ -37,12 +38,16 @@ class _Busy(Exception):
 class Folder:
     captures = True
 
-    def __init__(self, store: Store) -> None:
-        self._store, self._root = store, store.storage.location
-        self._scratch, self._locks = f"{store.storage.local}/folder", f"{store.storage.local}/locks"
-        self._checkouts = Checkouts(self._scratch)
-        self._reconciler = Reconciler(store, self._checkouts, self._root, self._scratch)
-        self._writable = os.access(store.storage.local, os.W_OK)
+    def __init__(self, store: Store, root: str | None = None) -> None:
+        """With a `root`, it is a folder elsewhere that is kept in step with the workspace."""
+        self._store, self.root = store, root or store.storage.location
+        self.meta = os.path.join(self.root, META)
+        self._scratch, self._locks = f"{self.meta}/folder", f"{self.meta}/locks"
+        self.checkouts = Checkouts(self._scratch)
+        self._reconciler = Reconciler(store, self.checkouts, self.root, self._scratch)
+        self._writable = os.access(self.meta, os.W_OK)
+        self._copies: list[str] = []
+        self._is_elsewhere = root is not None
         self._written = 0
 
     def before_read(self, path: str, head: Artifact) -> bool:
@@ -50,7 +55,7 @@ class Folder:
         if not self._writable:
             return False
         try:
-            record, seen = self._checkouts.get(path), plain.status(f"{self._root}/{path}")
+            record, seen = self.checkouts.get(path), plain.status(f"{self.root}/{path}")
             untouched = seen is None or (record is not None and is_untouched(record, seen))
             if untouched and record and record.ref == head.ref:
                 return False
@@ -64,15 +69,15 @@ class Folder:
     def before_write(self, path: str, arriving: str | None = None) -> None:
         """Capture whatever a person saved at `path`, waiting for a save that is under way."""
         try:
-            seen = plain.status(f"{self._root}/{path}") if self._writable else None
-            record = seen and self._checkouts.get(path)
+            seen = plain.status(f"{self.root}/{path}") if self._writable else None
+            record = seen and self.checkouts.get(path)
             if seen and not (record and is_untouched(record, seen)):
                 self._settle(path, WRITE_PATIENCE, adopt=True, arriving=arriving)
         except Changing:
             raise Conflict(
                 f"The file {path} in the folder has kept changing for {WRITE_PATIENCE:.0f} s.",
                 "try again when the program that is writing it has finished.",
-                self._store.look(lambda catalog: (head := catalog.head(path)) and head.artifact),
+                self._store.recall(lambda catalog: (head := catalog.head(path)) and head.artifact),
             ) from None
         except _Busy:
             raise _busy() from None
@@ -94,31 +99,67 @@ class Folder:
         """Finish what a crash or an unwritable folder left undone, without ever waiting for another process."""
         self._written = 0
         with contextlib.suppress(OSError, WorkspaceError):
-            after = self._checkouts.progress() if self._writable else None
-            if after is None or self._checkouts.database.private:
+            after = self.checkouts.progress() if self._writable else None
+            if after is None or self.checkouts.database.private:
                 return
             self._recover(wait=0)
-            for path in self._checkouts.behind(_RETRIES):
+            for path in self.checkouts.behind(_RETRIES):
                 if self._try(path):
-                    self._checkouts.note(path, behind=False)
-            end = self._store.look(lambda catalog: catalog.last_seq())
+                    self.checkouts.note(path, behind=False)
+            end = self._store.recall(lambda catalog: catalog.last_seq())
             if after != end:
                 for path in self._stale(after if after < end else 0, end):
                     if not self._try(path):
-                        self._checkouts.note(path, behind=True)
-                self._checkouts.advance(end)
+                        self.checkouts.note(path, behind=True)
+                self.checkouts.advance(end)
+
+    def capture(self, path: str) -> list[str]:
+        """Keep a file that has settled, new or not, and return the conflict copies that this made."""
+        try:
+            return self._settle(path, 0, adopt=True)
+        except _Busy:
+            raise _busy() from None
+
+    @contextlib.contextmanager
+    def holding(self, path: str) -> Iterator[None]:
+        try:
+            with self._locked(path, PATIENCE):
+                yield
+        except _Busy:
+            raise _busy() from None
+
+    def behind(self) -> list[str]:
+        """The paths whose files have yet to follow a commit."""
+        after, end = self.checkouts.progress(), self._store.look(Catalog.last_seq)
+        stale = self._stale(after if after < end else 0, end) if after != end else ()
+        return [path for path in dict.fromkeys(stale) if paths.record_kind(path) != paths.REPLAY]
+
+    def take_copies(self) -> list[str]:
+        """The conflict copies that a folder elsewhere has made since it was last asked."""
+        taken, self._copies = self._copies, []
+        return taken
+
+    def follow_erasures(self) -> None:
+        """Remove the files of what was erased or pruned by a process that did not know of this folder."""
+        latest = self._store.recall(lambda catalog: catalog.erasures.latest())
+        if self._is_elsewhere and latest != self.checkouts.progress(_ERASURES):
+            records = self.checkouts.all()
+            gone = self._store.recall(lambda catalog: catalog.erasures.gone_among(one.ref for one in records.values()))
+            self.remove_erased([path for path, record in records.items() if record.ref in gone])
+            self.forget_erased()
+            self.checkouts.advance(latest, _ERASURES)
 
     def has_stray(self, path: str) -> bool:
         try:
-            seen = plain.status(f"{self._root}/{path}")
+            seen = plain.status(f"{self.root}/{path}")
         except OSError:
             return False
         return seen is not None and stat.S_ISREG(seen.st_mode)
 
     def names(self) -> Iterator[str]:
-        for folder, inner, files in os.walk(self._root):
+        for folder, inner, files in os.walk(self.root):
             inner[:] = [name for name in inner if name not in (META, ".git")]
-            yield from (os.path.relpath(f"{folder}/{name}", self._root).replace(os.sep, "/") for name in files)
+            yield from (os.path.relpath(f"{folder}/{name}", self.root).replace(os.sep, "/") for name in files)
 
     def remove_erased(self, names: list[str]) -> list[str]:
         try:
@@ -130,31 +171,31 @@ class Folder:
         except _Busy:
             raise _busy() from None
         except OSError as error:
-            raise explain(error, f"remove a file from {self._root}") from error
+            raise explain(error, f"remove a file from {self.root}") from error
         return [
-            path for path in names if self.has_stray(path) and not self._store.look(partial(Catalog.head, path=path))
+            path for path in names if self.has_stray(path) and not self._store.recall(partial(Catalog.head, path=path))
         ]
 
     def forget_erased(self) -> None:
-        self._checkouts.forget_erased(self._store)
+        self.checkouts.forget_erased(self._store)
 
     def repair(self) -> None:
-        for head in self._store.look(lambda catalog: list(catalog.brief_heads())):
+        for head in self._store.recall(lambda catalog: list(catalog.brief_heads())):
             if not self.has_stray(head.path):
-                self._checkouts.forget(head.path)  # or it would count as deleted by a person
+                self.checkouts.forget(head.path)  # or it would count as deleted by a person
             self._try(head.path)
 
     def close(self) -> None:
         if self._written:
             self.catch_up()
-        self._checkouts.database.close()
+        self.checkouts.database.close()
 
     def _stale(self, after: int, end: int) -> Iterator[str]:
         """The paths changed in a stretch of the log whose record is not of their head."""
         while after < end:
-            changes = self._store.look(partial(Catalog.changed_files, after=after, limit=1000))
+            changes = self._store.recall(partial(Catalog.changed_files, after=after, limit=1000))
             for path, head in {change.path: change.head for change in changes}.items():
-                record = self._checkouts.get(path)
+                record = self.checkouts.get(path)
                 if (record.ref if record else None) != head:
                     yield path
             after = changes[-1].seq if changes else end
@@ -175,9 +216,9 @@ class Folder:
         adopt: bool = False,
         arriving: str | None = None,
         erasing: bool = False,
-    ) -> None:
+    ) -> list[str]:
         if paths.record_kind(path) == paths.REPLAY:
-            return
+            return []
         deadline = time.monotonic() + patience
         copies: list[str] = []
         left_aside = False
@@ -188,7 +229,7 @@ class Folder:
                         left_aside |= self._reconciler.run(
                             path, copies, adopt=adopt, arriving=arriving, erasing=erasing
                         )
-                    return
+                    return None
                 except Changing as changing:
                     left_aside |= changing.displaced
                     if time.monotonic() + changing.wait > deadline:
@@ -202,7 +243,7 @@ class Folder:
     def _recover(self, wait: float) -> None:
         for name in os.listdir(self._scratch):
             if name.endswith((".aside", ".new")):
-                version = self._store.look(partial(Catalog.by_ref, ref=name.partition(".")[0]))
+                version = self._store.recall(partial(Catalog.by_ref, ref=name.partition(".")[0]))
                 path = version.artifact.path if version else "recovered"
                 copies: list[str] = []
                 with contextlib.suppress(Changing, _Busy), self._locked(path, wait):
@@ -213,6 +254,7 @@ class Folder:
         for copy in copies:
             warn(f"An edit to {path} met a lock or a newer version, and was kept as {copy}.")
             self._try(copy)
+        self._copies += copies * self._is_elsewhere
 
     @contextlib.contextmanager
     def _locked(self, path: str, timeout: float) -> Iterator[None]:

@@ -25,21 +25,21 @@ def keep(store: Store, path: str, chunks: Iterable[bytes], person: Actor, sha256
     if paths.record_kind(path) not in ("", "memory") or (follows == 0 and paths.record_kind(path)):
         follows = None  # of all records, a person may only correct a memory
     # A file that could not be replaced is met again and again, and must not make a copy each time.
-    copy = store.look(lambda catalog: catalog.head(_copy_path(path, sha256))) if follows is None else None
+    copy = store.recall(lambda catalog: catalog.head(_copy_path(path, sha256))) if follows is None else None
     if copy and copy.content.sha256 == sha256:
         return copy.artifact
     staged = store.stage(chunks)
     with store.staging(staged):
         if follows is not None:
             try:
-                editor = store.rehearse(person, lambda draft: _editor(draft, path))[1]
-                return store.commit(editor, lambda draft: _version(draft, path, staged, follows), durable=True)
+                author = store.rehearse(person, lambda draft: editor(draft, path))[1]
+                return store.commit(author, lambda draft: _version(draft, path, staged, follows), durable=True)
             except (Conflict, Locked, LeaseLost, InvalidInput):
                 pass
         return store.commit(person, lambda draft: _conflict_copy(draft, path, staged), durable=True)
 
 
-def _editor(draft: Draft, path: str) -> Actor:
+def editor(draft: Draft, path: str) -> Actor:
     """The disk cannot say who edited. Under a lock that was taken for editing, it counts as the holder."""
     for hold in draft.others(paths.key(path)):
         if hold.granted and hold.edits:

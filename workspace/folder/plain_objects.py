@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
+from functools import partial
 
 from workspace.folder import keeping
 from workspace.folder.checkouts import Checkout, Checkouts
@@ -57,27 +58,32 @@ class PlainObjects:
     def _head(self, path: str) -> Version | None:
         return self._store.recall(lambda catalog: catalog.head(path))
 
-    def _keep(self, found: Object, copies: list[str]) -> str | None:
-        """The reference of a version with the object's bytes, which become a conflict copy if there is none.
+    def identify(self, listed: Object) -> tuple[Object, str, str | None]:
+        """The object as it is now, its SHA-256, and the reference of a version with its bytes.
 
-        It is empty for the copy of a version that is gone, and `None` for an object at a path that has no version.
+        That is empty for the copy of a version that is gone, and `None` for what somebody else has put there.
         """
-        digest = hashlib.sha256()
-        for piece in self._pieces(found):
+        found, digest = self._objects.head(listed.key) if not listed.ref else listed, hashlib.sha256()
+        if found is None or found.tag != listed.tag:
+            raise Changed
+        for piece in self.pieces(found):
             digest.update(piece)
         path, sha256 = found.key, digest.hexdigest()
         if known := self._store.look(lambda catalog: catalog.with_content(path, sha256)):
             self._checkouts.set(path, Checkout(known.ref, found.tag))
-            return known.ref
-        if self._store.recall(lambda catalog: _is_gone(catalog, found)):
-            return ""
-        if not self._store.recall(lambda catalog: catalog.last(path)):
-            return None
-        copy = keeping.keep(self._store, path, self._pieces(found), Actor(UPLOADER), sha256, None)
+            return found, sha256, known.ref
+        return found, sha256, "" if self._store.recall(partial(_is_gone, found=found)) else None
+
+    def _keep(self, found: Object, copies: list[str]) -> str | None:
+        """What somebody else put there becomes a conflict copy, or is left alone at a path that has no version."""
+        _, sha256, known = self.identify(found)
+        if known is not None or not self._store.recall(lambda catalog: catalog.last(found.key)):
+            return known
+        copy = keeping.keep(self._store, found.key, self.pieces(found), Actor(UPLOADER), sha256, None)
         copies.append(copy.path)
         return copy.ref
 
-    def _pieces(self, found: Object) -> Iterator[bytes]:
+    def pieces(self, found: Object) -> Iterator[bytes]:
         for offset in range(0, found.size, _PIECE_BYTES):
             yield self._objects.get(found.key, offset, _PIECE_BYTES, found.tag)
 

@@ -46,7 +46,7 @@ class Reader:
         except NotFound as error:
             if address == Address(path=address.path) and actor.user_id is None and self.folder.has_stray(address.path):
                 raise NotFound(
-                    error.message, "the folder has such a file, which is not stored: `workspace put` it first."
+                    error.message, "the folder has such a file, which is not stored: `workspace sync` stores it."
                 ) from None
             raise
 

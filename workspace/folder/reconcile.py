@@ -44,11 +44,11 @@ class Reconciler:
         """
         file = f"{self._root}/{path}"
         record = self._checkouts.get(path)
-        head, base = self._store.look(lambda catalog: _head_and_base(catalog, path, record))
+        head, base = self._store.recall(lambda catalog: _head_and_base(catalog, path, record))
         if (record and base is None) or (record is None and erasing):
             self._drop_erased(path, record, head)
             record = self._checkouts.get(path)
-            base = self._store.look(lambda catalog: _head_and_base(catalog, path, record))[1]
+            base = self._store.recall(lambda catalog: _head_and_base(catalog, path, record))[1]
         if head is None and record is None and not adopt:
             return False
         seen = self._regular_file(path, wanted=head is not None)
@@ -72,7 +72,7 @@ class Reconciler:
                 copies.append(on_disk.path)
             else:
                 self._checkouts.set(path, _confirmed(on_disk, seen, record))
-            head = self._store.look(lambda catalog: catalog.head(path))
+            head = self._store.recall(lambda catalog: catalog.head(path))
 
         if head is None:
             return self._remove(path, seen, on_disk)
@@ -88,18 +88,18 @@ class Reconciler:
             if not stat.S_ISREG(seen.st_mode) or plain.is_open(file):
                 return
             sha256 = plain.sha256(file, seen)
-            if not self._store.look(lambda catalog: _is_kept(catalog, name.partition(".")[0], path, sha256)):
+            if not self._store.recall(lambda catalog: _is_kept(catalog, name.partition(".")[0], path, sha256)):
                 copies.append(self._keep(path, file, seen, sha256, None).path)
         if seen:
             os.unlink(file)
 
     def _drop_erased(self, path: str, record: Checkout | None, head: Version | None) -> None:
         """The copy of a version that is gone must not come back as an edit. What was saved since is a new file."""
-        if record and not self._store.look(lambda catalog: catalog.erasures.cause(record.ref)):
+        if record and not self._store.recall(lambda catalog: catalog.erasures.cause(record.ref)):
             return
         if seen := self._regular_file(path, wanted=False):
             is_copy = record is not None and record.stamp == stamp_of(seen)
-            if is_copy or self._store.look(lambda catalog: catalog.erasures.condemns(path, seen.st_mtime)):
+            if is_copy or self._store.recall(lambda catalog: catalog.erasures.condemns(path, seen.st_mtime)):
                 _require_unchanged(f"{self._root}/{path}", seen)
                 os.unlink(f"{self._root}/{path}")
         if head is None:
@@ -143,7 +143,7 @@ class Reconciler:
         else:
             follows = None
             after = base.version if base and not suspect else 0
-            for earlier in self._store.look(lambda catalog: catalog.history(path, after)):
+            for earlier in self._store.recall(lambda catalog: catalog.history(path, after)):
                 if earlier.sha256 == sha256:  # a checkout that a crash cut short
                     return earlier
         return self._keep(path, f"{self._root}/{path}", seen, sha256, follows)

@@ -7,12 +7,25 @@ import re
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+import orjson
+
 from workspace.errors import InvalidInput
 from workspace.storage.base import META
 from workspace.storage.disk import Disk
 
 if TYPE_CHECKING:
     from workspace.storage.bucket import Bucket
+
+ORIGIN = "origin.json"
+
+
+def origin_of(folder: str) -> str | None:
+    """The workspace with which a folder is kept in step, if it is."""
+    try:
+        with open(os.path.join(folder, META, ORIGIN), "rb") as file:
+            return str(orjson.loads(file.read())["location"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 def open_storage(location: str | os.PathLike[str], options: object = None) -> Disk | Bucket:
@@ -43,6 +56,8 @@ def open_storage(location: str | os.PathLike[str], options: object = None) -> Di
         existing = os.path.dirname(existing)
     if not os.path.isdir(existing):
         raise InvalidInput(f"{existing} is a file, and a workspace is a directory.", "name a directory or a new path.")
+    if origin := origin_of(root):
+        raise InvalidInput(f"{text} is no workspace, but is kept in step with {origin}.", "open that location.")
     return Disk(root)
 
 

@@ -23,9 +23,9 @@ class Held:
 
 
 class Acting:
-    def __init__(self, agent: str) -> None:
+    def __init__(self, agent: str, user_id: str | None = None) -> None:
         self.agent = checks.name(agent, "agent")
-        self._default = Actor(self.agent)
+        self._default = Actor(self.agent, user_id)
         self._who: ContextVar[Actor] = ContextVar("who")
         self._held: ContextVar[tuple[Held, ...]] = ContextVar("held")
 

@@ -204,6 +204,19 @@ class Catalog:
         query = "SELECT packed FROM changes WHERE path = ? AND version > ? ORDER BY version"
         return [manifest(packed) for (packed,) in self.db.execute(query, (path, after))]
 
+    def latest_versions(self, path: str, before: int, limit: int) -> list[Artifact]:
+        query = "SELECT packed FROM changes WHERE path = ? AND version < ? ORDER BY version DESC LIMIT ?"
+        return [manifest(packed) for (packed,) in self.db.execute(query, (path, before, limit))]
+
+    def file_changes(self, prefix: str, after: int, end: int, limit: int) -> list[dict[str, Any]]:
+        """The writes and deletions beneath a prefix, in order, as the catalog keeps them."""
+        rows = self.db.execute(
+            "SELECT packed FROM changes WHERE seq > :after AND seq <= :end AND kind IN ('put', 'move', 'delete')"
+            f" AND {BENEATH.format('+changes') if prefix else 1} ORDER BY seq LIMIT :limit",
+            {"after": after, "end": end, "prefix": prefix, "limit": limit},
+        )
+        return [unpack(packed) for (packed,) in rows]
+
     def versions(self, after: int, limit: int) -> list[Version]:
         query = "SELECT packed FROM changes WHERE seq > ? AND version IS NOT NULL ORDER BY seq LIMIT ?"
         return [_version(packed) for (packed,) in self.db.execute(query, (after, limit))]
@@ -234,13 +247,16 @@ class Catalog:
         """The number of the last change that is an event."""
         return self.db.execute("SELECT max(seq) FROM changes").fetchone()[0] or 0
 
-    def events(self, after: int, prefix: str, user: str | None, limit: int) -> tuple[list[Event], int]:
-        """Events, and the change up to which there are no others."""
+    def events(
+        self, after: int, prefix: str, user: str | None, limit: int, *, backwards: bool = False
+    ) -> tuple[list[Event], int]:
+        """Events, and the change up to which there are no others. Going `backwards`, that is 0 at the beginning."""
+        sign, order = ("<", "DESC") if backwards else (">", "ASC")
         end, asks = self.last_seq(), paths.is_record(paths.key(prefix))
         beneath = f"AND {BENEATH.format('+changes')}" if prefix else ""  # `+` keeps SQLite to the order of `seq`
         rows = self.db.execute(
-            f"SELECT seq, kind, path, packed FROM changes WHERE seq > :after AND {VISIBLE.format('changes')}"
-            f" {beneath} ORDER BY seq LIMIT :limit",
+            f"SELECT seq, kind, path, packed FROM changes WHERE seq {sign} :after AND {VISIBLE.format('changes')}"
+            f" {beneath} ORDER BY seq {order} LIMIT :limit",
             {"after": after, "prefix": prefix, "user": user, "limit": limit},
         ).fetchall()
         events = [
@@ -249,7 +265,7 @@ class Catalog:
             if not (hidden := paths.hidden_kind(path)) or (asks and hidden != paths.REPLAY and kind not in _LOCKS)
         ]
         reached = rows[-1][0] if rows else after
-        return events, reached if len(rows) == limit else max(reached, end)
+        return events, reached if len(rows) == limit else 0 if backwards else max(reached, end)
 
     def holds(self) -> list[Hold]:
         return self._holds("1")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fnmatch
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -50,9 +51,10 @@ def select(catalog: Catalog, wanted: Selection) -> list[Artifact]:
     walked = "heads" if label is None else "labels"
     tables = "heads" if label is None else "labels CROSS JOIN heads ON heads.path = labels.path AND label = :label"
     asked_for = {"", paths.record_kind(prefix), *(_KINDS if prefix.rpartition("/")[2] == paths.RECORDS else ())}
-    conditions = [VISIBLE.format("heads"), "heads.seq < :after" if wanted.newest else f"{walked}.path > :after"]
+    conditions = [VISIBLE.format("heads"), "heads.seq < :after" if wanted.newest else f"{walked}.path >= :after"]
     if prefix:
-        conditions.append(BENEATH.format(walked))
+        conditions.append(BENEATH.format(walked if wanted.newest else f"+{walked}"))
+        conditions += [f"{walked}.path < :prefix || '0'"] * (not wanted.newest)
     if wanted.agent is not None:
         conditions.append("heads.agent = :agent")
     if wanted.newest and asked_for == {""}:
@@ -63,7 +65,9 @@ def select(catalog: Catalog, wanted: Selection) -> list[Artifact]:
     )
     values = {"label": label, "user": wanted.user_id, "prefix": prefix, "agent": wanted.agent}
     after = catalog.inward(wanted.after) if isinstance(wanted.after, str) else wanted.after
-    start, found = after or (2**62 if wanted.newest else ""), list[Artifact]()
+    # SQLite seeks by one lower bound only, so that of the prefix and that of the page are made one.
+    start = (after or 2**62) if wanted.newest else max(f"{after}\x01" if after else "", prefix)
+    found: list[Artifact] = []
     cut = len(prefix) - len(wanted.prefix) + (not wanted.prefix and bool(prefix))
     while True:
         with contextlib.closing(catalog.db.execute(query, {**values, "after": start})) as rows:
@@ -80,6 +84,21 @@ def select(catalog: Catalog, wanted: Selection) -> list[Artifact]:
                         found.append(artifact)
             else:
                 return found
+
+
+def children(catalog: Catalog, folder: str, user: str | None, after: str) -> Iterator[tuple[str, Artifact | None]]:
+    """The names in a folder after one, each with its latest version. A folder's name ends in `/`, and has none."""
+    start = f"{folder}/" if folder else ""
+    while True:
+        cursor = f"{start}{after}\U0010ffff" if after.endswith("/") else start + after
+        found = select(catalog, Selection(folder, user, after=cursor or None, limit=1 if after.endswith("/") else 20))
+        for artifact in found:
+            after = "".join(artifact.path[len(start) :].partition("/")[:2])
+            yield after, None if after.endswith("/") else artifact
+            if after.endswith("/"):
+                break
+        if not found:
+            return
 
 
 def records(catalog: Catalog, folder: str, wanted: Records, before: str | None) -> tuple[list[Version], str | None]:

@@ -21,6 +21,8 @@ class Room:
     files_only: bool = False
     """Whether actions, tasks and memories do not exist here, nor the outputs of any user but `user_id`."""
     user_id: str | None = None
+    only: str | None = None
+    """The one path that exists here, if the room is for a single file."""
 
     def inward(self, path: str) -> str:
         if not self.scope:
@@ -40,7 +42,7 @@ class Room:
             and (kind != "outputs" or owner not in (None, self.user_id))
         ):
             return False
-        return self.outward(path) is not None
+        return self.outward(path) is not None and self.only in (None, path)
 
 
 class RoomCatalog(Catalog):
@@ -96,8 +98,10 @@ class RoomCatalog(Catalog):
         hidden = self.room.files_only and paths.is_record(paths.key(path))
         return not hidden and self.whole.is_folder(self.inward(path), user)
 
-    def events(self, after: int, prefix: str, user: str | None, limit: int) -> tuple[list[Event], int]:
-        events, reached = self.whole.events(after, self.inward(prefix), user, limit)
+    def events(
+        self, after: int, prefix: str, user: str | None, limit: int, *, backwards: bool = False
+    ) -> tuple[list[Event], int]:
+        events, reached = self.whole.events(after, self.inward(prefix), user, limit, backwards=backwards)
         return [
             replace(
                 event, path=self.room.outward(event.path) or "", artifact=event.artifact and self.shown(event.artifact)

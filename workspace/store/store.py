@@ -95,9 +95,11 @@ class Store:
 
         return self.look(consistent) if fresh else self.recall(consistent)
 
-    def rehearse(self, actor: Actor, build: Callable[[Draft], T]) -> tuple[Draft, T]:
+    def rehearse(self, actor: Actor, build: Callable[[Draft], T], *, fresh: bool = True) -> tuple[Draft, T]:
         """Build a commit against the present state without writing it."""
-        return self.snapshot(lambda catalog: self._propose(catalog.db, replay.position(catalog.db).seq, actor, build))
+        return self.snapshot(
+            lambda catalog: self._propose(catalog.db, replay.position(catalog.db).seq, actor, build), fresh=fresh
+        )
 
     def commit(self, actor: Actor, build: Callable[[Draft], T], *, durable: bool | None = None) -> T:
         """Append the changes that `build` makes to a draft. `build` may run again, and refuses by raising."""

@@ -104,7 +104,12 @@ def remains(draft: Draft, chosen: Removal, subject: Subject) -> list[str]:
         *_sentences(
             draft,
             subject,
-            [one for one in children if one.cause != "move" and not paths.hidden_kind(one.artifact.path)],
+            [
+                one
+                for one in children
+                if one.cause != "move"
+                and (not paths.hidden_kind(one.artifact.path) or "quotes" in one.artifact.metadata)
+            ],
             "was derived from what is erased",
         ),
         *_sentences(draft, subject, equal, "has the same content"),

@@ -94,7 +94,7 @@ class Upkeep:
             self._reader.store.require_writable()
         counts: dict[str, Counter[str]] = {}
         doomed: list[int] = []
-        needed = store.look(policy.needed) if policy.records_before is not None else set()
+        needed = store.look(policy.spared)
         for version, goes in self._judged(policy, actor, needed):
             count = counts.setdefault(_group(version.artifact.path, policy.prefix), Counter())
             size = version.content.size
@@ -103,7 +103,7 @@ class Upkeep:
 
         def build(draft: Draft, numbers: list[int]) -> tuple[list[str], int, int, int]:
             chosen = Removal()
-            still = policy.needed(draft.catalog) if policy.records_before is not None else set()
+            still = policy.spared(draft.catalog)
             versions = filter(None, map(draft.catalog.by_seq, numbers))
             chosen.add(*(version for version in versions if policy.prunes(draft.catalog, version, still)))
             freed = sum(chosen.blobs(draft).values())
@@ -138,7 +138,7 @@ class Upkeep:
         older_than: object,
         deleted: bool,
         records_older_than: object,
-        needed: Callable[[Catalog], set[str]],
+        needed: Callable[[Catalog, float], set[str]],
     ) -> Policy:
         now = self._store.clock()
         return Policy(

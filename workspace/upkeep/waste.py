@@ -66,4 +66,4 @@ def forget_the_dead(store: Store) -> None:
 
 
 def _unused(catalog: Catalog, blobs: list[Stored]) -> list[Stored]:
-    return [blob for blob in blobs if not catalog.linked(blob.name, 1)]
+    return [blob for blob in blobs if not catalog.linked(blob.name, 1) and not catalog.erasures.cause(blob.name)]

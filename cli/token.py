@@ -1,0 +1,72 @@
+"""The commands beneath `workspace token`."""
+
+import dataclasses
+import sys
+from typing import Annotated
+
+import typer
+from workspace.cli import output
+from workspace.cli.session import Session
+
+from workspace import InvalidInput
+from workspace.web import grants
+
+SUMMARY = """Let agents and people in through `serve`.
+
+\b
+Example:
+  workspace token create --agent reviewer --scope clients/acme --read-only
+"""
+COMMANDS = ("create", "list", "revoke")
+
+
+def create(
+    session: Session,
+    scope: Annotated[str, typer.Option(metavar="FOLDER", help="Nothing outside it exists for the token.")] = "/",
+    read_only: Annotated[bool, typer.Option("--read-only", help="Let it change nothing.")] = False,
+    expires: Annotated[str | None, typer.Option(metavar="AGE", help="Such as 12h or 30d. Default: never.")] = None,
+) -> None:
+    """Make a token for --agent, and for --user if one is given. It is shown only now.
+
+    \b
+    Example:
+      workspace token create --agent researcher --scope clients/acme --expires 30d
+    """
+    if session.agent is None or not scope.strip():
+        raise InvalidInput("A token needs an agent's name, and a scope cannot be empty.", "pass --agent NAME.")
+    secret, grant = grants.create_token(session.ws, session.agent, session.path(scope), read_only, expires)
+    if session.json:
+        return output.as_json({"token": secret, **dataclasses.asdict(grant)})
+    print(secret)
+    advice = f"Send it as `Authorization: Bearer`. It is not shown again; `workspace token revoke {grant.id}` ends it."
+    return output.remark(advice) if sys.stdout.isatty() else None
+
+
+def list_(session: Session) -> None:
+    """List the tokens and share links that work.
+
+    \b
+    Example:
+      workspace token list
+    """
+    found = grants.listed(session.ws)
+    rows = (
+        (
+            *(one.id, one.agent, one.ref or one.path + "/" * one.is_folder, "read" if one.read_only else "write"),
+            *(output.when(one.expires) if one.expires else "never", one.user_id or ""),
+        )
+        for one in found
+    )
+    headings = ("ID", "AGENT", "REACHES", "MAY", "EXPIRES", "USER")
+    output.as_json(found) if session.json else output.table(headings, rows, "There are no tokens or links.")
+
+
+def revoke(session: Session, name: Annotated[str, typer.Argument(metavar="ID", help="Or the token or link.")]) -> None:
+    """End a token or a share link at once.
+
+    \b
+    Example:
+      workspace token revoke token_7k3m9q2x
+    """
+    grant = grants.revoke(session.ws, name)
+    output.as_json(grant) if session.json else output.remark(f"Revoked {grant.id}.")

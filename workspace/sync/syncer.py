@@ -1,0 +1,77 @@
+"""Which plain copies a sync is about."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+
+import orjson
+
+from workspace.errors import Denied, InvalidInput
+from workspace.folder.folder import Folder
+from workspace.folder.mirror import Mirror
+from workspace.storage.base import META
+from workspace.storage.disk import Disk
+from workspace.storage.location import ORIGIN, origin_of
+from workspace.storage.system import explain
+from workspace.store.store import Store
+from workspace.sync import folders
+from workspace.sync.report import Changes
+
+
+class Syncer:
+    def __init__(self, store: Store, mirror: Mirror, folder: str | os.PathLike[str] | None) -> None:
+        if store is not store.whole:
+            raise Denied("A sync concerns the whole workspace.", "do it in no scope.")
+        self._store, self._mirror = store, mirror
+        root = None if folder is None else _directory(folder)
+        self.folder = mirror if isinstance(mirror, Folder) else None
+        self.is_elsewhere = root not in (None, store.storage.location)
+        if root is not None and self.is_elsewhere:
+            self.folder = Folder(store, _claimed(store, root))
+
+    def run(self, *, dry_run: bool = False, force: bool = False, hints: Collection[str] | None = None) -> Changes:
+        store = self._store
+        if self.folder is None:
+            from workspace.folder.view import View
+            from workspace.sync import objects
+
+            assert isinstance(self._mirror, View) and not isinstance(store.storage, Disk)
+            return objects.sync(store, store.storage, self._mirror, dry_run=dry_run, force=force)
+        try:
+            changes = folders.sync(store, self.folder, dry_run=dry_run, force=force, hints=hints)
+        except OSError as error:
+            raise explain(error, f"sync {self.folder.root}") from error
+        if self.is_elsewhere and not dry_run:
+            written = [*changes.deleted, *changes.moved, *changes.moved.values(), *changes.added, *changes.changed]
+            self._mirror.after_commit([*written, *self.folder.take_copies()])
+        return changes
+
+    def close(self) -> None:
+        if self.folder and self.is_elsewhere:
+            self.folder.checkouts.database.close()
+
+
+def _directory(folder: object) -> str:
+    text = os.fspath(folder) if isinstance(folder, str | os.PathLike) else ""
+    if not text.strip() or "://" in text or "\0" in text:
+        raise InvalidInput(
+            f"{folder!r} is not a local folder.", "name the workspace with -w, and the folder after `sync`."
+        )
+    return os.path.realpath(os.path.expanduser(text))
+
+
+def _claimed(store: Store, root: str) -> str:
+    """Mark a folder as this workspace's, unless it is another's."""
+    location = store.storage.location
+    if f"{root}/".startswith(f"{location}/") or location.startswith(f"{root}/") or os.path.exists(f"{root}/{META}/log"):
+        raise InvalidInput(f"{root} is a workspace, or is inside or around this one.", "name a folder of its own.")
+    if (origin := origin_of(root)) not in (None, location):
+        raise InvalidInput(f"{root} is kept in step with {origin}.", f"name another folder, or delete its {META}.")
+    try:
+        os.makedirs(f"{root}/{META}/locks", exist_ok=True)
+        if origin is None:
+            Disk(root).create(ORIGIN, orjson.dumps({"location": location}))
+    except OSError as error:
+        raise explain(error, f"write to {root}") from error
+    return root

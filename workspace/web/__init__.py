@@ -1,0 +1,1 @@
+"""The browser interface, and who may use it."""
