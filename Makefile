@@ -22,6 +22,7 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/erasure.py
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/sync.py
+	$(BIN)/python benchmarks/pages.py
 
 # mypy and import-linter cannot follow the mapping of cli/ and mcp_adapter/ into the package, so they check the built wheel.
 lint: .venv/installed-dev

@@ -86,7 +86,7 @@ def test_a_briefing_keeps_its_budget_and_says_what_it_left_out(ws, budget):
 
 
 SECRETS = [
-    ({"headers": [("X-Api-Key", "hunter2!")], "env": [{"name": "DB_PASSWORD", "value": "xyzzy"}]}, "hunter2!|xyzzy"),
+    ({"headers": [["X-Api-Key", "hunter2!"]], "env": [{"name": "DB_PASSWORD", "value": "xyzzy"}]}, "hunter2!|xyzzy"),
     ({"api_keys": ["hunter2!"], "text": "DB_PASS=xyzzy <password>plugh</password>"}, "hunter2!|xyzzy|plugh"),
     ({"text": "Cookie: a=1; session=xyzzy\nAuthorization: Digest plugh\npassword=ab&cd;efgh"}, "xyzzy|plugh|efgh"),
     ({"url": "postgres://u:pa/xyzzy@h/db", "text": "password: correct horse plugh"}, "xyzzy|plugh"),

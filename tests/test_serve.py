@@ -131,7 +131,7 @@ async def test_a_token_fixes_agent_user_and_rights(served, ws, mode):
 async def test_every_tool_and_route_with_a_token_of_another_scope(served, ws, outside):  # noqa: F811
     token, lease = grants.create_token(ws, "bot", "acme", False, None)[0], ws.acquire("other")
     ids = [ws.memory.list()[0].id, ws.actions.list()[0].id]
-    known = ws.put("acme-corp/known.md", "zq9x", description="zq9x")
+    known = ws.put("acme-inc/known.md", "zq9x", description="zq9x")
     names = [known.ref, known.ref[:-1], known.path, f"../{known.path}", f"{ws.location}/{known.path}", *ids]
     names += ["plan.md", "", lease.id]
 

@@ -11,7 +11,7 @@ from workspace.agents.reference import Reference
 from workspace.store import media, paths
 from workspace.store.model import Artifact
 
-_DEPTH = 16
+_DEPTH = 32
 
 
 class Rendered(NamedTuple):
@@ -68,14 +68,15 @@ def _as_text(value: object) -> str:
         return f"<{type(value).__name__}>"
 
 
-def briefly(value: Any, depth: int = 0) -> Any:
+def briefly(value: Any, around: tuple[int, ...] = ()) -> Any:
     """For a record: with a reference's name in place of its preview or manifest, which must go when it is erased."""
     if isinstance(value, Reference | Artifact):
         return paths.SCHEME + value.ref
-    if depth > _DEPTH:
+    if len(around) > _DEPTH or id(value) in around:
         return "..."
+    around += (id(value),)
     if dataclasses.is_dataclass(type(value)):  # a field that its author keeps out of `repr` is often a secret
         value = {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value) if field.repr}
     if isinstance(value, dict):
-        return {name: briefly(inner, depth + 1) for name, inner in value.items()}
-    return [briefly(inner, depth + 1) for inner in value] if isinstance(value, list | tuple | set) else value
+        return {name: briefly(inner, around) for name, inner in value.items()}
+    return [briefly(inner, around) for inner in value] if isinstance(value, list | tuple | set) else value

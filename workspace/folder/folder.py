@@ -229,7 +229,7 @@ class Folder:
                         left_aside |= self._reconciler.run(
                             path, copies, adopt=adopt, arriving=arriving, erasing=erasing
                         )
-                    return None
+                    return copies
                 except Changing as changing:
                     left_aside |= changing.displaced
                     if time.monotonic() + changing.wait > deadline:
