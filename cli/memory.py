@@ -94,7 +94,7 @@ def forget(session: Session, memory_id: Id) -> None:
       workspace memory forget mem_5m0c9q2xfa7k3m9
     """
     session.ws.memory.forget(memory_id)
-    output.as_json({"forgotten": memory_id}) if session.json else output.remark("Forgotten.")
+    output.as_json({"forgotten": memory_id}) if session.json else output.say("Forgotten.")
 
 
 def briefing(session: Session, max_chars: Annotated[int, typer.Option(metavar="N", help="The budget.")] = 4000) -> None:

@@ -69,4 +69,4 @@ def revoke(session: Session, name: Annotated[str, typer.Argument(metavar="ID", h
       workspace token revoke token_7k3m9q2x
     """
     grant = grants.revoke(session.ws, name)
-    output.as_json(grant) if session.json else output.remark(f"Revoked {grant.id}.")
+    output.as_json(grant) if session.json else output.say(f"Revoked {grant.id}.")

@@ -207,7 +207,7 @@ class Actions:
     def _stand_in(self, action_id: str) -> Version:
         """An action may be erased while its outcome is unknown, and its key must not stay blocked for ever."""
         records, actor, path = self._records, self._records.actor(), dated("actions", action_id, ".json")
-        states, erased = records.store.recall(lambda catalog: (catalog.entries("once"), catalog.floor(path)))
+        states, erased = records.store.recall(lambda catalog: (catalog.entries.of("once"), catalog.floor(path)))
         key = next((key for key, state in states.items() if state == {"action": action_id}), None)
         if key is None or not erased:
             raise missing(action_id)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from workspace.agents import keys, outputs, replay
 from workspace.agents.actions import Note, concluded
-from workspace.agents.records import Records
+from workspace.agents.records import Records, moment
 from workspace.errors import NotFound, OutcomeUnknown, WorkspaceError
 from workspace.folder.locking import Block
 from workspace.folder.mirror import warn
@@ -65,7 +65,7 @@ class Call:
         """An earlier call's result. `alone` says that no other is running, so that an unfinished one has died."""
 
         def earlier(catalog: Catalog) -> tuple[Any, Version | None]:
-            return catalog.entry("once", self._key), catalog.head(replay.path_of(self._key))
+            return catalog.entries.get("once", self._key), catalog.head(replay.path_of(self._key))
 
         store, terms = self._records.store, self._terms
         state, copy = (store.recall if alone else store.look)(earlier)
@@ -93,16 +93,16 @@ class Call:
 
     def begun(self) -> str | None:
         """The id of the action that has this once-only key."""
-        state = self._records.store.look(lambda catalog: catalog.entry("once", self._key))
+        state = self._records.store.look(lambda catalog: catalog.entries.get("once", self._key))
         return state and str(state["action"])
 
     def begin(self, lease: Lease | None = None) -> None:
         """Commit the intent of a once-only call. With no lease it is unattended: some model will say how it ended."""
-        note, store = self.note, self._records.store
         if self._terms.once:
+            note, store = self.note, self._records.store
 
             def claim(draft: Draft) -> None:
-                if state := draft.catalog.entry("once", self._key):
+                if state := draft.catalog.entries.get("once", self._key):
                     raise self._unknown(state["action"])
                 draft.enter("once", self._key, {"action": note.id})
 
@@ -132,12 +132,13 @@ class Call:
 
         def settle(draft: Draft) -> None:
             # While this call was stalled, someone may have said that it had not happened, and another may have begun.
-            state = draft.catalog.entry("once", self._key)
+            state = draft.catalog.entries.get("once", self._key)
             if done or (state and state == {"action": self.note.id}):
                 draft.enter("once", self._key, {"action": self.note.id, "done": True} if done else None)
 
         try:
-            self.note.fields["duration"] = round(time.monotonic() - self._began, 3)
+            took = time.monotonic() - self._began
+            self.note.fields.update(started=moment(records.store.clock() - took).isoformat(), duration=round(took, 3))
             is_large = offload_over is not None and outputs.is_large(result, offload_over)
             show = None if isinstance(result, str) else terms.show
             entries = concluded(

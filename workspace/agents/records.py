@@ -58,7 +58,7 @@ class Records:
         return Actor(who.agent, user)
 
     def redactor(self) -> Redactor:
-        default = None if self._rules else self.store.recall(lambda catalog: catalog.entry("setting", "redact"))
+        default = None if self._rules else self.store.recall(lambda catalog: catalog.entries.get("setting", "redact"))
         return Redactor(self._rules or default or "secrets")
 
     def new_id(self, kind: str) -> str:

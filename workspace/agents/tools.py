@@ -12,7 +12,7 @@ from workspace.agents import keys
 from workspace.agents.arguments import is_reference, resolved
 from workspace.agents.calls import Call, Recalled, Terms
 from workspace.agents.records import Records, leave
-from workspace.errors import InvalidInput
+from workspace.errors import InvalidInput, WorkspaceError
 from workspace.store import checks, limits
 
 Errors = type[BaseException] | tuple[type[BaseException], ...]
@@ -61,6 +61,8 @@ def wrap(records: Records, function: Callable[..., Any], options: Options) -> Ca
             key = (getattr(function, "args", ()), named, parents if not options.once else ())
         call = Call(records, terms, named, key)
         call.parents = parents
+        with contextlib.suppress(WorkspaceError):
+            call.note  # noqa: B018  # now, since the tool may change its arguments
         return call, functools.partial(function, *args, **kwargs)
 
     @functools.wraps(function)

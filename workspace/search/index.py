@@ -21,7 +21,6 @@ from workspace.search import parts
 from workspace.search.analysis import ANALYSER, analyser
 from workspace.search.documents import INDEXED_CHARS, documents, fact, schema
 from workspace.search.parts import Part, Table
-from workspace.storage.oslock import PATIENCE
 from workspace.storage.system import on_fork
 from workspace.store import paths
 from workspace.store.catalog import Catalog, Head
@@ -166,19 +165,8 @@ class Index:
         if self._directory is not None:
             table.save(self._directory)
 
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        lock, seen = parts.lock(self._store), None
-        while self._directory is not None and not lock.acquire(PATIENCE):
-            if seen == (seen := Table.load(self._directory, self._store.salt)):
-                raise Unavailable(
-                    f"Another process has been indexing for {PATIENCE:.0f} s with no progress.",
-                    "resume or end any suspended process that uses this workspace, then try again.",
-                )
-        try:
-            yield
-        finally:
-            lock.release()
+    def _writing(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext() if self._directory is None else parts.locked(self._store)
 
     def _reopen(self) -> None:
         with _threads:

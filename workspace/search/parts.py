@@ -10,12 +10,14 @@ import contextlib
 import glob
 import os
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from workspace.errors import Unavailable
 from workspace.storage.database import Damaged
-from workspace.storage.oslock import OsLock
+from workspace.storage.oslock import PATIENCE, OsLock
 from workspace.store.catalog import Catalog
 from workspace.store.erasures import Intent
 from workspace.store.rows import pack, unpack
@@ -74,14 +76,30 @@ def bits(path_hash: str) -> str:
     return f"{int(path_hash[:8], 16):032b}"
 
 
-def lock(store: Store) -> OsLock:
-    return OsLock(f"{store.storage.local}/locks/index.lock")
+@contextlib.contextmanager
+def locked(store: Store) -> Iterator[None]:
+    """Waits for as long as the holder makes progress."""
+    lock, seen = OsLock(f"{store.storage.local}/locks/index.lock"), None
+    while not lock.acquire(PATIENCE):
+        if seen == (seen := [Table.load(directory, store.salt) for directory in _directories(store)]):
+            raise Unavailable(
+                f"Another process has been indexing for {PATIENCE:.0f} s with no progress.",
+                "resume or end any suspended process that uses this workspace, then try again.",
+            )
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _directories(store: Store) -> list[str]:
+    return glob.glob(f"{glob.escape(store.storage.local)}/cache/index*")
 
 
 def purge(store: Store) -> None:
     """Throw away the parts that may hold erased text, in every index on this host. A search builds them again."""
-    with lock(store):
-        for directory in glob.glob(f"{glob.escape(store.storage.local)}/cache/index*"):
+    with locked(store):
+        for directory in _directories(store):
             table = Table.load(directory, store.salt)
             table.drop_erased(store.recall(partial(_since, seq=table.purged)))
             with contextlib.suppress(FileNotFoundError):

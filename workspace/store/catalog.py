@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from workspace.storage.database import Damaged
 from workspace.store import paths
 from workspace.store.content import Blob, Content, Span, Version
+from workspace.store.entries import Entries
 from workspace.store.erasures import Erasures, Floor, each
 from workspace.store.model import Artifact, Event, artifact_of, moment
 from workspace.store.replay import digest
@@ -64,6 +65,10 @@ class Catalog:
         return Erasures(self.db)
 
     @property
+    def entries(self) -> Entries:
+        return Entries(self.db)
+
+    @property
     def whole(self) -> Catalog:
         """The whole workspace's, where this is a room's."""
         return self
@@ -80,24 +85,24 @@ class Catalog:
         return self.erasures.floor(self.inward(path))
 
     def head(self, path: str) -> Version | None:
-        head = self._one("SELECT packed FROM heads JOIN changes USING (seq) WHERE heads.path = ?", path)
+        head = self.one("SELECT packed FROM heads JOIN changes USING (seq) WHERE heads.path = ?", path)
         if head and head.artifact.path != path:
             raise Damaged("a path leads to another's version")
         return head
 
     def by_ref(self, ref: str) -> Version | None:
-        return self._one("SELECT packed FROM changes WHERE ref = ? AND version IS NOT NULL", ref)
+        return self.one("SELECT packed FROM changes WHERE ref = ? AND version IS NOT NULL", ref)
 
     def is_taken(self, ref: str) -> bool:
         query = "SELECT 1 FROM changes WHERE ref = ?1 UNION ALL SELECT 1 FROM gone WHERE name = ?1"
         return bool(self.db.execute(query, (ref,)).fetchall())
 
     def by_version(self, path: str, version: int) -> Version | None:
-        return self._one("SELECT packed FROM changes WHERE path = ? AND version = ?", path, version)
+        return self.one("SELECT packed FROM changes WHERE path = ? AND version = ?", path, version)
 
     def last(self, path: str, user: str | None = None) -> Version | None:
         """The path's highest version that `user` may see, even if the path was deleted since."""
-        return self._one(
+        return self.one(
             "SELECT packed FROM changes WHERE path = ? AND version IS NOT NULL"
             " AND (? IS NULL OR user IS NULL OR user = ?) ORDER BY version DESC LIMIT 1",
             path,
@@ -106,7 +111,7 @@ class Catalog:
         )
 
     def with_blobs_of(self, sha256: str) -> Version | None:
-        found = self._one(
+        found = self.one(
             "SELECT packed FROM changes WHERE digest = ? AND digest > 0 ORDER BY seq DESC LIMIT 1", digest(sha256)
         )
         return found if found and found.content.sha256 == sha256 else None
@@ -118,70 +123,10 @@ class Catalog:
             return next((found for (packed,) in rows if (found := manifest(packed)).sha256 == sha256), None)
 
     def by_seq(self, seq: int) -> Version | None:
-        return self._one("SELECT packed FROM changes WHERE seq = ? AND version IS NOT NULL", seq)
+        return self.one("SELECT packed FROM changes WHERE seq = ? AND version IS NOT NULL", seq)
 
     def by_seqs(self, numbers: list[int]) -> list[Version]:
-        return self._all("seq IN (SELECT value FROM json_each(?))", (each(numbers),))
-
-    def all_beneath(self, prefix: str, user: str | None = None) -> list[Version]:
-        """Every version at or beneath a path, deleted or not, or only those of one user."""
-        conditions = [BENEATH.format("changes") if prefix else "1", "1" if user is None else "user = :user"]
-        return self._all(" AND ".join(conditions), {"prefix": prefix, "user": user})
-
-    def with_any_content(self, hashes: set[str]) -> list[Version]:
-        found = self._all("abs(digest) IN (SELECT value FROM json_each(?))", (each(map(digest, hashes)),))
-        return [version for version in found if version.content.sha256 in hashes]
-
-    def last_but(self, path: str, refs: str) -> Artifact | None:
-        """The path's highest version that is not in a JSON list of references."""
-        query = (
-            "SELECT packed FROM changes WHERE path = ? AND version > 0 AND +ref NOT IN (SELECT value FROM json_each(?))"
-        )
-        found = self._one(f"{query} ORDER BY version DESC LIMIT 1", path, refs)
-        return found and found.artifact
-
-    def linked(self, name: str, limit: int = -1) -> list[int]:
-        """The numbers of the versions that use this blob, or have this parent."""
-        return [seq for (seq,) in self.db.execute("SELECT seq FROM links WHERE name = ? LIMIT ?", (name, limit))]
-
-    def deletions(self, path: str) -> list[tuple[int, str]]:
-        query = "SELECT seq, ref FROM changes WHERE path = ? AND version IS NULL AND kind = 'delete' ORDER BY seq"
-        return self.db.execute(query, (path,)).fetchall()
-
-    def deleted_at(self, path: str) -> float:
-        query = "SELECT packed FROM changes WHERE path = ? AND version IS NULL AND kind = 'delete' ORDER BY seq DESC"
-        return next((unpack(packed)["time"] / 1000 for (packed,) in self.db.execute(f"{query} LIMIT 1", (path,))), 0)
-
-    def namings(
-        self, key: str, *, beneath: bool = False, user: str | None = None, seen_by: str | None = None
-    ) -> list[tuple[int, str]]:
-        """The changes about locks on a path, each with its lease."""
-        place = "key = :key" if not beneath else "key >= :key AND key < :end" if key else "1"
-        query = f"SELECT seq, lease FROM namings WHERE {place} AND {VISIBLE.format('namings')}"
-        values = {"key": key, "end": f"{key[:-1]}\x02", "user": seen_by, "owner": user}
-        return self.db.execute(f"{query} AND (:owner IS NULL OR user = :owner)", values).fetchall()
-
-    def entry(self, space: str, key: str) -> Any:
-        """The value that was last set for a key, or `None`."""
-        query = "SELECT packed FROM entries WHERE space = ? AND key = ? ORDER BY seq DESC LIMIT 1"
-        return next(
-            (unpack(packed).get("value") for (packed,) in self.db.execute(query, (space, key)).fetchall()), None
-        )
-
-    def entries(self, space: str) -> dict[str, Any]:
-        rows = self.db.execute("SELECT key, packed FROM entries WHERE space = ? ORDER BY seq", (space,))
-        latest = {key: unpack(packed).get("value") for key, packed in rows}
-        return {key: value for key, value in latest.items() if value is not None}
-
-    def entries_of(self, user: str | None, prefix: str) -> list[int]:
-        """The changes to the keys that were ever set for this user, if one is given, and a path beneath `prefix`."""
-        rows = self.db.execute(
-            "SELECT space, key, packed FROM entries WHERE (user = ?1 OR ?1 IS NULL) AND instr(packed, ?2)",
-            (user, b'"path":' if user is None or prefix else b"{"),
-        )
-        keys = {row[:2] for row in rows if paths.is_beneath(unpack(row[2]).get("path", ""), prefix)}
-        query = "SELECT seq FROM entries WHERE space = ? AND key = ?"
-        return [seq for key in keys for (seq,) in self.db.execute(query, key)]
+        return self.where("seq IN (SELECT value FROM json_each(?))", (each(numbers),))
 
     def brief_head(self, path: str) -> Head | None:
         rows = self.db.execute("SELECT path, seq, size, hidden FROM heads WHERE path = ?", (path,)).fetchall()
@@ -291,11 +236,11 @@ class Catalog:
         row = self.db.execute("SELECT packed FROM changes WHERE ref = ? AND kind = 'unlock' LIMIT 1", (lease,))
         return next((unpack(packed) for (packed,) in row.fetchall()), None)
 
-    def _one(self, query: str, *arguments: object) -> Version | None:
+    def one(self, query: str, *arguments: object) -> Version | None:
         rows = self.db.execute(query, arguments).fetchall()
         return _version(rows[0][0]) if rows else None
 
-    def _all(self, condition: str, values: Any) -> list[Version]:
+    def where(self, condition: str, values: Any) -> list[Version]:
         rows = self.db.execute(f"SELECT packed FROM changes WHERE +version IS NOT NULL AND {condition}", values)
         return sorted((_version(packed) for (packed,) in rows), key=lambda version: version.artifact.seq)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from workspace.store import paths
+from workspace.store import lineage, paths
 from workspace.store.content import Version
 from workspace.store.draft import Draft
 from workspace.store.erasures import each, path_hash
@@ -32,7 +32,9 @@ class Removal:
             if isinstance(source := version.content.source, list)
             for blob in source
         }
-        return {key: size for key, size in used.items() if set(draft.catalog.linked(key)) <= self.versions.keys()}
+        return {
+            key: size for key, size in used.items() if set(lineage.linked(draft.catalog, key)) <= self.versions.keys()
+        }
 
 
 def commit(draft: Draft, removal: Removal, cause: str, salt: str) -> int:
@@ -44,11 +46,11 @@ def commit(draft: Draft, removal: Removal, cause: str, salt: str) -> int:
     for path, versions in by_path.items():
         floors[path_hash(salt, path)] = max(version.artifact.version for version in versions)
         refs = {version.artifact.ref for version in versions}
-        deletions = [seq for seq, ref in catalog.deletions(path) if ref in refs]
+        deletions = [seq for seq, ref in lineage.deletions(catalog, path) if ref in refs]
         numbers.update(deletions)
-        head, kept = catalog.head(path), catalog.last_but(path, each(refs))
+        head, kept = catalog.head(path), lineage.last_but(catalog, path, each(refs))
         if kept is None:
-            numbers.update(unheld(draft, catalog.namings(paths.key(path))))
+            numbers.update(unheld(draft, lineage.namings(catalog, paths.key(path))))
         elif (head.artifact.ref in refs) if head else deletions:
             # Otherwise the version that is kept would be the latest for whoever reads the blanked log.
             draft.add({"op": "delete", "path": path, "ref": kept.ref}, user_id=kept.user_id)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from workspace.errors import Corrupt, Denied, InvalidInput, NotFound, OutcomeUnknown, WorkspaceError
 from workspace.storage.database import Database
 from workspace.storage.disk import Disk
-from workspace.store import lookup, replay
+from workspace.store import lineage, lookup, replay
 from workspace.store.cache import ContentCache
 from workspace.store.catalog import Catalog
 from workspace.store.content import Blob, Content
@@ -137,7 +137,7 @@ class Store:
             raise
         with contextlib.suppress(WorkspaceError):
             for one in staged:
-                if one.content.twin and not self.recall(partial(Catalog.linked, name=one.own[0].key)):
+                if one.content.twin and not self.recall(partial(lineage.linked, name=one.own[0].key)):
                     self.unstage(one)
 
     def unstage(self, *staged: Staged) -> None:

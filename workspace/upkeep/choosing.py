@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from workspace.store import paths, removal
+from workspace.store import lineage, paths, removal
 from workspace.store.catalog import Catalog
 from workspace.store.content import Version
 from workspace.store.draft import Draft
@@ -34,7 +34,9 @@ def choose(draft: Draft, subject: Subject) -> Removal:
     """Refuses where a lock is in the way, and ends those that have lapsed."""
     catalog, actor, chosen = draft.catalog, draft.actor, Removal()
     found = [
-        version for name in subject.only or [subject.prefix] for version in catalog.all_beneath(name, subject.user_id)
+        version
+        for name in subject.only or [subject.prefix]
+        for version in lineage.all_beneath(catalog, name, subject.user_id)
     ]
     while found := [
         one for one in found if one.artifact.seq not in chosen.versions and subject.reaches(one.artifact, actor)
@@ -43,7 +45,9 @@ def choose(draft: Draft, subject: Subject) -> Removal:
         found = [related for version in found for related in _related(catalog, version)]
 
     key = paths.key(subject.prefix)
-    namings = [] if subject.only else catalog.namings(key, beneath=True, user=subject.user_id, seen_by=actor.user_id)
+    namings = (
+        [] if subject.only else lineage.namings(catalog, key, beneath=True, user=subject.user_id, seen_by=actor.user_id)
+    )
     locked = [hold.path for hold in catalog.holds() if any(hold.seq == seq for seq, _ in namings) and hold.granted]
     for path in (*chosen.paths, *locked):
         draft.pass_locks(path)
@@ -53,10 +57,10 @@ def choose(draft: Draft, subject: Subject) -> Removal:
         named = paths.key(change.get("path", ""))
         if change["op"] == "unlock" and (named in emptied or change["path"] in locked):
             chosen.others.update(
-                [seq, *(number for number, lease in catalog.namings(named) if lease == change["lease"])]
+                [seq, *(number for number, lease in lineage.namings(catalog, named) if lease == change["lease"])]
             )
     if subject.user_id is not None or (actor.user_id is None and not subject.only):
-        chosen.others.update(catalog.entries_of(subject.user_id, subject.prefix))
+        chosen.others.update(catalog.entries.about(subject.user_id, subject.prefix))
     return chosen
 
 
@@ -65,16 +69,16 @@ def _related(catalog: Catalog, version: Version) -> Iterator[Version]:
     artifact = version.artifact
     if version.cause == "move" and (source := catalog.by_ref(artifact.parents[0])):
         yield from _life(catalog, source)
-    for child in map(catalog.by_seq, catalog.linked(artifact.ref)):
+    for child in map(catalog.by_seq, lineage.linked(catalog, artifact.ref)):
         if child and child.cause == "conflict":
-            yield from catalog.all_beneath(child.artifact.path)
+            yield from lineage.all_beneath(catalog, child.artifact.path)
 
 
 def _life(catalog: Catalog, last: Version) -> Iterator[Version]:
     """Back to where the path last began anew: before that, another file had the name."""
     path, continues = last.artifact.path, True
-    ends = {ref for _, ref in catalog.deletions(path)}
-    for version in reversed(catalog.all_beneath(path)):
+    ends = {ref for _, ref in lineage.deletions(catalog, path)}
+    for version in reversed(lineage.all_beneath(catalog, path)):
         if version.artifact.path == path and version.artifact.version <= last.artifact.version:
             if version.artifact.ref in ends and not continues:
                 return
@@ -84,17 +88,17 @@ def _life(catalog: Catalog, last: Version) -> Iterator[Version]:
 
 def remains(draft: Draft, chosen: Removal, subject: Subject) -> list[str]:
     catalog = draft.catalog
-    numbers = {seq for version in chosen.versions.values() for seq in catalog.linked(version.artifact.ref)}
+    numbers = {seq for version in chosen.versions.values() for seq in lineage.linked(catalog, version.artifact.ref)}
     children = [child for seq in sorted(numbers - chosen.versions.keys()) if (child := catalog.by_seq(seq))]
     digests = {version.content.sha256 for version in chosen.versions.values() if version.content.size}
     kept = chosen.versions.keys() | {child.artifact.seq for child in children if child.cause == "move"}
-    equal = [version for version in catalog.with_any_content(digests) if version.artifact.seq not in kept]
+    equal = [version for version in lineage.with_any_content(catalog, digests) if version.artifact.seq not in kept]
     named = {*(paths.key(path) for path in chosen.paths), paths.key(subject.prefix)}
     held = [hold.path for hold in catalog.holds() if hold.lease in draft.actor.leases and hold.key in named]
     others = [
         version
         for path in chosen.paths
-        for version in catalog.all_beneath(path)
+        for version in lineage.all_beneath(catalog, path)
         if version.artifact.path == path and version.artifact.seq not in chosen.versions
     ]
     return [

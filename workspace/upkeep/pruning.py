@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workspace.store import paths
+from workspace.store import lineage, paths
 from workspace.store.catalog import Catalog
 from workspace.store.content import Version
 
@@ -32,7 +32,7 @@ class Policy:
             return is_old and kind != "memory" and not {artifact.path, artifact.ref} & needed
         last = head or catalog.last(artifact.path)
         if head is None and self.deleted and last and not _lives_on(catalog, last):
-            return self.before is None or catalog.deleted_at(artifact.path) <= self.before
+            return self.before is None or lineage.deleted_at(catalog, artifact.path) <= self.before
         if (self.keep is None and self.before is None) or last is None:
             return False
         is_recent = self.before is not None and artifact.created.timestamp() > self.before
@@ -43,7 +43,7 @@ class Policy:
 def _lives_on(catalog: Catalog, last: Version) -> bool:
     """Whether the path was not deleted but moved, to where the file still is."""
     for _ in range(1000):
-        children = catalog.by_seqs(catalog.linked(last.artifact.ref))
+        children = catalog.by_seqs(lineage.linked(catalog, last.artifact.ref))
         moved = next((child.artifact.path for child in children if child.cause == "move"), None)
         if moved is None or catalog.head(moved):
             return moved is not None
@@ -55,4 +55,4 @@ def _is_a_link(catalog: Catalog, version: Version) -> bool:
     """Whether `erase` would need this version to find the file's earlier name, or a conflict copy of it."""
     if version.cause == "move" and catalog.by_ref(version.artifact.parents[0]):
         return True
-    return any(child.cause == "conflict" for child in catalog.by_seqs(catalog.linked(version.artifact.ref)))
+    return any(child.cause == "conflict" for child in catalog.by_seqs(lineage.linked(catalog, version.artifact.ref)))

@@ -27,8 +27,11 @@ def salvage(source: Storage, destination: Storage) -> list[str]:
             span = f"Changes {copy.seq + 1} to {copy.seq + gap} are" if gap > 1 else f"Change {copy.seq + 1} is"
             losses.append(f"{span} lost, and left out of {destination.location}.")
             copy.add({"id": token(16), "time": commit["time"], "agent": "salvage", "changes": [{"op": "blank"}] * gap})
-        # A lock whose end was lost would stand for ever, and no lease belongs to the new workspace anyway.
-        changes = [{"op": "blank"} if change["op"] in _ABOUT_LOCKS else change for change in commit["changes"]]
+        # A lock or a token whose end was lost would stand again, and neither belongs to the new workspace.
+        changes = [
+            {"op": "blank"} if change["op"] in _ABOUT_LOCKS or change.get("space") == "grant" else change
+            for change in commit["changes"]
+        ]
         copy.add({**commit, "changes": changes})
     copy.finish()
     return losses

@@ -57,9 +57,11 @@ class Scrubber:
         """Clean this host's caches if another has erased something since they were last cleaned."""
         latest = self._store.recall(lambda catalog: catalog.erasures.latest())
         if latest and latest != self._noted():
-            with contextlib.suppress(WorkspaceError):  # a read does not fail for this, and the next one tries again
+            try:
                 self.clean_host()
                 self._note(latest)
+            except WorkspaceError:  # a read does not fail for this, and the next one tries again
+                self._store.journal.saw_erasure = True
 
     def clean_host(self) -> None:
         self.clean_files()

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from workspace.storage.base import Stored
+from workspace.store import lineage
 from workspace.store.catalog import Catalog
 from workspace.store.draft import Draft
 from workspace.store.model import Actor
@@ -66,4 +67,6 @@ def forget_the_dead(store: Store) -> None:
 
 
 def _unused(catalog: Catalog, blobs: list[Stored]) -> list[Stored]:
-    return [blob for blob in blobs if not catalog.linked(blob.name, 1) and not catalog.erasures.cause(blob.name)]
+    return [
+        blob for blob in blobs if not lineage.linked(catalog, blob.name, 1) and not catalog.erasures.cause(blob.name)
+    ]

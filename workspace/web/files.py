@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from workspace.errors import Conflict, InvalidInput, NotFound, WorkspaceError
-from workspace.store import listing, paths
+from workspace.store import lineage, listing, paths
 from workspace.store.catalog import Catalog
 from workspace.store.model import Artifact
 from workspace.web import showing
@@ -87,7 +87,7 @@ def history(request: Request, ws: Workspace) -> Response:
 
     def relatives(catalog: Catalog) -> list[list[Artifact]]:
         parents = filter(None, map(catalog.by_ref, chosen.parents[:_RELATIVES]))
-        children = catalog.by_seqs(catalog.linked(chosen.ref, 10 * _RELATIVES))
+        children = catalog.by_seqs(lineage.linked(catalog, chosen.ref, 10 * _RELATIVES))
         kin = ([one.artifact for one in found if user.sees(one.artifact.user_id)] for found in (parents, children))
         return [[one for one in found if not paths.hidden_kind(one.path)][:_RELATIVES] for found in kin]
 

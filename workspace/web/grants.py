@@ -55,12 +55,12 @@ def create_link(ws: Workspace, target: str, expires: object) -> tuple[str, Grant
 
 
 def find(ws: Workspace, secret: str) -> Grant | None:
-    value = ws._store.look(lambda catalog: catalog.entry(_SPACE, _hash(secret)))
+    value = ws._store.look(lambda catalog: catalog.entries.get(_SPACE, _hash(secret)))
     return _grant(value) if value and _is_current(ws, value) else None
 
 
 def listed(ws: Workspace) -> list[Grant]:
-    values = ws._store.look(lambda catalog: catalog.entries(_SPACE)).values()
+    values = ws._store.look(lambda catalog: catalog.entries.of(_SPACE)).values()
     return [_grant(value) for value in values if _is_current(ws, value)]
 
 
@@ -69,7 +69,7 @@ def revoke(ws: Workspace, name: str) -> Grant:
     secret = next((part for part in name.strip().split("/") if part.startswith(("wst_", "wsl_"))), "")
 
     def build(draft: Draft) -> Grant:
-        for key, value in draft.catalog.entries(_SPACE).items():
+        for key, value in draft.catalog.entries.of(_SPACE).items():
             if value["id"] == name.strip() or key == _hash(secret):
                 draft.enter(_SPACE, key, None)
                 return _grant(value)
