@@ -133,13 +133,14 @@ def test_export_as_a_workspace(ws, outside, root):
         ws.export("acme", there)
 
 
-def test_export_as_a_zip(cli, ws, outside, tmp_path):
+def test_export_as_a_zip(cli, ws, outside, root, tmp_path):
+    (root / "acme/plan.md").write_text("just saved")
     cli("export", "acme", tmp_path / "acme.zip")
     with zipfile.ZipFile(tmp_path / "acme.zip") as archive:
         (manifest,) = json.loads(archive.read("_agents/manifest.json"))
         assert (archive.namelist()[0], archive.read("plan.md"), manifest["ref"]) == (
             "plan.md",
-            b"the plan",
+            b"just saved",
             ws.stat("acme/plan.md").ref,
         )
     assert outside.ref not in manifest["parents"]

@@ -11,7 +11,7 @@ import pytest
 from test_erasure import traces
 from test_locks import until
 
-from workspace import Changes, Conflict, InvalidInput, Workspace
+from workspace import Changes, Conflict, Denied, InvalidInput, Workspace
 from workspace.storage.system import user_name
 from workspace.sync.watching import in_the_background
 
@@ -212,3 +212,59 @@ def test_objects_that_people_put_into_the_bucket(ws, root):
     )
     assert stored(ws) == {"changed": "by hand", "new/file": "by hand", "same": "same"}
     assert ws.sync() == Changes(skipped=changes.skipped)
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "* !*/ !*.md",
+        "d/** !d/k.md",
+        "d/** !d/e/ !d/e/k.md",
+        "* !d !*.md",
+        "d/**/",
+        "/* !/d",
+        "**/e/*.log",
+        "/k.md [^k].*",
+    ],
+)
+def test_ignore_files_work_as_in_git(ws, root, rules):
+    names = [f"{folder}{name}" for folder in ("", "d/", "d/e/") for name in ("k.md", "x.log")]
+    write(root, **dict.fromkeys([*names, "d/.env"], "x"), **{".gitignore": rules.replace(" ", "\n")})
+    subprocess.run(["git", "init", "-q"], cwd=root, check=True)
+    taken = subprocess.check_output(
+        ["git", "ls-files", "-o", "--exclude-per-directory=.gitignore"], cwd=root, text=True
+    )
+    assert set(ws.sync().added) == set(taken.split()) & {*names, ".gitignore"}
+
+
+def test_an_ignored_file_is_neither_stored_nor_replaced_unasked(ws, root, tmp_path):
+    write(root, **{".env": "KEY=mine"})
+    ws.release(ws.acquire(".env", edits=True))
+    with pytest.raises(Denied, match="ignored file"):
+        ws.put(".env", "by an agent")
+    assert ws.list() == []
+    write(tmp_path / "laptop", **{".env": "KEY=laptop"})
+    ws.put(".env", root / ".env")
+    ws.sync(tmp_path / "laptop")
+    assert (stored(ws), (tmp_path / "laptop/.env").read_text()) == ({".env": "KEY=mine"}, "KEY=laptop")
+
+
+def test_a_folder_elsewhere_in_awkward_times(ws, root, tmp_path, connect):
+    folder = tmp_path / "laptop"
+    write(folder, **{f"d/{n}": str(n) for n in range(4)}, a="a")
+    assert (len(ws.sync(folder, dry_run=True).added), (folder / ".workspace").exists()) == (5, False)
+    ws.sync(folder)
+    (folder / "d").rename(folder / "D")
+    write(root, a="edited")
+    (folder / "a").unlink()
+    changes = ws.sync(folder)
+    assert (len(changes.moved), changes.deleted, (folder / "a").read_text()) == (4, [], "edited")
+    shutil.rmtree(folder / "D")
+    for n in range(3):
+        assert len(ws.sync(folder).withheld) == 4
+        for name in "xyz":
+            ws.put(f"{name}{n}", "new")
+    ws.close()
+    shutil.rmtree(root)
+    assert len(connect().sync(folder).added) == 7

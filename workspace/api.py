@@ -495,7 +495,7 @@ class Workspace:
         With `folder`, that local folder is kept in step with the workspace, both ways. If most files have vanished,
         that is recorded only with `force`.
         """
-        with contextlib.closing(self._syncer(folder)) as syncer:
+        with contextlib.closing(self._syncer(folder, looking=dry_run)) as syncer:
             return syncer.run(dry_run=dry_run, force=force)
 
     def scoped(self, prefix: PathName, *, read_only: bool = False) -> Workspace:
@@ -510,7 +510,7 @@ class Workspace:
         """
         from workspace.upkeep import export
 
-        location = export.export(self.scoped(prefix)._store, self._acting.who(), destination, storage_options)
+        location = export.export(self.scoped(prefix)._reader, destination, storage_options)
         if not export.is_zip(location):
             with Workspace(location, storage_options=storage_options) as new:
                 new._folder.repair()
@@ -560,10 +560,10 @@ class Workspace:
 
         return mending.verify(self._reader, self._folder, self._finder().index, repair, salvage)
 
-    def _syncer(self, folder: PathName | None) -> Syncer:
+    def _syncer(self, folder: PathName | None, *, looking: bool = False) -> Syncer:
         from workspace.sync.syncer import Syncer
 
-        return Syncer(self._store, self._folder, folder)
+        return Syncer(self._store, self._folder, folder, looking=looking)
 
     def _within(self, room: Room, actor: Actor | None = None) -> Workspace:
         """A handle on a room. It shares this one's connections and, unless it gets an `actor`, who is acting."""

@@ -9,12 +9,12 @@ import time
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from workspace.errors import Conflict, NotFound, Unavailable, WorkspaceError
+from workspace.errors import Conflict, Denied, NotFound, Unavailable, WorkspaceError
 from workspace.folder import plain
 from workspace.folder.checkouts import Checkouts
 from workspace.folder.mirror import warn
 from workspace.folder.plain import Changing
-from workspace.folder.reconcile import Reconciler, is_untouched
+from workspace.folder.reconcile import Ignored, Reconciler, is_untouched
 from workspace.storage.base import META
 from workspace.storage.oslock import PATIENCE, OsLock
 from workspace.storage.system import explain
@@ -38,10 +38,10 @@ class _Busy(Exception):
 class Folder:
     captures = True
 
-    def __init__(self, store: Store, root: str | None = None) -> None:
+    def __init__(self, store: Store, root: str | None = None, meta: str | None = None) -> None:
         """With a `root`, it is a folder elsewhere that is kept in step with the workspace."""
         self._store, self.root = store, root or store.storage.location
-        self.meta = os.path.join(self.root, META)
+        self.meta = meta or os.path.join(self.root, META)
         self._scratch, self._locks = f"{self.meta}/folder", f"{self.meta}/locks"
         self.checkouts = Checkouts(self._scratch)
         self._reconciler = Reconciler(store, self.checkouts, self.root, self._scratch)
@@ -81,6 +81,11 @@ class Folder:
             ) from None
         except _Busy:
             raise _busy() from None
+        except Ignored:
+            raise Denied(
+                f"The folder has an ignored file at {path}, which this would replace.",
+                "choose another path, or move that file.",
+            ) from None
         except OSError:
             return  # the checkout meets the same trouble, leaves the file alone and warns
 
@@ -138,6 +143,15 @@ class Folder:
         """The conflict copies that a folder elsewhere has made since it was last asked."""
         taken, self._copies = self._copies, []
         return taken
+
+    def forget_the_unknown(self) -> None:
+        """After the workspace was restored or made anew, a folder elsewhere may hold the only copy of a file."""
+        records = self.checkouts.all() if self._is_elsewhere else {}
+        for path in self._store.recall(
+            lambda catalog: [p for p, one in records.items() if not catalog.is_taken(one.ref)]
+        ):
+            self.checkouts.forget(path)
+            self.checkouts.advance(0)
 
     def follow_erasures(self) -> None:
         """Remove the files of what was erased or pruned by a process that did not know of this folder."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from workspace.errors import InvalidInput, LeaseLost, Locked, NotFound, WorkspaceError
+from workspace.errors import Denied, InvalidInput, LeaseLost, Locked, NotFound, WorkspaceError
 from workspace.folder.reading import Reader
 from workspace.storage.oslock import OsLock
 from workspace.store import checks, leases, limits, paths
@@ -52,7 +52,7 @@ class Locks:
             if not beneath and not path.endswith("/"):
                 holds = self._store.look(partial(Catalog.holds_touching, key=paths.key(path)))
                 if not any(hold.granted for hold in holds):
-                    self.reader.folder.before_write(path)
+                    self._capture(path)
         return Waiter(self._store, self._acting.writer(), request, timeout)
 
     def acquire(self, request: Request, timeout: float) -> Lease:
@@ -108,7 +108,11 @@ class Locks:
             if hold.edits and self.reader.folder.captures:
                 beneath = [artifact.path for artifact in self.reader.select(self.reader.selection(hold.path))]
                 for path in beneath if beneath or hold.path.endswith("/") else [hold.path]:
-                    self.reader.folder.before_write(path)
+                    self._capture(path)
+
+    def _capture(self, path: str) -> None:
+        with contextlib.suppress(Denied):  # an ignored file may be locked, and stays as it is
+            self.reader.folder.before_write(path)
 
 
 class Block:

@@ -13,6 +13,7 @@ import time
 
 from workspace.folder import keeping, plain
 from workspace.folder.checkouts import Checkout, Checkouts, stamp_of
+from workspace.folder.ignoring import Ignores
 from workspace.folder.plain import Changing
 from workspace.storage.system import boot_id, boot_time, user_name
 from workspace.store.catalog import Catalog
@@ -24,6 +25,10 @@ from workspace.store.store import Store
 _CLOCK_SLACK = 2_000_000_000
 _SIGNATURE = 271_800
 """The nanoseconds past the millisecond with which every checkout is dated."""
+
+
+class Ignored(OSError):
+    """A file that must not be stored, such as `.env`, cannot be replaced either."""
 
 
 def is_untouched(record: Checkout, seen: os.stat_result) -> bool:
@@ -135,6 +140,8 @@ class Reconciler:
         for known in (head.artifact if head else None, base):
             if known and known.sha256 == sha256:
                 return known
+        if record is None and Ignores(self._root).anywhere(path):
+            raise Ignored(errno.EEXIST, "an ignored file is in its place")
         suspect = _may_be_torn(seen, record)
         if head and base and base.ref == head.artifact.ref and not suspect:
             follows: int | None = base.version

@@ -102,6 +102,11 @@ class Writes:
             raise InvalidInput(f"{path} cannot be moved onto itself.", "give another destination.")
         return self.copy(self._remove(path, if_version), to, "move", 0)
 
+    def move_all(self, moves: list[tuple[Artifact, str]]) -> list[Artifact]:
+        """All leave before any arrives, as they must when a folder changes only the case of its name."""
+        sources = [self._remove(old.path, old.version) for old, _ in moves]
+        return [self.copy(source, to, "move", 0) for source, (_, to) in zip(sources, moves, strict=True)]
+
     def copy(self, source: Version, path: str, cause: str, if_version: int | None) -> Artifact:
         data = source.content
         if self._catalog.erasures.cause(source.artifact.ref):

@@ -10,14 +10,15 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import TypeVar
 
-from workspace.errors import Conflict, InvalidInput, Locked, NotFound
+from workspace.errors import Conflict, Denied, InvalidInput, Locked, NotFound
 from workspace.folder import keeping, plain
 from workspace.folder.checkouts import Checkout, stamp_of
 from workspace.folder.folder import Folder
+from workspace.folder.mirror import Copies
 from workspace.folder.plain import Changing
 from workspace.storage.oslock import OsLock
 from workspace.storage.system import user_name
-from workspace.store import media, paths
+from workspace.store import limits, media, paths
 from workspace.store.catalog import Catalog
 from workspace.store.draft import Draft
 from workspace.store.model import Actor, Artifact
@@ -30,16 +31,22 @@ from workspace.sync.scanning import Findings
 T = TypeVar("T")
 
 _TOGETHER = 500
+_WITHHELD = "withheld"
 _OPEN_SECONDS = 30.0  # a file that a program keeps open for longer than this is taken as it is
 
 
-def sync(store: Store, folder: Folder, *, dry_run: bool, force: bool, hints: Collection[str] | None = None) -> Changes:
-    """With `hints`, only those paths are looked at, unless one of them has vanished."""
+def sync(
+    store: Store, folder: Folder, own: Copies, *, dry_run: bool, force: bool, hints: Collection[str] | None = None
+) -> Changes:
+    """With `hints`, only those paths are looked at, unless one of them has vanished.
+
+    `own` are the workspace's own copies, whose edits come first if the folder is another.
+    """
     turn = OsLock(f"{folder.meta}/locks/sync.lock")
     try:
         if not dry_run:
             turn.acquire(60)  # or two would do the same work. Safety does not rest on this
-        return _Run(store, folder, Changes(dry_run=dry_run)).run(force, hints)
+        return _Run(store, folder, Changes(dry_run=dry_run)).run(own, force, hints)
     finally:
         turn.release()
 
@@ -49,22 +56,37 @@ class _Run:
         self._store, self._folder, self._changes = store, folder, changes
         self._root, self._checkouts = folder.root, folder.checkouts
 
-    def run(self, force: bool, hints: Collection[str] | None) -> Changes:
+    def run(self, own: Copies, force: bool, hints: Collection[str] | None) -> Changes:
         changes, folder = self._changes, self._folder
         self._store.look(Catalog.last_seq)
+        if hints is None:
+            folder.forget_the_unknown()
         behind = folder.behind()
         if not changes.dry_run:
             folder.follow_erasures()
         found = self._scan(hints)
         changes.skipped.update(found.skipped)
         new = {path: seen for name, seen in self._settled(found.new) if (path := self._storable(name))}
+        if own is not folder and own.captures and not changes.dry_run:
+            for path in (*new, *found.touched, *found.missing):
+                with contextlib.suppress(Conflict, Denied):
+                    own.before_write(path)
         gone = self._vanished(found.missing)
-        for old, path in self._moves(gone, new):
-            if self._move(gone[old], path, new[path]):
-                del gone[old], new[path]
-        if not force and is_mass_deletion(len(gone), found.tracked):
-            changes.withheld, gone = sorted(gone), {}
-        self._delete(list(gone.values()))
+        moves = [(gone[old], path) for old, path in self._moves(gone, new)]
+        if not self._move(moves, new):
+            self._move([move for move in moves if not self._move([move], new)], new)
+        for old, path in changes.moved.items():
+            del gone[old], new[path]
+        # Once withheld, a deletion stays so, even if enough files come to make it look small.
+        before = set(self._checkouts.owed(_WITHHELD))
+        if not force:
+            changes.withheld = sorted(gone if is_mass_deletion(len(gone), found.tracked) else gone.keys() & before)
+            gone = {path: gone[path] for path in gone.keys() - set(changes.withheld)}
+        if found.tracked and not changes.dry_run and before != set(changes.withheld):
+            self._checkouts.cancel(_WITHHELD)
+            for path in changes.withheld:
+                self._checkouts.owe(path, _WITHHELD)
+        self._delete([gone[path] for path in sorted(gone)])
         unknown = {path: seen for path, seen in new.items() if not self._head(path)}
         for start in range(0, len(names := sorted(unknown)), _TOGETHER):
             self._add({path: unknown[path] for path in names[start : start + _TOGETHER]})
@@ -148,16 +170,20 @@ class _Run:
                         pairs.append((equals.pop(seen.st_ino if seen.st_ino in equals else next(iter(equals))), path))
         return pairs
 
-    def _move(self, old: Artifact, path: str, seen: os.stat_result) -> bool:
-        editor = self._editor(old.path, seen)
+    def _move(self, moves: list[tuple[Artifact, str]], new: dict[str, os.stat_result]) -> bool:
+        """All or none."""
+        editors = {self._editor(old.path, new[path]) for old, path in moves}
+        if len(editors) != 1 or 2 * len(moves) > limits.CHANGES:
+            return False
         try:
-            moved = self._apply(editor, lambda draft: Writes(draft).move(old.path, path, old.version))
+            arrived = self._apply(editors.pop(), lambda draft: Writes(draft).move_all(moves))
         except (Conflict, InvalidInput, Locked, NotFound):
             return False
-        self._changes.moved[old.path] = path
-        if not self._changes.dry_run:
-            self._checkouts.forget(old.path)
-            self._checkouts.set(path, Checkout(moved.ref, stamp_of(seen)))
+        for (old, path), moved in zip(moves, arrived, strict=True):
+            self._changes.moved[old.path] = path
+            if not self._changes.dry_run:
+                self._checkouts.forget(old.path)
+                self._checkouts.set(path, Checkout(moved.ref, stamp_of(new[path])))
         return True
 
     def _delete(self, heads: list[Artifact]) -> None:

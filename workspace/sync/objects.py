@@ -7,6 +7,7 @@ from functools import partial
 from workspace.errors import Conflict, InvalidInput, Locked, NotFound
 from workspace.folder import keeping
 from workspace.folder.checkouts import Checkout
+from workspace.folder.ignoring import Ignores
 from workspace.folder.plain_objects import UPLOADER
 from workspace.folder.view import View
 from workspace.storage.base import Missing
@@ -17,7 +18,6 @@ from workspace.store.draft import Draft
 from workspace.store.model import Actor, Artifact
 from workspace.store.store import Store
 from workspace.store.writes import Writes
-from workspace.sync.ignoring import Ignores
 from workspace.sync.report import UNSETTLED, Changes, is_mass_deletion
 
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from workspace.folder import plain
 from workspace.folder.checkouts import Checkouts, stamp_of
+from workspace.folder.ignoring import Ignores
 from workspace.storage.base import META
-from workspace.sync.ignoring import Ignores
 
 
 class Findings(NamedTuple):

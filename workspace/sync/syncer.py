@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import tempfile
 from collections.abc import Collection
 
 import orjson
@@ -20,15 +22,24 @@ from workspace.sync.report import Changes
 
 
 class Syncer:
-    def __init__(self, store: Store, mirror: Mirror, folder: str | os.PathLike[str] | None) -> None:
+    def __init__(
+        self, store: Store, mirror: Mirror, folder: str | os.PathLike[str] | None, *, looking: bool = False
+    ) -> None:
+        """When only `looking`, a folder is not marked as this workspace's."""
         if store is not store.whole:
             raise Denied("A sync concerns the whole workspace.", "do it in no scope.")
         self._store, self._mirror = store, mirror
+        self._scratch = contextlib.ExitStack()
         root = None if folder is None else _directory(folder)
         self.folder = mirror if isinstance(mirror, Folder) else None
         self.is_elsewhere = root not in (None, store.storage.location)
         if root is not None and self.is_elsewhere:
-            self.folder = Folder(store, _claimed(store, root))
+            _check(store, root)
+            if looking and origin_of(root) is None:
+                self.folder = Folder(store, root, self._scratch.enter_context(tempfile.TemporaryDirectory()))
+            else:
+                _claim(store, root)
+                self.folder = Folder(store, root)
 
     def run(self, *, dry_run: bool = False, force: bool = False, hints: Collection[str] | None = None) -> Changes:
         store = self._store
@@ -39,7 +50,7 @@ class Syncer:
             assert isinstance(self._mirror, View) and not isinstance(store.storage, Disk)
             return objects.sync(store, store.storage, self._mirror, dry_run=dry_run, force=force)
         try:
-            changes = folders.sync(store, self.folder, dry_run=dry_run, force=force, hints=hints)
+            changes = folders.sync(store, self.folder, self._mirror, dry_run=dry_run, force=force, hints=hints)
         except OSError as error:
             raise explain(error, f"sync {self.folder.root}") from error
         if self.is_elsewhere and not dry_run:
@@ -50,6 +61,7 @@ class Syncer:
     def close(self) -> None:
         if self.folder and self.is_elsewhere:
             self.folder.checkouts.database.close()
+        self._scratch.close()
 
 
 def _directory(folder: object) -> str:
@@ -61,17 +73,18 @@ def _directory(folder: object) -> str:
     return os.path.realpath(os.path.expanduser(text))
 
 
-def _claimed(store: Store, root: str) -> str:
-    """Mark a folder as this workspace's, unless it is another's."""
+def _check(store: Store, root: str) -> None:
     location = store.storage.location
     if f"{root}/".startswith(f"{location}/") or location.startswith(f"{root}/") or os.path.exists(f"{root}/{META}/log"):
         raise InvalidInput(f"{root} is a workspace, or is inside or around this one.", "name a folder of its own.")
     if (origin := origin_of(root)) not in (None, location):
         raise InvalidInput(f"{root} is kept in step with {origin}.", f"name another folder, or delete its {META}.")
+
+
+def _claim(store: Store, root: str) -> None:
     try:
         os.makedirs(f"{root}/{META}/locks", exist_ok=True)
-        if origin is None:
-            Disk(root).create(ORIGIN, orjson.dumps({"location": location}))
+        if origin_of(root) is None:
+            Disk(root).create(ORIGIN, orjson.dumps({"location": store.storage.location}))
     except OSError as error:
         raise explain(error, f"write to {root}") from error
-    return root

@@ -12,9 +12,9 @@ from watchdog import events
 from watchdog.observers import Observer
 
 from workspace.errors import WorkspaceError
+from workspace.folder.ignoring import FILES
 from workspace.folder.mirror import warn
 from workspace.storage.base import META
-from workspace.sync.ignoring import FILES
 from workspace.sync.report import UNSETTLED, Changes
 from workspace.sync.syncer import Syncer
 

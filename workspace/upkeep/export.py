@@ -13,6 +13,7 @@ from typing import Any
 import orjson
 
 from workspace.errors import InvalidInput, NotFound
+from workspace.folder.reading import Reader
 from workspace.storage.base import Storage
 from workspace.storage.location import open_storage
 from workspace.storage.system import explain, rename_new
@@ -29,8 +30,11 @@ MANIFEST = f"{paths.RECORDS}/manifest.json"
 _PAGE = 1000
 
 
-def export(store: Store, actor: Actor, destination: str | os.PathLike[str], options: object) -> str:
-    """`store` is the room to export. Returns where it went."""
+def export(reader: Reader, destination: str | os.PathLike[str], options: object) -> str:
+    """`reader` is that of the room to export. Returns where it went."""
+    store, actor = reader.store, reader.acting.who()
+    for head in reader.select(reader.selection("")) if reader.folder.captures else ():
+        reader.folder.before_read(head.path, head)
     if not store.look(lambda catalog: listing.select(catalog, listing.Selection("", actor.user_id, limit=1))):
         raise NotFound("There are no files in that folder.", "name a folder; `workspace list` shows them.")
     if not isinstance(destination, str | os.PathLike) or (is_zip(text := os.fspath(destination)) and "://" in text):
