@@ -1,5 +1,7 @@
 """What is particular to a bucket: faults, costs, plain objects, caches and copies."""
 
+import asyncio
+import gc
 import json
 import os
 import random
@@ -394,9 +396,22 @@ def test_a_damaged_segment_is_never_taken_for_the_end(ws, root, connect, harm):
         ws.put("a", f"text {n}")
     segment = root / ".workspace/log/0000000004.jsonl"
     segment.unlink() if harm == "missing" else segment.write_bytes(segment.read_bytes().replace(b"text", b"test"))
-    with pytest.raises(Corrupt, match="0000000004"):
-        connect().list()
+    newcomer = connect()
+    for call in (newcomer.list, newcomer.list, lambda: newcomer.put("b", "into the gap")):
+        with pytest.raises(Corrupt, match="0000000004"):
+            call()
     assert "0000000004" in ws.verify().problems[0]
+
+
+def test_closing_within_an_event_loop_leaves_that_loop_alone(root):
+    async def main():
+        with Workspace(root) as ws:
+            ws.put("a", "text")
+        del ws
+        gc.collect()
+        return len(asyncio.all_tasks())
+
+    assert asyncio.run(main()) == 1
 
 
 def test_plain_objects_follow_the_heads_and_are_complete_by_close(root, s3_client):

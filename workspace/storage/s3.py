@@ -264,10 +264,12 @@ class S3:
 
 def _close_session(owner: int, loop: Any, client: Any) -> None:
     """A forked child must neither close nor collect its parent's connections, whose sockets it shares."""
-    if os.getpid() == owner:
-        s3fs.S3FileSystem.close_session(loop, client)
-    else:
+    if os.getpid() != owner:
         _inherited.append(client)
+    elif asyncio._get_running_loop() is None:
+        s3fs.S3FileSystem.close_session(loop, client)
+    else:  # s3fs would close them on the loop that happens to collect it, which is not theirs
+        asyncio.run_coroutine_threadsafe(client.__aexit__(None, None, None), loop)
 
 
 def _session(options: dict[str, Any]) -> AioSession:

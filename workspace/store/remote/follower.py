@@ -152,8 +152,12 @@ class Follower:
             at, trusted = self._database.run(lambda db: ((at := replay.position(db)), self._is_trusted(db, at)))
             if not trusted or self._reached is None or at.offset == 0 or fetched >= _FAR_BEHIND:
                 with self._long_haul.get():
-                    if self._load():
-                        break
+                    try:
+                        if self._load():
+                            break
+                    except WorkspaceError:
+                        self._reached = None  # it may have stopped at a gap, which only a listing tells from the end
+                        raise
                 fetched = 0
                 continue
             count = min(segments.AT_ONCE, max(self._window, 3 * fetched))
