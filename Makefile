@@ -1,7 +1,9 @@
 # Each target creates the environment that it needs in .venv.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet -c constraints.txt
+PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet --no-compile -c constraints.txt
+# Most of what is installed is never imported, and the rest is imported by hundreds of processes.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint proof bench
 
@@ -9,8 +11,7 @@ demo: .venv/installed
 	@$(BIN)/python examples/handoff.py $(if $(FILE),"$(FILE)")
 
 test: .venv/installed-dev $(if $(shell command -v npm),tests/node/node_modules)
-	@$(BIN)/python -m compileall -q workspace cli mcp_adapter  # the tests start hundreds of processes
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 3 --dist worksteal
 
 proof: .venv/installed-dev
 	PROOF=long $(BIN)/python -m pytest -s --timeout 0 tests/proof

@@ -33,11 +33,11 @@ def mcp(
     """
     import asyncio
 
-    from workspace.mcp_adapter import server, toolset
+    from workspace.mcp_adapter import groups, server, toolset
 
     from workspace.sync.watching import in_the_background
 
-    chosen = toolset.choose(tools.replace(",", " ").split(), read_only=read_only, allow_import=allow_import or [])
+    chosen = groups.choose(tools.replace(",", " ").split(), read_only=read_only, allow_import=allow_import or [])
     session.may_create, session.semantic = not read_only, semantic
     with contextlib.nullcontext() if read_only else in_the_background(session.ws._syncer(session.copy)):
         asyncio.run(server.serve(toolset.Toolset(_room(session, scope, read_only), chosen)))
@@ -74,14 +74,14 @@ def proxy(
         raise InvalidInput("The proxy takes either a command after `--` or --config.", "see `workspace proxy --help`.")
     import asyncio
 
-    from workspace.mcp_adapter import toolset
+    from workspace.mcp_adapter import groups, toolset
     from workspace.mcp_adapter.config import from_command, from_file
     from workspace.mcp_adapter.proxy import Proxy
     from workspace.mcp_adapter.recording import Repeats
 
     repeats = Repeats.parse(cache or [], once or [])
     endpoints = from_file(config) if config else [from_command(command or [])]
-    chosen = toolset.choose(tools.replace(",", " ").split(), read_only=read_only, allow_import=allow_import or [])
+    chosen = groups.choose(tools.replace(",", " ").split(), read_only=read_only, allow_import=allow_import or [])
     session.may_create, session.semantic = True, semantic
     asyncio.run(Proxy(toolset.Toolset(_room(session, scope, False), chosen), endpoints, offload_over, repeats).serve())
 

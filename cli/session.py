@@ -9,8 +9,8 @@ from typing import Self
 
 from workspace.cli.leases import Remembered
 
-from workspace import InvalidInput, NotFound, Workspace
-from workspace.storage.location import origin_of
+from workspace import InvalidInput, Workspace
+from workspace.storage.location import nearest, origin_of
 from workspace.store.ids import REF
 from workspace.store.paths import SCHEME, Paths
 
@@ -34,7 +34,7 @@ class Session:
 
     @functools.cached_property
     def ws(self) -> Workspace:
-        location = _nearest() if self.location is None else self.location
+        location = nearest() if self.location is None else self.location
         if origin := origin_of(os.path.expanduser(location)):
             location, self._copy = origin, os.path.realpath(os.path.expanduser(location))
         folder = os.path.expanduser(location)
@@ -92,14 +92,3 @@ class Session:
         """For a command that this one runs, so that `workspace` in it means the same workspace and actor."""
         settings = {"WORKSPACE_URL": self.ws.location, "WORKSPACE_AGENT": self.agent, "WORKSPACE_USER": self.user}
         return {**os.environ, **{name: value for name, value in settings.items() if value}}
-
-
-def _nearest() -> str:
-    folder = os.getcwd()
-    while not os.path.isdir(os.path.join(folder, ".workspace")):
-        if folder == (folder := os.path.dirname(folder)):
-            raise NotFound(
-                "There is no workspace here or in any folder above.",
-                "create one with `workspace init`, or name one with -w or WORKSPACE_URL.",
-            )
-    return folder

@@ -12,6 +12,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 from workspace.mcp_adapter import server, toolset
+from workspace.mcp_adapter.groups import choose
 from workspace.mcp_adapter.toolset import Toolset
 
 from workspace.web.gate import Visitor
@@ -21,7 +22,7 @@ REQUEST_BYTES = 32 * 1024 * 1024
 
 class Endpoint:
     def __init__(self, groups: list[str]) -> None:
-        tools = {limited: toolset.choose(groups, read_only=limited, allow_import=[]) for limited in (False, True)}
+        tools = {limited: choose(groups, read_only=limited, allow_import=[]) for limited in (False, True)}
         threads = toolset.threads()
 
         @functools.lru_cache(maxsize=1024)

@@ -1,4 +1,4 @@
-"""The workspace's own tools on an MCP connection: which are offered, and how a call is run."""
+"""The workspace's own tools on an MCP connection."""
 
 from __future__ import annotations
 
@@ -6,43 +6,20 @@ import asyncio
 import base64
 import contextlib
 import contextvars
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 from mcp import types
-from workspace.mcp_adapter import locking, reading, remembering, working, writing
 from workspace.mcp_adapter.definitions import Reply, Tool
 
-from workspace import InvalidInput, Workspace, WorkspaceError
+from workspace import Workspace, WorkspaceError
 
 T = TypeVar("T")
 
-GROUPS = ("read", "write", "locks", "memory", "work")
 DEADLINE_SECONDS = 48.0
 
 _THREADS = 256  # mostly asleep in waits, which must not keep the write that ends them from running
-
-
-def choose(groups: Sequence[str], *, read_only: bool, allow_import: Sequence[str]) -> list[Tool]:
-    if unknown := [group for group in groups if group not in GROUPS]:
-        raise InvalidInput(f"There is no group of tools named {unknown[0]!r}.", f"choose from {', '.join(GROUPS)}.")
-    importable = [Path(os.path.realpath(os.path.expanduser(folder))) for folder in allow_import]
-    if missing := [folder for folder in importable if not folder.is_dir()]:
-        raise InvalidInput(f"{missing[0]} is not a directory.", "name an existing folder to import from.")
-    can_save = "write" in groups and not read_only
-    offered = {
-        "read": reading.tools(can_save=can_save),
-        "write": writing.tools(importable),
-        "locks": locking.tools(),
-        "memory": remembering.tools(),
-        "work": working.tools(),
-    }
-    tools = [tool for group in GROUPS if group in groups for tool in offered[group]]
-    return [tool for tool in tools if tool.hints["readOnlyHint"] or not read_only]
 
 
 def threads() -> ThreadPoolExecutor:
@@ -52,7 +29,7 @@ def threads() -> ThreadPoolExecutor:
 class Toolset:
     def __init__(self, ws: Workspace, tools: list[Tool], shared: ThreadPoolExecutor | None = None) -> None:
         self.with_records = ws
-        self.ws = ws._within(replace(ws._store.room, files_only=True, user_id=ws._acting.who().user_id))
+        self.ws = ws._for_file_tools()
         self.tools = {tool.name: tool for tool in tools}
         self._threads = shared or threads()
 

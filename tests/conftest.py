@@ -18,6 +18,8 @@ from serving import serving
 from workspace import Workspace
 from workspace.folder import view
 
+QUIET = {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1", "OTEL_SDK_DISABLED": "true"}
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -39,6 +41,8 @@ def backend(request, monkeypatch, tmp_path):
         if name.startswith(("WORKSPACE_", "AWS_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name, value in QUIET.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("WORKSPACE_CACHE", str(tmp_path / "cache"))
     return getattr(request, "param", "disk")
 

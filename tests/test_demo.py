@@ -51,7 +51,16 @@ def source(tmp_path):
 def install(requirement, tmp_path):
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     scripts = tmp_path / "env" / ("Scripts" if sys.platform == "win32" else "bin")
-    run(scripts / "pip", "install", "--quiet", "-c", PROJECT / "constraints.txt", requirement, cwd=tmp_path)
+    run(
+        scripts / "pip",
+        "install",
+        "--quiet",
+        "--no-compile",
+        "-c",
+        PROJECT / "constraints.txt",
+        requirement,
+        cwd=tmp_path,
+    )
     return scripts
 
 

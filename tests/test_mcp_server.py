@@ -9,7 +9,7 @@ import threading
 import pytest
 from mcp import MCPError, types
 from test_previews import png
-from workspace.mcp_adapter import toolset
+from workspace.mcp_adapter import groups, toolset
 
 pytestmark = pytest.mark.anyio
 
@@ -142,7 +142,7 @@ async def test_locks_and_waits(mcp_client, ws):
 
 @pytest.fixture
 def tools(ws):
-    return toolset.Toolset(ws, toolset.choose(toolset.GROUPS, read_only=False, allow_import=[]))
+    return toolset.Toolset(ws, groups.choose(groups.GROUPS, read_only=False, allow_import=[]))
 
 
 async def test_no_call_waits_longer_than_50_s(tools, ws, monkeypatch):

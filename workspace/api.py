@@ -565,6 +565,10 @@ class Workspace:
 
         return Syncer(self._store, self._folder, folder, looking=looking)
 
+    def _for_file_tools(self) -> Workspace:
+        """A handle for a model, in which there are no actions, tasks or memories, and no other user's outputs."""
+        return self._within(replace(self._store.room, files_only=True, user_id=self._acting.who().user_id))
+
     def _within(self, room: Room, actor: Actor | None = None) -> Workspace:
         """A handle on a room. It shares this one's connections and, unless it gets an `actor`, who is acting."""
         inner = copy.copy(self)

@@ -7,7 +7,7 @@ import json
 import re
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from workspace.agents.reference import Reference
@@ -20,6 +20,7 @@ from workspace.views.text import encoding_of, is_text
 
 T = TypeVar("T")
 
+_BULKY = {list, dict, bytes, Sequence, Mapping}
 _URI = re.compile(rf"{paths.SCHEME}[^\n]+")
 _SENTENCE = re.compile(rf"{paths.SCHEME}art_\w{{10}}\W.*")
 
@@ -69,15 +70,45 @@ def resolved(
     )
 
 
+class Uri(str):
+    """To a framework that checks a tool's arguments with pydantic, a string that is a `workspace://` URI."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> object:
+        return {"type": "str", "pattern": f"^{paths.SCHEME}"}
+
+
+def widened(function: Callable[..., Any]) -> dict[str, Any]:
+    """The annotations, with URIs allowed for lists, dicts and bytes, which a framework would else refuse."""
+
+    def widen(annotation: Any) -> Any:
+        if typing.get_origin(annotation) is typing.Annotated:
+            return typing.Annotated[(widen(annotation.__origin__), *annotation.__metadata__)]
+        return typing.Union[annotation, Uri]  # noqa: UP007
+
+    annotations = dict(getattr(function, "__annotations__", {}))
+    for name, annotation in annotations.items():
+        accepted = _accepted(function, annotation)
+        if name != "return" and accepted & _BULKY and str not in accepted:
+            annotations[name] = widen(_evaluated(function, annotation))
+    return annotations
+
+
+def _evaluated(function: Callable[..., Any], annotation: object) -> object:
+    if not isinstance(annotation, str):
+        return annotation
+    # One at a time, so that a name which only type checkers know spoils no other parameter.
+    holder = types.SimpleNamespace(__annotations__={"one": annotation})
+    try:
+        names = getattr(inspect.unwrap(function), "__globals__", {})
+        return typing.get_type_hints(holder, names, include_extras=True)["one"]
+    except (NameError, TypeError, AttributeError, SyntaxError):
+        return Any
+
+
 def _accepted(function: Callable[..., Any], annotation: object) -> set[object]:
     """The types that an annotation allows. Empty where it allows anything."""
-    if isinstance(annotation, str):
-        # One at a time, so that a name which only type checkers know spoils no other parameter.
-        holder = types.SimpleNamespace(__annotations__={"one": annotation})
-        try:
-            annotation = typing.get_type_hints(holder, getattr(inspect.unwrap(function), "__globals__", {}))["one"]
-        except (NameError, TypeError, AttributeError, SyntaxError):
-            return set()
+    annotation = _evaluated(function, annotation)
     origin, inner = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is typing.Annotated:
         return _accepted(function, inner[0])

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from workspace.agents import keys
-from workspace.agents.arguments import is_reference, resolved
+from workspace.agents.arguments import is_reference, resolved, widened
 from workspace.agents.calls import Call, Recalled, Terms
 from workspace.agents.records import Records, leave
 from workspace.errors import InvalidInput, WorkspaceError
@@ -76,6 +76,7 @@ def wrap(records: Records, function: Callable[..., Any], options: Options) -> Ca
         return await perform_async(*await asyncio.to_thread(prepare, args, kwargs), options.retry_on)
 
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+    tool.__annotations__ = async_tool.__annotations__ = widened(function)
     return async_tool if is_async else tool
 
 

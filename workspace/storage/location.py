@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from workspace.errors import InvalidInput
+from workspace.errors import InvalidInput, NotFound
 from workspace.storage.base import META
 from workspace.storage.disk import Disk
 
@@ -26,6 +26,17 @@ def origin_of(folder: str) -> str | None:
             return str(orjson.loads(file.read())["location"])
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def nearest() -> str:
+    folder = os.getcwd()
+    while not os.path.isdir(os.path.join(folder, META)):
+        if folder == (folder := os.path.dirname(folder)):
+            raise NotFound(
+                "There is no workspace here or in any folder above.",
+                "create one with `workspace init`, or name one with -w or WORKSPACE_URL.",
+            )
+    return folder
 
 
 def open_storage(location: str | os.PathLike[str], options: object = None) -> Disk | Bucket:

@@ -1,0 +1,32 @@
+"""Which tools are offered."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from workspace.mcp_adapter import locking, reading, remembering, working, writing
+from workspace.mcp_adapter.definitions import Tool
+
+from workspace import InvalidInput
+
+GROUPS = ("read", "write", "locks", "memory", "work")
+
+
+def choose(groups: Sequence[str], *, read_only: bool, allow_import: Sequence[str]) -> list[Tool]:
+    if unknown := [group for group in groups if group not in GROUPS]:
+        raise InvalidInput(f"There is no group of tools named {unknown[0]!r}.", f"choose from {', '.join(GROUPS)}.")
+    importable = [Path(os.path.realpath(os.path.expanduser(folder))) for folder in allow_import]
+    if missing := [folder for folder in importable if not folder.is_dir()]:
+        raise InvalidInput(f"{missing[0]} is not a directory.", "name an existing folder to import from.")
+    can_save = "write" in groups and not read_only
+    offered = {
+        "read": reading.tools(can_save=can_save),
+        "write": writing.tools(importable),
+        "locks": locking.tools(),
+        "memory": remembering.tools(),
+        "work": working.tools(),
+    }
+    tools = [tool for group in GROUPS if group in groups for tool in offered[group]]
+    return [tool for tool in tools if tool.hints["readOnlyHint"] or not read_only]

@@ -1,0 +1,96 @@
+"""`Toolbox`, and `ws.tool` beneath the tool decorators of other frameworks."""
+
+import asyncio
+import inspect
+import json
+import subprocess
+import sys
+
+import pytest
+
+from workspace.integrations.tools import Toolbox
+
+
+def test_the_sdks_accept_the_schemas(ws):
+    from anthropic.types import ToolParam
+    from openai.types.chat import ChatCompletionFunctionToolParam
+    from openai.types.responses import FunctionToolParam
+    from pydantic import TypeAdapter
+
+    box = Toolbox(ws)
+    for kind, schemas in (
+        (ChatCompletionFunctionToolParam, box.openai()),
+        (FunctionToolParam, box.openai_responses()),
+        (ToolParam, box.anthropic()),
+    ):
+        assert len(TypeAdapter(list[kind]).validate_python(schemas, strict=True)) == 19
+        assert all(schema.keys() <= kind.__annotations__.keys() for schema in schemas)
+
+
+def test_the_dispatcher(ws):
+    box = Toolbox(ws)
+    assert not box.call("workspace_write", '{"path": "a.md", "content": "needle"}').is_error
+    assert "needle" in asyncio.run(box.call_async("workspace_read", {"target": "a.md"}))
+    with ws.acting(user_id="ann"):
+        box.call("memory_store", {"content": "likes tea"})
+    assert (len(ws.memory.list(user_id="ann")), "art_" in box.call("workspace_list", {"prefix": "_agents"})) == (
+        1,
+        False,
+    )
+    failures = [("workspace_write", {"path": "a.md", "content": "blind"}), ("absent", {}), ("workspace_read", "{")]
+    assert all(box.call(*call).is_error for call in failures)
+    assert "workspace_write" not in Toolbox(ws, read_only=True)
+
+
+def test_no_framework_is_imported_unasked():
+    code = (
+        "import sys, workspace.integrations.tools; print({'mcp', 'pydantic', 'fsspec', 'anthropic'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def add_up(orders: list[dict], factor: int = 1) -> int:
+    """Add up the totals of some orders."""
+    return factor * sum(order["total"] for order in orders)
+
+
+def through_langchain(function, arguments):
+    from langchain_core.tools import tool
+
+    made = tool(function)
+    return made.name, made.description, made.invoke(arguments)
+
+
+def through_pydantic_ai(function, arguments):
+    from pydantic_ai import Agent
+    from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+    from pydantic_ai.models.function import FunctionModel
+
+    seen = []
+
+    def model(messages, info):
+        seen.extend([*info.function_tools, messages[-1].parts[0].content])
+        return ModelResponse([ToolCallPart("add_up", arguments) if len(messages) == 1 else TextPart("done")])
+
+    agent = Agent(FunctionModel(model))
+    agent.tool_plain(function)
+    asyncio.run(agent.run("go"))
+    return seen[0].name, seen[0].description, seen[-1]
+
+
+def through_openai_agents(function, arguments):
+    from agents import function_tool
+    from agents.tool_context import ToolContext
+
+    made, text = function_tool(function, strict_mode=False), json.dumps(arguments)
+    context = ToolContext(None, tool_name=made.name, tool_call_id="1", tool_arguments=text)
+    return made.name, made.description, asyncio.run(made.on_invoke_tool(context, text))
+
+
+@pytest.mark.parametrize("through", [through_langchain, through_pydantic_ai, through_openai_agents])
+def test_a_wrapped_tool_stacks_and_takes_a_reference_for_a_list(ws, through):
+    wrapped, orders = ws.tool(add_up), [{"total": n} for n in range(5)]
+    assert inspect.signature(wrapped) == inspect.signature(add_up)
+    for given in (orders, f"workspace://{ws.put('orders.json', orders).ref}"):
+        assert through(wrapped, {"orders": given, "factor": 2}) == ("add_up", add_up.__doc__, 20)
+    assert len(ws.actions.list(tool="add_up")) == 2

@@ -1,0 +1,124 @@
+"""LangGraph's store. A namespace is a folder, and an item is a JSON file that people can read and correct."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import itertools
+import json
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    Item,
+    ListNamespacesOp,
+    MatchCondition,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+)
+
+from workspace import Artifact, NotFound, Workspace
+from workspace.integrations._names import file_name, folder_name
+
+_ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+_MOST_HITS = 1000
+
+
+class WorkspaceStore(BaseStore):
+    """`query=` searches by words, and by meaning too if the workspace was opened with `semantic`."""
+
+    def __init__(self, ws: Workspace, prefix: str = "langgraph/store") -> None:
+        self._ws = ws.scoped(prefix)
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        """The reads see the state before the batch, and its writes are one commit."""
+        ops = list(ops)
+        results = [self._answer(op) for op in ops]
+        puts = {_path(op.namespace, op.key): op for op in ops if isinstance(op, PutOp)}
+        while True:
+            # Whatever is to be deleted may be deleted by another first.
+            with contextlib.suppress(NotFound), self._ws.transaction() as tx:
+                for path, op in puts.items():
+                    if op.value is not None:
+                        about = {"_": [*op.namespace, op.key]} | ({"indexed": False} if op.index is False else {})
+                        tx.put(path, dict(op.value), metadata=about)
+                    elif self._ws.list(path):
+                        tx.delete(path)
+            if tx.artifacts or not any(op.value is not None or self._ws.list(path) for path, op in puts.items()):
+                return results
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        return await asyncio.to_thread(self.batch, list(ops))
+
+    def _answer(self, op: Op) -> Result:
+        if isinstance(op, GetOp):
+            try:
+                return Item(**self._fields(self._ws.stat(_path(op.namespace, op.key)), op.namespace, op.key))
+            except NotFound:
+                return None
+        if isinstance(op, SearchOp):
+            fitting = (item for item in self._found(op) if _fits(item.value, op.filter or {}))
+            return list(itertools.islice(fitting, op.offset, op.offset + op.limit))
+        if isinstance(op, ListNamespacesOp):
+            every = {tuple(one.metadata["_"][:-1]) for one in self._items("")}
+            chosen = (one for one in every if all(_meets(one, condition) for condition in op.match_conditions or ()))
+            return sorted({one[: op.max_depth] for one in chosen})[op.offset : op.offset + op.limit]
+        return None
+
+    def _found(self, op: SearchOp) -> Iterator[SearchItem]:
+        folder = "/".join(map(folder_name, op.namespace_prefix))
+        scored: Iterable[tuple[Artifact, float | None]] = ((one, None) for one in self._items(folder))
+        if op.query and op.query.strip():
+            most = _MOST_HITS if op.filter else min(2 * (op.offset + op.limit), _MOST_HITS)
+            hits = self._ws.search(op.query[:4000], prefix=folder, limit=most)
+            scored = ((hit.artifact, hit.score) for hit in hits if hit.artifact.metadata.keys() == {"_"})
+        for artifact, score in scored:
+            *namespace, key = artifact.metadata["_"]
+            yield SearchItem(**self._fields(artifact, tuple(namespace), key), score=score)
+
+    def _items(self, folder: str) -> Iterator[Artifact]:
+        """Not what else may stand among them, such as a conflict copy."""
+        after, size = None, 32
+        while page := self._ws.list(folder, after=after, limit=size):
+            yield from (one for one in page if "_" in one.metadata)
+            after, size = page[-1], min(4 * size, 2000)
+
+    def _fields(self, artifact: Artifact, namespace: tuple[str, ...], key: str) -> dict[str, Any]:
+        times = dict.fromkeys(("created_at", "updated_at"), artifact.created)
+        return {"namespace": namespace, "key": key, "value": json.loads(self._ws.get(artifact)), **times}
+
+
+def _path(namespace: tuple[str, ...], key: str) -> str:
+    return "/".join([*map(folder_name, namespace), f"{file_name(key)}.json"])
+
+
+def _fits(value: Any, wanted: Any) -> bool:
+    if isinstance(wanted, dict) and any(name.startswith("$") for name in wanted):
+        return all(_compares(value, name, operand) for name, operand in wanted.items())
+    if isinstance(wanted, dict):
+        return isinstance(value, dict) and all(_fits(value.get(name), inner) for name, inner in wanted.items())
+    if isinstance(wanted, list | tuple):
+        return isinstance(value, list) and len(value) == len(wanted) and all(map(_fits, value, wanted))
+    return bool(value == wanted)
+
+
+def _compares(value: Any, name: str, operand: Any) -> bool:
+    if name in ("$eq", "$ne"):
+        return bool(value == operand) == (name == "$eq")
+    if name not in _ORDERINGS:
+        raise ValueError(f"Unsupported operator: {name}")
+    with contextlib.suppress(TypeError, ValueError):
+        return bool(_ORDERINGS[name](float(value), float(operand)))
+    return isinstance(value, str) and isinstance(operand, str) and bool(_ORDERINGS[name](value, operand))
+
+
+def _meets(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
+    step = 1 if condition.match_type == "prefix" else -1
+    pairs = zip(namespace[::step], condition.path[::step], strict=False)
+    return len(namespace) >= len(condition.path) and all(wanted in ("*", label) for label, wanted in pairs)
