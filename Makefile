@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check install --quiet --no-compile -c constraints.txt
+UV := $(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt
 # Most of what is installed is never imported, and the rest is imported by hundreds of processes.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -16,21 +17,17 @@ test: .venv/installed-dev $(if $(shell command -v npm),tests/node/node_modules)
 proof: .venv/installed-dev
 	PROOF=long $(BIN)/python -m pytest -s --timeout 0 tests/proof
 
-bench: .venv/installed-dev
-	$(BIN)/python benchmarks/views.py
-	$(BIN)/python benchmarks/serving.py
-	$(BIN)/python benchmarks/bucket.py
-	$(BIN)/python benchmarks/erasure.py
-	$(BIN)/python benchmarks/memory.py
-	$(BIN)/python benchmarks/sync.py
-	$(BIN)/python benchmarks/pages.py
+bench: .venv/installed-bench
+	for name in peers growth lost context clients views serving bucket erasure memory sync pages; do \
+		echo && echo "## $$name" && $(BIN)/python benchmarks/$$name.py || exit; \
+	done
 
 # mypy and import-linter cannot follow the mapping of cli/ and mcp_adapter/ into the package, so they check the built wheel.
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build
-	$(PIP) --no-deps --target build/wheel .
+	$(UV) --no-deps --target build/wheel .
 	cd build/wheel && $(BIN)/mypy --config-file ../../pyproject.toml --strict -p workspace
 	cd build/wheel && $(BIN)/lint-imports --no-cache --config ../../pyproject.toml
 
@@ -38,12 +35,17 @@ tests/node/node_modules: tests/node/package.json
 	cd tests/node && npm install --silent --no-package-lock --no-audit --no-fund --no-update-notifier --ignore-scripts
 	@touch $@
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/made:
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
+	@touch $@
+
+.venv/installed: .venv/made pyproject.toml constraints.txt
 	$(PIP) -e .
 	@touch $@
 
-.venv/installed-dev: .venv/installed
-	$(PIP) -e '.[dev]'
+# The frameworks are many, and uv installs them in a fraction of pip's time.
+.venv/installed-%: .venv/made pyproject.toml constraints.txt
+	$(PIP) uv
+	$(UV) -e '.[$*]'
 	@touch $@

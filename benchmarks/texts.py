@@ -8,6 +8,9 @@ _SYLLABLES = [a + b for a in "bdfgklmnprstv" for b in "aeiou"]
 WORDS = ["".join(_chance.choices(_SYLLABLES, k=2 + rank % 3)) for rank in range(30_000)]
 _WEIGHTS = list(itertools.accumulate(1 / (rank + 1) for rank in range(len(WORDS))))
 _LINES = [" ".join(_chance.choices(WORDS, cum_weights=_WEIGHTS, k=11)) for _ in range(50_000)]
+_USED = {word for line in _LINES for word in line.split()}
+RARE = [word for word in WORDS[-3000:] if len(word) == 8 and word in _USED]
+"""Each is in about one text of 400."""
 
 
 def text(number):

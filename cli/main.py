@@ -1,5 +1,6 @@
 """The entry point: the table of commands, and the one place where errors become messages and exit codes."""
 
+import gc
 import importlib
 import sys
 from typing import Any
@@ -82,6 +83,7 @@ def _before_the_command(
 
 
 def main() -> None:
+    gc.disable()  # until the command begins: imports leave no garbage, and looking for it takes a tenth of the time
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")

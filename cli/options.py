@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import inspect
 import os
 from collections.abc import Callable
@@ -124,6 +125,8 @@ def as_command(name: str, function: Callable[..., None]) -> Any:
 
     @functools.wraps(function)
     def command(*, location: str | None, agent: str | None, user: str | None, json: bool, **own: Any) -> None:
+        gc.freeze()
+        gc.enable()
         given.update(location, agent, user, json)
         with given.session() as session:
             function(session, **own)

@@ -49,23 +49,15 @@ def source(tmp_path):
 
 
 def install(requirement, tmp_path):
-    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     scripts = tmp_path / "env" / ("Scripts" if sys.platform == "win32" else "bin")
-    run(
-        scripts / "pip",
-        "install",
-        "--quiet",
-        "--no-compile",
-        "-c",
-        PROJECT / "constraints.txt",
-        requirement,
-        cwd=tmp_path,
-    )
+    run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)
+    options = ["--python", scripts / "python", "-c", PROJECT / "constraints.txt"]
+    run(sys.executable, "-m", "uv", "pip", "install", *options, requirement, cwd=tmp_path)
     return scripts
 
 
 def test_the_wheel_does_the_main_job_outside_the_checkout(source, tmp_path):
-    run(sys.executable, "-m", "build", "--outdir", tmp_path, cwd=source)
+    run(sys.executable, "-m", "uv", "build", "--python", sys.executable, "--out-dir", tmp_path, cwd=source)
     shutil.rmtree(source)
     scripts = install(next(tmp_path.glob("*.whl")), tmp_path)
     assert len(demo(scripts / "python", cwd=tmp_path)) >= 1_000_000

@@ -12,6 +12,7 @@ from workspace.storage.system import boot_id
 from workspace.store.catalog import Catalog
 from workspace.store.store import Store
 
+_REMEMBERED = 16_384  # some 6 MB
 _SCHEMA = """
 CREATE TABLE checkouts (path TEXT PRIMARY KEY, ref TEXT, stamp TEXT, boot TEXT, time INTEGER) WITHOUT ROWID;
 CREATE TABLE behind (path TEXT PRIMARY KEY) WITHOUT ROWID;
@@ -38,10 +39,21 @@ class Checkouts:
 
     def __init__(self, directory: str) -> None:
         self.database = Database(directory, "checkouts1", _SCHEMA, derived=False)
+        self._known: dict[str, Checkout] = {}
+        self._known_in = 0
 
     def get(self, path: str) -> Checkout | None:
         rows = self._run("SELECT ref, stamp, boot, time FROM checkouts WHERE path = ?", path)
         return Checkout(*rows[0]) if rows else None
+
+    def vouching_for(self, path: str, seen: os.stat_result) -> Checkout | None:
+        """The record by which the file is untouched, if it is. That a stamp stood for a version never gets stale."""
+        stamp, record = stamp_of(seen), self._known.get(path)
+        if record is None or record.stamp != stamp or self._known_in != self.database.generation:
+            if not (record := self.get(path)) or record.stamp != stamp:
+                return None
+            self._remember(path, record)
+        return record if record.boot in ("", boot_id()) else None
 
     def all(self) -> dict[str, Checkout]:
         return {row[0]: Checkout(*row[1:]) for row in self._run("SELECT path, ref, stamp, boot, time FROM checkouts")}
@@ -56,8 +68,10 @@ class Checkouts:
 
     def set(self, path: str, checkout: Checkout) -> None:
         self._run("REPLACE INTO checkouts VALUES (?, ?, ?, ?, ?)", path, *checkout)
+        self._remember(path, checkout)
 
     def forget(self, path: str) -> None:
+        self._known.pop(path, None)
         self._run("DELETE FROM checkouts WHERE path = ?", path)
 
     def progress(self, row: int = 1) -> int:
@@ -99,7 +113,14 @@ class Checkouts:
             if store.recall(partial(_is_erased, path=path)):
                 for table in ("checkouts", "behind", "debts"):
                     self._run(f"DELETE FROM {table} WHERE path = ?", path)
+        self._known.clear()
         self.database.purge()
+
+    def _remember(self, path: str, record: Checkout) -> None:
+        if len(self._known) >= _REMEMBERED or self._known_in != self.database.generation:
+            self._known, self._known_in = {}, self.database.generation
+        if record.boot in ("", boot_id()):
+            self._known[path] = record
 
     def _run(self, statement: str, *values: object) -> list[sqlite3.Row]:
         return self.database.run(lambda db: db.execute(statement, values).fetchall())

@@ -14,7 +14,7 @@ from workspace.folder import plain
 from workspace.folder.checkouts import Checkouts
 from workspace.folder.mirror import warn
 from workspace.folder.plain import Changing
-from workspace.folder.reconcile import Ignored, Reconciler, is_untouched
+from workspace.folder.reconcile import Ignored, Reconciler
 from workspace.storage.base import META
 from workspace.storage.oslock import PATIENCE, OsLock
 from workspace.storage.system import explain
@@ -55,10 +55,11 @@ class Folder:
         if not self._writable:
             return False
         try:
-            record, seen = self.checkouts.get(path), plain.status(f"{self.root}/{path}")
-            untouched = seen is None or (record is not None and is_untouched(record, seen))
-            if untouched and record and record.ref == head.ref:
+            seen = plain.status(f"{self.root}/{path}")
+            record = self.checkouts.vouching_for(path, seen) if seen else self.checkouts.get(path)
+            if record and record.ref == head.ref:
                 return False
+            untouched = seen is None or record is not None
             self._settle(path, _READ_PATIENCE, lock_timeout=0 if untouched else 2.0)
         except (Changing, _Busy):
             pass
@@ -70,8 +71,7 @@ class Folder:
         """Capture whatever a person saved at `path`, waiting for a save that is under way."""
         try:
             seen = plain.status(f"{self.root}/{path}") if self._writable else None
-            record = seen and self.checkouts.get(path)
-            if seen and not (record and is_untouched(record, seen)):
+            if seen and not self.checkouts.vouching_for(path, seen):
                 self._settle(path, WRITE_PATIENCE, adopt=True, arriving=arriving)
         except Changing:
             raise Conflict(
@@ -252,7 +252,8 @@ class Folder:
         finally:
             if left_aside:
                 self._recover(wait=lock_timeout)
-            self._announce(path, copies)
+            if copies:
+                self._announce(path, copies)
 
     def _recover(self, wait: float) -> None:
         for name in os.listdir(self._scratch):
@@ -270,17 +271,14 @@ class Folder:
             self._try(copy)
         self._copies += copies * self._is_elsewhere
 
-    @contextlib.contextmanager
-    def _locked(self, path: str, timeout: float) -> Iterator[None]:
+    def _locked(self, path: str, timeout: float) -> contextlib.closing[OsLock]:
+        if not os.path.isdir(self._scratch):
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(self._scratch)
         lock = OsLock.striped(self._locks, "folder", paths.key(path))
         if not lock.acquire(timeout):
             raise _Busy
-        try:
-            if not os.path.isdir(self._scratch):
-                os.mkdir(self._scratch)
-            yield
-        finally:
-            lock.release()
+        return contextlib.closing(lock)
 
 
 def _busy() -> Unavailable:

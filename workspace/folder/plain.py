@@ -75,18 +75,22 @@ def sha256(file: str, seen: os.stat_result) -> str:
 
 def write(file: str, chunks: Iterable[bytes], modified: int, like: os.stat_result | None) -> os.stat_result:
     """Write a new file that is dated `modified`, so that even a save in the same tick of the clock shows."""
-    with contextlib.suppress(FileNotFoundError):
+    flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY, like.st_mode & 0o777 if like else 0o666
+    try:
+        descriptor = os.open(file, flags, mode)
+    except FileExistsError:
         os.unlink(file)
-    descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY, 0o600 if like else 0o666)
+        descriptor = os.open(file, flags, mode)
     try:
         for chunk in chunks:
             write_all(descriptor, chunk)
     finally:
         os.close(descriptor)
-    if like:
-        os.chmod(file, stat.S_IMODE(like.st_mode) & 0o777)
     os.utime(file, ns=(modified, modified))
-    return os.lstat(file)
+    written = os.lstat(file)
+    if like and written.st_mode & 0o777 != mode:
+        os.chmod(file, mode)
+    return written
 
 
 def place(new: str, file: str) -> None:

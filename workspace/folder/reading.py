@@ -27,10 +27,12 @@ class Reader:
         self.store, self.folder, self.acting, self.paths = store, folder, acting, paths
 
     def head(self, path: str, actor: Actor, *, fresh: bool = True) -> Version | None:
-        address = Address(path=path)
-        found = (self.store.look if fresh else self.store.recall)(lambda catalog: lookup.find(catalog, address, actor))
+        found = self.store.quick_head(path)
+        if found is None or not actor.sees(found.artifact.user_id):
+            look = self.store.look if fresh else self.store.recall
+            found = look(lambda catalog: lookup.find(catalog, Address(path=path), actor))
         if found and self.folder.before_read(path, found.artifact):
-            return self.store.look(lambda catalog: lookup.find(catalog, address, actor))
+            return self.store.look(lambda catalog: lookup.find(catalog, Address(path=path), actor))
         return found
 
     def resolve(self, target: object) -> Version:

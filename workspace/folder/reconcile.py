@@ -49,11 +49,11 @@ class Reconciler:
         """
         file = f"{self._root}/{path}"
         record = self._checkouts.get(path)
-        head, base = self._store.recall(lambda catalog: _head_and_base(catalog, path, record))
+        head, base = self._head_and_base(path, record)
         if (record and base is None) or (record is None and erasing):
             self._drop_erased(path, record, head)
             record = self._checkouts.get(path)
-            base = self._store.recall(lambda catalog: _head_and_base(catalog, path, record))[1]
+            base = self._head_and_base(path, record)[1]
         if head is None and record is None and not adopt:
             return False
         seen = self._regular_file(path, wanted=head is not None)
@@ -97,6 +97,18 @@ class Reconciler:
                 copies.append(self._keep(path, file, seen, sha256, None).path)
         if seen:
             os.unlink(file)
+
+    def _head_and_base(self, path: str, record: Checkout | None) -> tuple[Version | None, Artifact | None]:
+        """A record whose version the log lacks, after a power cut or a restored backup, vouches for nothing."""
+        if record is None and (head := self._store.quick_head(path)):
+            return head, None
+
+        def both(catalog: Catalog) -> tuple[Version | None, Artifact | None]:
+            head = catalog.head(path)
+            base = record and (head if head and head.artifact.ref == record.ref else catalog.by_ref(record.ref))
+            return head, base.artifact if base else None
+
+        return self._store.recall(both)
 
     def _drop_erased(self, path: str, record: Checkout | None, head: Version | None) -> None:
         """The copy of a version that is gone must not come back as an edit. What was saved since is a new file."""
@@ -163,7 +175,7 @@ class Reconciler:
         new, aside = f"{self._scratch}/{artifact.ref}.new", self._aside(artifact.ref)
         try:
             modified = round(artifact.created.timestamp() * 1000) * 1_000_000 + _SIGNATURE
-            written = plain.write(new, self._store.vault.chunks(head), modified, seen)
+            written = plain.write(new, self._store.vault.copy_of(head), modified, seen)
             if seen is None:
                 plain.place(new, file)
             else:
@@ -196,13 +208,6 @@ def _may_be_torn(seen: os.stat_result, record: Checkout | None) -> bool:
     if record and record.boot not in ("", boot_id()) and seen.st_mtime_ns <= record.time + _CLOCK_SLACK:
         return True
     return seen.st_mtime_ns % 1_000_000 == _SIGNATURE and seen.st_ctime < boot_time()  # its record was lost too
-
-
-def _head_and_base(catalog: Catalog, path: str, record: Checkout | None) -> tuple[Version | None, Artifact | None]:
-    """A record whose version the log lacks, after a power cut or a restored backup, vouches for nothing."""
-    head = catalog.head(path)
-    base = record and (head if head and head.artifact.ref == record.ref else catalog.by_ref(record.ref))
-    return head, base.artifact if base else None
 
 
 def _is_kept(catalog: Catalog, ref: str, path: str, sha256: str) -> bool:

@@ -24,6 +24,7 @@ from workspace.store.writes import Details, Writes
 T = TypeVar("T")
 
 _UPDATE_QUEUE_SECONDS = 2.0
+_UPDATE_QUEUE_PAUSE = 0.01  # waiters that look more often take the processor from the one whose turn it is
 _UPDATE_ATTEMPTS = 10
 
 
@@ -138,7 +139,7 @@ class Writer:
         turn = OsLock.striped(f"{self._store.storage.local}/locks", "update", paths.key(path))
         if not nested:
             with contextlib.suppress(OSError):
-                turn.acquire(_UPDATE_QUEUE_SECONDS)
+                turn.acquire(_UPDATE_QUEUE_SECONDS, pause=_UPDATE_QUEUE_PAUSE)
         self._updating.active = True
         try:
             yield

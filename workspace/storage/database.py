@@ -20,7 +20,7 @@ T = TypeVar("T")
 _ATTEMPTS = 3
 _BUSY_SECONDS = 2.0
 _PRIVATE_SECONDS = 30.0
-_INSPECT_SECONDS = 0.0005
+_GLANCE_SECONDS, _INSPECT_SECONDS = 0.0005, 0.02
 _SHM_BYTES = 32768
 _BROKEN = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT}
 
@@ -47,7 +47,7 @@ class Database:
         self._connection: sqlite3.Connection | None = None
         self._path: str | None = None
         self._inodes: tuple[int, ...] | None = None
-        self._next_inspection = 0.0
+        self._next_glance = self._next_inspection = 0.0
         self._lock = threading.RLock()
         self.generation = 0
         """Rises whenever the connection is replaced, so that users can drop what they remember of it."""
@@ -64,7 +64,7 @@ class Database:
             attempt = 0
             while True:
                 try:
-                    if self._connection is None or time.monotonic() >= self._next_inspection:
+                    if self._connection is None or (time.monotonic() >= self._next_glance and not self._glance()):
                         self._inspect(shared=attempt < _ATTEMPTS)
                     assert self._connection is not None
                     return job(self._connection)
@@ -102,6 +102,14 @@ class Database:
     def __del__(self) -> None:
         self.close()
 
+    def _glance(self) -> bool:
+        """Whether all looks well by the mapped file alone, which would crash this process if it were cut short."""
+        now = time.monotonic()
+        self._next_glance = now + _GLANCE_SECONDS
+        if now >= self._next_inspection:
+            return False
+        return self._inodes is None or _mapped(f"{self._path}-shm") == self._inodes[-1]
+
     def _inspect(self, shared: bool) -> None:
         if self._path is not None and _inodes(self._path) != self._inodes:
             self._drop(discard=False)
@@ -123,7 +131,7 @@ class Database:
         self._connection = _connect(path, "rw")
         self.generation += 1
         self._connection.execute("PRAGMA synchronous=NORMAL")
-        self._connection.execute("PRAGMA wal_autocheckpoint=4000")
+        self._connection.execute("PRAGMA wal_autocheckpoint=8000")
         self._connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
         self._inodes = _inodes(path)
         if self._inodes is None:
@@ -149,6 +157,7 @@ class Database:
                     _unlink(os.path.join(self._directory, name))
             path = os.path.join(self._directory, f"{self._stem}-{time.time_ns():x}{os.urandom(4).hex()}.db")
             with contextlib.closing(_connect(f"{path}.tmp", "rwc")) as connection:
+                connection.execute("PRAGMA page_size=2048")  # a commit writes a whole page for each index
                 connection.executescript(f"BEGIN; {self._schema}; COMMIT; PRAGMA journal_mode=WAL")
             os.rename(f"{path}.tmp", path)
             return path
@@ -180,10 +189,18 @@ def _connect(path: str, mode: str) -> sqlite3.Connection:
 def _inodes(path: str) -> tuple[int, ...] | None:
     """What identifies a database's files, or `None` if one is missing or the mapped one was cut short."""
     try:
-        main, wal, shm = os.stat(path), os.stat(f"{path}-wal"), os.stat(f"{path}-shm")
+        main, wal, shm = os.stat(path), os.stat(f"{path}-wal"), _mapped(f"{path}-shm")
     except OSError:
         return None
-    return (main.st_ino, wal.st_ino, shm.st_ino) if shm.st_size >= _SHM_BYTES else None
+    return None if shm is None else (main.st_ino, wal.st_ino, shm)
+
+
+def _mapped(path: str) -> int | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino if status.st_size >= _SHM_BYTES else None
 
 
 def _is_damage(error: Exception) -> bool:

@@ -9,7 +9,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from workspace.storage.base import META, Missing, Pace, Stamp, Stored
 from workspace.storage.oslock import OsLock
-from workspace.storage.system import BINARY, explain, rename_new, sync_directory, sync_file, write_all
+from workspace.storage.system import (
+    BINARY,
+    explain,
+    read_at,
+    rename_new,
+    start_writing_back,
+    sync_directory,
+    sync_file,
+    write_all,
+)
 
 
 class Disk:
@@ -45,9 +54,8 @@ class Disk:
             try:
                 if length is None:
                     length = max(0, os.fstat(descriptor).st_size - offset)
-                os.lseek(descriptor, offset, os.SEEK_SET)
-                data = os.read(descriptor, length)
-                while len(data) < length and (more := os.read(descriptor, length - len(data))):
+                data = read_at(descriptor, offset, length)
+                while len(data) < length and (more := read_at(descriptor, offset + len(data), length - len(data))):
                     data += more
                 return data
             finally:
@@ -93,6 +101,7 @@ class Disk:
             for chunk in chunks:  # the source's own errors are the caller's, so they stay outside the `try`
                 try:
                     write_all(descriptor, chunk)
+                    start_writing_back(descriptor, len(chunk))
                 except OSError as error:
                     raise explain(error, f"write to {self.location}") from error
         finally:

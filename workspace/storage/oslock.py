@@ -9,10 +9,9 @@ import time
 import zlib
 
 from workspace.errors import Unavailable
-from workspace.storage.system import explain, on_fork
+from workspace.storage.system import explain, on_fork, try_lock, unlock
 
 PATIENCE = 30.0
-_POLL = 0.001
 _STRIPES = 256
 
 _open: set[OsLock] = set()
@@ -31,17 +30,15 @@ class OsLock:
         """The lock for `key`, out of a fixed set whose file names tell nothing about the keys."""
         return cls(f"{directory}/{purpose}-{zlib.crc32(key.encode()) % _STRIPES:02x}.lock")
 
-    def acquire(self, timeout: float, *, create: bool = True) -> bool:
-        from filelock import lock_descriptor  # slow to import, and readers never come here
-
+    def acquire(self, timeout: float, *, create: bool = True, pause: float = 0.001) -> bool:
         descriptor = self._open_file(create)
         try:
             deadline = time.monotonic() + timeout
-            while not lock_descriptor(descriptor, blocking=False):
+            while not try_lock(descriptor):
                 if time.monotonic() >= deadline:
                     self._close()
                     return False
-                time.sleep(_POLL)
+                time.sleep(pause)
         except BaseException:
             self._close()
             raise
@@ -52,23 +49,20 @@ class OsLock:
         try:
             if sys.platform == "win32":
                 return self.acquire(0.005, create=False)
-            import fcntl
-
-            fcntl.flock(self._open_file(create=False), fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return try_lock(self._open_file(create=False), shared=True)
         except OSError:
             return False
         finally:
             self._close()
-        return True
 
     def release(self) -> None:
-        from filelock import unlock_descriptor
-
         if self._descriptor is not None:
             try:
-                unlock_descriptor(self._descriptor)  # a child between fork and exec would keep a closed one locked
+                unlock(self._descriptor)  # a child between fork and exec would keep a closed one locked
             finally:
                 self._close()
+
+    close = release
 
     def __enter__(self) -> OsLock:
         try:

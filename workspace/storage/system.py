@@ -12,6 +12,11 @@ from typing import Generic, TypeVar
 
 from workspace.errors import Denied, Unavailable, WorkspaceError
 
+if sys.platform == "win32":
+    import filelock  # slow to import
+else:
+    import fcntl
+
 T = TypeVar("T")
 
 BINARY: int = getattr(os, "O_BINARY", 0)
@@ -36,12 +41,40 @@ def write_all(descriptor: int, data: bytes | memoryview) -> None:
         written += os.write(descriptor, memoryview(data)[written:])
 
 
+def read_at(descriptor: int, offset: int, length: int) -> bytes:
+    if sys.platform != "win32":
+        return os.pread(descriptor, length, offset)
+    os.lseek(descriptor, offset, os.SEEK_SET)
+    return os.read(descriptor, length)
+
+
+def try_lock(descriptor: int, *, shared: bool = False) -> bool:
+    if sys.platform == "win32":
+        return filelock.lock_descriptor(descriptor, blocking=False)
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def unlock(descriptor: int) -> None:
+    if sys.platform == "win32":
+        filelock.unlock_descriptor(descriptor)
+    else:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+def start_writing_back(descriptor: int, length: int) -> None:
+    """Have the disk begin on the bytes that were just written, so that the sync has less to wait for."""
+    if sys.platform == "linux" and length >= 1 << 20:  # where this advice leaves unwritten pages in memory
+        os.posix_fadvise(descriptor, os.lseek(descriptor, 0, os.SEEK_CUR) - length, length, os.POSIX_FADV_DONTNEED)
+
+
 def sync_file(descriptor: int) -> None:
     if sys.platform == "linux":
         os.fdatasync(descriptor)
     elif sys.platform == "darwin":
-        import fcntl
-
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # fsync stops at the drive's own cache there
     else:
         os.fsync(descriptor)
@@ -97,7 +130,6 @@ def has_writer(descriptor: int) -> bool:
     """Whether some process has this file open for writing. False where the system cannot tell."""
     if sys.platform != "linux":
         return False
-    import fcntl
     import signal
 
     try:

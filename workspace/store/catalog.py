@@ -164,7 +164,7 @@ class Catalog:
 
     def versions(self, after: int, limit: int) -> list[Version]:
         query = "SELECT packed FROM changes WHERE seq > ? AND version IS NOT NULL ORDER BY seq LIMIT ?"
-        return [_version(packed) for (packed,) in self.db.execute(query, (after, limit))]
+        return [version_of(packed) for (packed,) in self.db.execute(query, (after, limit))]
 
     def neighbours(self, key: str, *, above: bool) -> Generator[tuple[str, str]]:
         """Live paths with their keys, going outwards from `key`. One with that very key comes first of those above."""
@@ -174,6 +174,14 @@ class Catalog:
             yield from cursor
         finally:
             cursor.close()  # an open cursor would keep this connection at an old snapshot
+
+    def nearest(self, key: str) -> list[str]:
+        """The first of the neighbours on each side."""
+        query = (
+            "SELECT (SELECT path FROM heads WHERE key < ?1 ORDER BY key DESC LIMIT 1),"
+            " (SELECT path FROM heads WHERE key >= ?1 ORDER BY key LIMIT 1)"
+        )
+        return [path for path in self.db.execute(query, (key,)).fetchall()[0] if path]
 
     def is_folder(self, path: str, user: str | None) -> bool:
         query = f"SELECT 1 FROM heads WHERE path > :path || '/' AND path < :path || '0' AND {VISIBLE.format('heads')}"
@@ -227,6 +235,8 @@ class Catalog:
         """Locks and claims on the path, on a folder above it, or on anything beneath it."""
         if not key:
             return self.holds()
+        if not self.db.execute("SELECT 1 FROM locks LIMIT 1").fetchall():
+            return []
         above = list(paths.enclosing(key))
         marks = ",".join("?" * len(above))
         return self._holds(f"key IN ({marks}) OR (key > ? AND key < ?)", *above, key, f"{key[:-1]}\x02")
@@ -238,15 +248,16 @@ class Catalog:
 
     def one(self, query: str, *arguments: object) -> Version | None:
         rows = self.db.execute(query, arguments).fetchall()
-        return _version(rows[0][0]) if rows else None
+        return version_of(rows[0][0]) if rows else None
 
     def where(self, condition: str, values: Any) -> list[Version]:
         rows = self.db.execute(f"SELECT packed FROM changes WHERE +version IS NOT NULL AND {condition}", values)
-        return sorted((_version(packed) for (packed,) in rows), key=lambda version: version.artifact.seq)
+        return sorted((version_of(packed) for (packed,) in rows), key=lambda version: version.artifact.seq)
 
     def _holds(self, condition: str, *arguments: object) -> list[Hold]:
         rows = self.db.execute(f"SELECT key, expires, packed FROM locks WHERE {condition}", arguments).fetchall()
-        return sorted((_hold(key, expires, unpack(packed)) for key, expires, packed in rows), key=lambda hold: hold.seq)
+        holds = (_hold(key, expires, unpack(packed)) for key, expires, packed in rows)
+        return sorted(holds, key=lambda hold: hold.seq) if rows else []
 
     def _event(self, kind: str, fields: dict[str, Any]) -> Event:
         artifact = None
@@ -257,12 +268,22 @@ class Catalog:
         return Event(fields["seq"], kind, fields["path"], fields["agent"], moment(fields["time"]), artifact)
 
 
+def head_at(db: sqlite3.Connection, packed_position: bytes, path: str) -> bytes | None:
+    """The row of a path's head in one statement, provided that the catalog stands at that position."""
+    rows = db.execute(
+        "SELECT changes.packed FROM position, heads CROSS JOIN changes USING (seq)"
+        " WHERE only = 1 AND position.packed = ? AND heads.path = ?",
+        (packed_position, path),
+    ).fetchall()
+    return rows[0][0] if rows else None
+
+
 def manifest(packed: bytes) -> Artifact:
     put = unpack(packed)
     return artifact_of(put, put["seq"], put["agent"], put["time"])
 
 
-def _version(packed: bytes) -> Version:
+def version_of(packed: bytes) -> Version:
     put = unpack(packed)
     source = Span(*put["span"]) if "span" in put else [*map(Blob.from_fields, put["blobs"])]
     return Version(

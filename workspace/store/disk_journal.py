@@ -15,10 +15,11 @@ from workspace.storage.oslock import PATIENCE
 from workspace.storage.system import PerProcess
 from workspace.store import log, replay
 from workspace.store.appender import Appender
-from workspace.store.catalog import Catalog
+from workspace.store.catalog import Catalog, head_at, version_of
+from workspace.store.content import Version
 from workspace.store.draft import Draft
 from workspace.store.journal import Proposal
-from workspace.store.rows import pack
+from workspace.store.rows import Heads, pack
 
 T = TypeVar("T")
 
@@ -28,6 +29,8 @@ class _Seen(NamedTuple):
     end: log.Position
     watch: log.Watch
     packed: bytes
+    heads: Heads
+    """Only a thread that holds the database changes it."""
 
 
 class DiskJournal:
@@ -48,6 +51,16 @@ class DiskJournal:
 
         return self.database.run(current)
 
+    def quick_head(self, path: str) -> Version | None:
+        if (seen := self._quiet()) is None:
+            return None
+        packed = seen.heads.get(path) or self.database.run(lambda db: self._fetch_head(db, seen, path))
+        try:
+            head = version_of(packed) if packed else None
+        except Damaged:
+            return None
+        return head if head and head.artifact.path == path else None
+
     def commit(self, propose: Proposal[T], *, durable: bool) -> tuple[Draft, T]:
         def job(db: sqlite3.Connection) -> tuple[log.Position, Draft, T]:
             seen = self._catch_up(db)
@@ -55,7 +68,8 @@ class DiskJournal:
                 seen = self._catch_up(db)
             return seen.end, *propose(db, seen.end.seq)
 
-        self.database.run(self._catch_up)  # so that a rebuild, or another thread's long read, holds up no process
+        if not self._quiet():  # so that a long way to the end holds up no other process
+            self.database.run(self._catch_up)
         with self._turn():
             end, draft, result = self.database.run(job)
             if draft.changes:
@@ -95,11 +109,22 @@ class DiskJournal:
         finally:
             threads.release()
 
+    def _fetch_head(self, db: sqlite3.Connection, seen: _Seen, path: str) -> bytes | None:
+        is_latest = seen is self._seen and seen.generation == self.database.generation
+        if packed := head_at(db, seen.packed, path) if is_latest else None:
+            seen.heads.note(path, packed)
+        return packed
+
+    def _quiet(self) -> _Seen | None:
+        """What was last seen of the log, if nothing has been added since."""
+        seen = self._seen
+        is_current = seen and seen.generation == self.database.generation
+        return seen if seen and is_current and self.storage.stamp(seen.watch.name) == seen.watch.stamp else None
+
     def _catch_up(self, db: sqlite3.Connection) -> _Seen:
-        seen, generation = self._seen, self.database.generation
+        seen, generation = self._quiet(), self.database.generation
         # The catalog is asked too: damage, or an old copy put in its place, can take it backwards.
-        quiet = seen and seen.generation == generation and self.storage.stamp(seen.watch.name) == seen.watch.stamp
-        if seen and quiet and replay.is_at(db, seen.packed):
+        if seen and replay.is_at(db, seen.packed):
             return seen
         while True:
             start = replay.position(db)
@@ -115,11 +140,13 @@ class DiskJournal:
 
     def _adopt(self, db: sqlite3.Connection, start: log.Position, scan: log.Scan) -> bool:
         """Bring the catalog to the end of a scan. True if that is the end of the log."""
-        if scan.end != start and not replay.advance(db, start, scan):
-            ahead = replay.position(db)
+        before, generation = self._seen, self.database.generation
+        heads = before.heads if before and (before.generation, before.end) == (generation, start) else Heads()
+        if scan.end != start and not replay.advance(db, start, scan, heads):
+            ahead, heads = replay.position(db), Heads()
             if (ahead.segment, ahead.offset) < (scan.end.segment, scan.end.offset):
                 return False
         if scan.watch is None:
             return False
-        self._seen = _Seen(self.database.generation, scan.end, scan.watch, pack(tuple(scan.end)))
+        self._seen = _Seen(generation, scan.end, scan.watch, pack(tuple(scan.end)), heads)
         return True

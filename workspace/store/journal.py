@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from typing import Protocol, TypeVar
 
+from workspace.store.content import Version
 from workspace.store.draft import Draft
 from workspace.store.log import Position, Scan
 
@@ -21,6 +22,9 @@ class Journal(Protocol):
 
     def read(self, job: Callable[[sqlite3.Connection], T], *, fresh: bool) -> T:
         """Run `job` on a catalog with all that this handle has seen or, if `fresh`, all that was acknowledged."""
+
+    def quick_head(self, path: str) -> Version | None:
+        """A path's latest version, fresh, if that takes next to nothing. `None` says nothing about the path."""
 
     def commit(self, propose: Proposal[T], *, durable: bool) -> tuple[Draft, T]:
         """Make the proposal's changes the next commit, if it has any."""

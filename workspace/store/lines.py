@@ -17,9 +17,13 @@ def encode(fields: dict[str, Any]) -> bytes:
     return b'{"crc":"%08x",%b\n' % (zlib.crc32(body), body)
 
 
+def is_intact(line: bytes) -> bool:
+    return line[:PREFIX] == b'{"crc":"%08x",' % zlib.crc32(memoryview(line)[PREFIX:])
+
+
 def decode(line: bytes) -> dict[str, Any] | None:
     """The fields of a line without its newline, or `None` if it is damaged."""
-    if line[:PREFIX] != b'{"crc":"%08x",' % zlib.crc32(memoryview(line)[PREFIX:]):
+    if not is_intact(line):
         return None
     try:
         fields: dict[str, Any] = orjson.loads(line)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -52,6 +53,7 @@ class Scan(NamedTuple):
     """`None` while there may be more to read."""
 
 
+@functools.lru_cache(maxsize=256)
 def segment_name(number: int) -> str:
     return f"log/{number:010d}.jsonl"
 
@@ -101,7 +103,7 @@ def holds(storage: AppendableStorage, position: Position, *, thorough: bool) -> 
         if thorough:
             start = min(position.synced, position.named_at)
             *whole, rest = storage.read(name, start, position.offset - start).split(b"\n")
-            if rest or not all(map(lines.decode, whole)):
+            if rest or not all(map(lines.is_intact, whole)):
                 return False
         named = names(storage, position)
     except Missing:

@@ -78,19 +78,21 @@ def moment(milliseconds: int) -> datetime:
 
 def artifact_of(put: dict[str, Any], seq: int, agent: str, time: int) -> Artifact:
     """The manifest that a `put` change describes."""
-    return Artifact(
-        put["ref"],
-        put["path"],
-        put["version"],
-        put["size"],
-        put["sha256"],
-        put["media_type"],
-        agent,
-        moment(time),
-        put.get("description", ""),
-        tuple(put.get("tags", ())),
-        put.get("metadata", {}),
-        tuple(put.get("parents", ())),
-        put.get("user_id"),
-        seq,
+    artifact = object.__new__(Artifact)  # a frozen dataclass's own constructor takes three times as long
+    artifact.__dict__.update(
+        ref=put["ref"],
+        path=put["path"],
+        version=put["version"],
+        size=put["size"],
+        sha256=put["sha256"],
+        media_type=put["media_type"],
+        agent=agent,
+        created=moment(time),
+        description=put.get("description", ""),
+        tags=tuple(put.get("tags", ())),
+        metadata=put.get("metadata", {}),
+        parents=tuple(put.get("parents", ())),
+        user_id=put.get("user_id"),
+        seq=seq,
     )
+    return artifact

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import unicodedata
@@ -21,6 +22,9 @@ SEPARATOR = "\x01"
 
 _FORBIDDEN = re.compile(r"[\x00-\x1f\x7f-\x9f\\\u2028\u2029\ud800-\udfff]")
 _VERSIONED = re.compile(r"(.*)@([0-9]+)", re.DOTALL)
+_NAME = r"(?!art_)[A-Za-z0-9][A-Za-z0-9 ._+%-]{0,99}"
+_ORDINARY = re.compile(rf"(?:{_NAME}/){{0,9}}{_NAME}")
+"""Most paths, which no rule refuses and nothing changes."""
 _RESERVED = frozenset({".workspace", ".git"})
 
 
@@ -32,6 +36,7 @@ class Address(NamedTuple):
     version: int | None = None
 
 
+@functools.lru_cache(maxsize=64)  # a write asks several times
 def key(path: str) -> str:
     """What all spellings of a path share. A folder's key is a prefix of the key of everything beneath it."""
     if not path.isascii():
@@ -113,6 +118,8 @@ class Paths:
 
     def file(self, value: object) -> str:
         """A path that can name a file."""
+        if type(value) is str and _ORDINARY.fullmatch(value):
+            return value
         path = self.prefix(value)
         if not path or _text(value).endswith("/"):
             raise InvalidInput(f"{shown(value)} names a folder, not a file.", "add the file's name.")
@@ -146,6 +153,8 @@ class Paths:
         return f"{folder}/"
 
     def address(self, target: object) -> Address:
+        if type(target) is str and _ORDINARY.fullmatch(target):
+            return Address(None, target)
         if isinstance(ref := getattr(target, "ref", None), str):
             return Address(ref=ref)
         text = _text(target).removeprefix(SCHEME)

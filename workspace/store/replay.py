@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from workspace.store import erasures, lines, log, paths
-from workspace.store.rows import pack, unpack
+from workspace.store.rows import Heads, pack, unpack
 
 STEM = "catalog2"
 """Changes with the schema, so that releases never share a catalog that one of them would misread."""
@@ -79,23 +79,28 @@ def is_at(db: sqlite3.Connection, packed_position: bytes) -> bool:
     return bool(db.execute("SELECT packed FROM position").fetchall() == [(packed_position,)])
 
 
-def advance(db: sqlite3.Connection, start: log.Position, scan: log.Scan) -> bool:
-    """Apply what was read from `start`. False if another process has moved the catalog from there."""
+def advance(db: sqlite3.Connection, start: log.Position, scan: log.Scan, heads: Heads | None = None) -> bool:
+    """Apply what was read from `start`. False if another process has moved the catalog from there.
+
+    `heads`, if it was true at `start`, is kept so.
+    """
     db.execute("BEGIN IMMEDIATE")
     with db:
-        if position(db) != start:
-            return False
+        places = pack(tuple(scan.end)), pack(tuple(start))
+        if not db.execute("UPDATE position SET packed = ? WHERE packed = ?", places).rowcount:
+            if position(db) != start:
+                return False
+            db.execute("REPLACE INTO position VALUES (1, ?)", places[:1])
         segment = start.segment if start.named_at else 0
         for entry in scan.entries:
             if segment != (segment := entry.segment):
                 db.execute("INSERT INTO segments VALUES (?, ?)", (entry.commit["seq"], segment))
-            apply(db, entry)
-        db.execute("REPLACE INTO position VALUES (1, ?)", (pack(tuple(scan.end)),))
+            apply(db, entry, heads)
     return True
 
 
-def apply(db: sqlite3.Connection, entry: log.Entry) -> None:
-    commit = entry.commit
+def apply(db: sqlite3.Connection, entry: log.Entry, heads: Heads | None = None) -> None:
+    commit, heads = entry.commit, Heads() if heads is None else heads
     cursor = 0
     for seq, change in enumerate(commit["changes"], commit["seq"]):
         fields = {**change, "seq": seq, "agent": commit["agent"], "time": commit["time"]}
@@ -105,8 +110,9 @@ def apply(db: sqlite3.Connection, entry: log.Entry) -> None:
                 begin, cursor = lines.inline_span(entry.line, change["ref"], cursor)
                 fields["span"] = (entry.segment, entry.offset + begin, cursor - begin, "base64" in change)
                 del fields["base64" if "base64" in change else "text"]
-            _put(db, fields)
+            heads.note(change["path"], _put(db, fields))
         elif op == "delete":
+            heads.pop(change["path"], None)
             db.execute("DELETE FROM heads WHERE path = ?", (change["path"],))
             db.execute("DELETE FROM labels WHERE path = ?", (change["path"],))
             _record(db, fields, change["ref"])
@@ -125,6 +131,7 @@ def apply(db: sqlite3.Connection, entry: log.Entry) -> None:
             about = (change["space"], change["key"], change.get("user_id"))
             db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", (seq, *about, pack(fields)))
         elif op == "erase":
+            heads.clear()
             erasures.apply(db, fields)
             if "changes" in change:
                 brief = {name: fields[name] for name in ("op", "seq", "agent", "time")}
@@ -138,22 +145,25 @@ def apply(db: sqlite3.Connection, entry: log.Entry) -> None:
             db.execute("INSERT INTO namings VALUES (?, ?, ?, ?)", naming)
 
 
-def _put(db: sqlite3.Connection, put: dict[str, Any]) -> None:
+def _put(db: sqlite3.Connection, put: dict[str, Any]) -> bytes:
     path, seq, user = put["path"], put["seq"], put.get("user_id")
     kind = "move" if put.get("cause") == "move" else "put"
     number = digest(put["sha256"]) * (1 if "blobs" in put else -1)  # only what is in blobs can be shared
-    db.execute(_CHANGE, (seq, kind, path, user, put["ref"], put["version"], number, pack(put)))
+    db.execute(_CHANGE, (seq, kind, path, user, put["ref"], put["version"], number, packed := pack(put)))
     db.execute(
         "INSERT INTO heads VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (path) DO UPDATE"
         " SET seq = excluded.seq, agent = excluded.agent, user = excluded.user, size = excluded.size",
         (path, paths.key(path), seq, put["agent"], user, put["size"], hidden := paths.hidden_kind(path)),
     )
-    for name in {*put.get("parents", ()), *(blob["key"] for blob in put.get("blobs", ()))}:
-        db.execute("INSERT INTO links VALUES (?, ?)", (seq, name))
+    if "parents" in put or "blobs" in put:
+        for name in {*put.get("parents", ()), *(blob["key"] for blob in put.get("blobs", ()))}:
+            db.execute("INSERT INTO links VALUES (?, ?)", (seq, name))
     if put["version"] > 1:
         db.execute("DELETE FROM labels WHERE path = ?", (path,))
-    for number in labels(put.get("tags", ()), put.get("metadata", {})) | ({owner_label(user)} if hidden else set()):
-        db.execute("INSERT INTO labels VALUES (?, ?)", (number, path))
+    if hidden or "tags" in put or "metadata" in put:
+        for number in labels(put.get("tags", ()), put.get("metadata", {})) | ({owner_label(user)} if hidden else set()):
+            db.execute("INSERT INTO labels VALUES (?, ?)", (number, path))
+    return packed
 
 
 def _record(db: sqlite3.Connection, fields: dict[str, Any], subject: str) -> None:

@@ -94,6 +94,9 @@ class RoomCatalog(Catalog):
                     return
                 yield other_key[len(self._key) :], path
 
+    def nearest(self, key: str) -> list[str]:
+        return list(filter(None, map(self.room.outward, self.whole.nearest(self._key + key))))
+
     def is_folder(self, path: str, user: str | None) -> bool:
         hidden = self.room.files_only and paths.is_record(paths.key(path))
         return not hidden and self.whole.is_folder(self.inward(path), user)

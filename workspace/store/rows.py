@@ -10,6 +10,19 @@ import orjson
 from workspace.storage.database import Damaged
 
 
+class Heads(dict[str, bytes]):
+    """The rows of some paths' latest versions, up to a few megabytes."""
+
+    _bytes = 0
+
+    def note(self, path: str, packed: bytes) -> None:
+        self._bytes += len(packed)
+        if self._bytes > 8_000_000:
+            self.clear()
+            self._bytes = len(packed)
+        self[path] = packed
+
+
 def pack(value: object) -> bytes:
     body = orjson.dumps(value)
     return zlib.crc32(body).to_bytes(4) + body

@@ -16,7 +16,7 @@ from workspace.storage.disk import Disk
 from workspace.store import lineage, lookup, replay
 from workspace.store.cache import ContentCache
 from workspace.store.catalog import Catalog
-from workspace.store.content import Blob, Content
+from workspace.store.content import Blob, Content, Version
 from workspace.store.disk_journal import DiskJournal
 from workspace.store.draft import Draft
 from workspace.store.journal import Journal
@@ -84,6 +84,10 @@ class Store:
         """Like `look`, but sure only of the commits that this handle has seen, which saves a bucket a request."""
         self._require_open()
         return self.journal.read(lambda db: question(self._catalog(db)), fresh=False)
+
+    def quick_head(self, path: str) -> Version | None:
+        """What `look` would give as the path's head, if a shortcut leads there. `None` says nothing about the path."""
+        return self.journal.quick_head(path) if self is self.whole and not self._closed else None
 
     def snapshot(self, question: Callable[[Catalog], T], *, fresh: bool = True) -> T:
         """For a question of several steps between which no commit may fall."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import binascii
 import contextlib
+import functools
 import hashlib
 import io
 import itertools
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import orjson
 
@@ -21,6 +22,9 @@ from workspace.store.content import BLOCK_BYTES, INLINE_BYTES, Blob, Content, Sp
 from workspace.store.ids import token
 from workspace.store.log import segment_name
 from workspace.store.model import Artifact
+
+if TYPE_CHECKING:
+    from workspace.storage.pools import Pool
 
 _REMOTE_RUN = 16  # blocks to a request
 
@@ -34,6 +38,7 @@ class Vault:
         self._fate = fate
         self.storage, self.cache = storage, cache
         self.run = 1 if storage.file("blobs") else _REMOTE_RUN
+        self._latest = "", b""
 
     def within_commit(self) -> Vault:
         """For a commit in the making, which cannot ask the catalog anew."""
@@ -52,7 +57,8 @@ class Vault:
                 return self._upload_blob(writer() + token(16), itertools.chain(head, [chunk], source))
             head.append(bytes(chunk))  # a copy, since the source may fill the same buffer again
         data = b"".join(head)
-        return Content(size, hashlib.sha256(data).hexdigest(), data)
+        self._latest = sha256, _ = hashlib.sha256(data).hexdigest(), data
+        return Content(size, sha256, data)
 
     def remove(self, blobs: list[Blob]) -> None:
         """Delete blobs that no commit names. One that stays is only wasted space."""
@@ -89,6 +95,13 @@ class Vault:
                 for block in self.blocks(version.artifact, blob, index, self.run):
                     index += 1
                     yield block
+
+    def copy_of(self, version: Version) -> Iterable[bytes]:
+        """Like `chunks`. Small content that has just come in is not read back, and large content is read ahead."""
+        sha256, data = self._latest
+        if sha256 == version.content.sha256:
+            return [data]
+        return _read_ahead(self.chunks(version)) if version.content.size > 4 * BLOCK_BYTES else self.chunks(version)
 
     def check(self, version: Version) -> None:
         digest = hashlib.sha256()
@@ -157,15 +170,21 @@ class Vault:
         sums: list[str] = []
         counter = Counter()
 
+        def add(block: bytes | memoryview) -> None:
+            digest.update(block)
+            sums.append(f"{zlib.crc32(block):08x}")
+
         def summed() -> Iterator[bytes | memoryview]:
             nonlocal size
-            for block in _in_blocks(chunks):
-                self._keep(key, len(sums), block)
-                digest.update(block)
-                sums.append(f"{zlib.crc32(block):08x}")
-                counter.add(block)
-                size += len(block)
-                yield block
+            with contextlib.ExitStack() as stack:
+                helper = functools.cache(lambda: stack.enter_context(_helper()))
+                for block in _in_blocks(chunks):
+                    self._keep(key, len(sums), block)
+                    adding = helper().submit(add, block) if len(block) == BLOCK_BYTES else None
+                    counter.add(block)
+                    size += len(block)
+                    yield block
+                    adding.result() if adding else add(block)  # before the source may fill the same buffer again
 
         try:
             self.storage.upload(f"blobs/{key}", summed())
@@ -218,6 +237,21 @@ class _BlobReader(io.RawIOBase):
                 return
             within -= blob.size
         raise self._vault.damaged(self._artifact, "is shorter than its size")
+
+
+def _helper() -> Pool:
+    """A thread for the checksums, while the caller's writes."""
+    from workspace.storage.pools import Pool
+
+    return Pool(1)
+
+
+def _read_ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    with _helper() as helper:
+        coming = helper.submit(next, chunks, b"")
+        while chunk := coming.result():
+            coming = helper.submit(next, chunks, b"")
+            yield chunk
 
 
 def _is_sound(blob: Blob, index: int, block: bytes) -> bool:

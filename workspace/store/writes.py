@@ -153,18 +153,19 @@ class Writes:
         """
         key = paths.key(path)
         if scope := self._catalog.inward(""):  # the room itself may have no place
-            for above in (False, True):
-                with contextlib.closing(self._catalog.whole.neighbours(paths.key(scope), above=above)) as found:
-                    other = next((other for _, other in found), None)
-                if other and not other.startswith(f"{scope}/") and _clash(f"{scope}/{path}", other):
+            for other in self._catalog.whole.nearest(paths.key(scope)):
+                if not other.startswith(f"{scope}/") and _clash(f"{scope}/{path}", other):
                     raise Denied(
                         "A file, or a name in another case, stands where this scope is.", "choose another scope."
                     )
         at = bisect.bisect_left(self._added, (key, ""))
-        nearest = [other for _, other in self._added[max(0, at - 1) : at + 1]]
-        for above in (False, True):
-            with contextlib.closing(self._catalog.neighbours(key, above=above)) as neighbours:
-                nearest.extend(filter(None, [next((p for _, p in neighbours if self._heads.get(p, True)), None)]))
+        nearest = self._catalog.nearest(key)
+        if self._heads and not all(self._heads.get(other, True) for other in nearest):  # this commit has deleted one
+            nearest = []
+            for above in (False, True):
+                with contextlib.closing(self._catalog.neighbours(key, above=above)) as neighbours:
+                    nearest.extend(filter(None, [next((p for _, p in neighbours if self._heads.get(p, True)), None)]))
+        nearest[:0] = [other for _, other in self._added[max(0, at - 1) : at + 1]]
         for other in nearest:
             if problem := _clash(path, other):
                 occupant = self.head(other)

@@ -92,6 +92,9 @@ class BucketJournal:
             self._follower.sync()
         return self._follower.run(job)
 
+    def quick_head(self, path: str) -> None:
+        """Only a request can tell."""
+
     def commit(self, propose: Proposal[T], *, durable: bool) -> tuple[Draft, T]:
         line, request = self._lines.get(), _Request(propose)
         try:
