@@ -28,7 +28,7 @@ QUESTIONS = [
         "gsm8k_test.jsonl",
         "how many about ducks",
         {"sql": "SELECT count(*) FROM t WHERE question LIKE '%duck%'"},
-        "",
+        "3",
         "duck",
     ),
     ("birdstrikes.csv", "the total cost", {"sql": 'SELECT sum("Cost Total $") FROM t'}, "40545276", ","),
@@ -45,7 +45,7 @@ QUESTIONS = [
         "pollster-stats-full.xlsx",
         "how many are graded A+",
         {"sql": "SELECT count(*) FROM t WHERE \"538 Grade\" = 'A+'"},
-        "",
+        "4",
         None,
     ),
     ("performance_analyzer_format.docx", "what it says of the schema", {"lines": "26-27"}, "schema", None),
@@ -69,7 +69,4 @@ if __name__ == "__main__":
                 matches = FilesystemBackend(folder, virtual_mode=True).grep(literal, glob=name).matches
                 sizes = sum(len(match["text"]) + 1 for match in matches), len((folder / name).read_text())
                 theirs = [f"{size:,}" for size in sizes]
-                assert right or answer.text.split()[-1] == str(
-                    sum(literal in m["text"].partition('"answer"')[0] for m in matches)
-                )
             row(name, question, f"{len(reference) + len(str(answer)):,}", *theirs)

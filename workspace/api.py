@@ -145,7 +145,7 @@ class Workspace:
 
         New paths belong to the acting user, and another user's artifacts do not exist.
         """
-        return self._acting.as_(agent, user_id)
+        return self._acting.as_(agent, user_id, self._store.storage.location)
 
     def put(
         self,

@@ -66,6 +66,41 @@ def test_a_write_over_what_was_not_seen_is_refused(ws, other):
     assert asyncio.run(backend.awrite("/a", "x")).error is None
     ws.memory.store("needle")
     assert backend.grep("needle", "/_agents").matches == []
+    assert backend.read("/new").error
+    other.put("new", "theirs")
+    assert "changed by" in backend.write("/new", "mine").error
+
+
+def test_the_backend_shows_no_checkpoints_and_no_raw_bytes(ws):
+    from workspace.integrations.deepagents import WorkspaceBackend
+
+    backend, noise = WorkspaceBackend(ws), random.Random(1).randbytes(5000)
+    for path, data in {"langgraph/store/a.json": "needle", "a.db": noise, "a.png": noise}.items():
+        ws.put(path, data)
+    assert (backend.grep("needle").matches, len(backend.ls("/").entries)) == ([], 2)
+    assert ("binary" in backend.read("/a.db").error, backend.read("/a.png").file_data["encoding"]) == (True, "base64")
+    assert (backend.delete("/").error, "kept for" in backend.delete("/langgraph").error) == (None, True)
+    assert [one.path for one in ws.list()] == ["langgraph/store/a.json"]
+
+
+def test_a_person_s_edit_is_a_new_version_to_adk(ws):
+    from google.genai.types import Part
+
+    from workspace.integrations.adk import WorkspaceArtifactService
+
+    service, key = WorkspaceArtifactService(ws), {"app_name": "a", "user_id": "u", "filename": "f.txt"}
+    asyncio.run(service.save_artifact(**key, artifact=Part(text="first")))
+    ws.put(ws.list()[0].path, "edited")
+    assert [asyncio.run(service.load_artifact(**key, version=n)).text for n in (0, 1)] == ["first", "edited"]
+
+
+def test_the_async_memory_tool(ws):
+    from workspace.integrations.anthropic import AsyncWorkspaceMemoryTool
+
+    tool = AsyncWorkspaceMemoryTool(ws)
+    asyncio.run(tool.call({"command": "create", "path": "/memories/a", "file_text": "one"}))
+    asyncio.run(tool.call({"command": "str_replace", "path": "/memories/a", "old_str": "one", "new_str": "two"}))
+    assert ws.get("memories/a") == b"two"
 
 
 def test_two_deep_agents_hand_over(root):

@@ -80,3 +80,38 @@ def test_nothing_newer_is_overwritten_and_nothing_partial_is_stored(ws, root):
     assert ws.get("a.txt") == b"theirs and more"
     with pytest.raises(InvalidInput, match="no option"):
         fsspec.filesystem("workspace", locaton=root)
+
+
+def test_it_acts_for_the_user_for_whom_it_was_made(ws, root):
+    ws.put("ann.csv", "secret", user_id="ann")
+    with ws.acting(user_id="bob"):
+        systems = [fsspec.filesystem("workspace", location=location) for location in (str(root), ws)]
+    for number, fs in enumerate(systems):
+        fs.pipe(f"bob{number}", b"own")
+        assert (fs.exists("ann.csv"), ws.stat(f"bob{number}").user_id) == (False, "bob")
+    assert fsspec.filesystem("workspace", location=str(root)).exists("ann.csv")
+
+
+def test_awkward_calls_lose_nothing(ws):
+    import duckdb
+
+    fs, first = fsspec.filesystem("workspace", location=ws), ws.put("d/a.txt", "1")
+    fs.mv("workspace://d/a.txt", "d/a.txt")
+    fs.mv("d/a.txt", "d/")
+    with pytest.raises(IsADirectoryError):
+        fs.rm("d")
+    with pytest.raises(SystemExit), fs.open("d/a.txt", "w") as file:
+        file.write("half")
+        raise SystemExit
+    assert (ws.stat("d/a.txt"), fs.cat_file(first.ref)) == (first, b"1")
+    ws.put("d/a.txt", "2")
+    with pytest.raises(Conflict):
+        fs.pipe("d/a.txt", b"from the reference")
+    for _ in range(2):
+        with fs.open("marked.csv", "a", encoding="utf-8-sig") as file:
+            file.write("x")
+    assert ws.get("marked.csv") == "xx".encode("utf-8-sig")
+    database = duckdb.connect(config={"autoinstall_known_extensions": False})
+    database.register_filesystem(fs)
+    database.sql("COPY (SELECT n, n % 2 AS k FROM range(4) t(n)) TO 'workspace://p' (FORMAT csv, PARTITION_BY k)")
+    assert len(ws.list("p")) == 2

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from workspace import InvalidInput
 from workspace.integrations._names import file_name, folder_name
 from workspace.store import paths
 
@@ -135,3 +136,33 @@ def test_langmem_s_tools_and_queries(ws):
     assert ("Lisbon" in search.invoke({"query": "living"}), found.score > 0) == (True, True)
     manage.invoke({"action": "delete", "id": found.key})
     assert search.invoke({"query": "Lisbon"}) == "[]"
+
+
+def test_a_thread_stays_its_user_s(ws):
+    from typing import TypedDict
+
+    from langgraph.graph import START, StateGraph
+
+    from workspace.integrations.langgraph import WorkspaceSaver
+
+    graph = StateGraph(TypedDict("State", {"note": str})).add_node("step", lambda _: {}).add_edge(START, "step")
+    app, config = graph.compile(WorkspaceSaver(ws)), {"configurable": {"thread_id": "t"}}
+    with ws.acting(user_id="ann"):
+        app.invoke({"note": "secret"}, config)
+    app.update_state(config, {"note": "secret, approved"})
+    assert {one.user_id for one in ws.list()} == {"ann"}
+
+
+def test_what_is_no_item_hides_none(ws):
+    from workspace.integrations.langgraph import WorkspaceStore
+
+    store = WorkspaceStore(ws)
+    for key in ("good", "mistyped", "moved"):
+        store.put(("m",), key, {"text": "a long line that has pizza in it"})
+    for n in range(30):
+        store.put(("m", "hidden"), str(n), {"text": "pizza"}, index=False)
+    ws.edit("langgraph/store/m/mistyped.json", "}", ",}")
+    ws.move("langgraph/store/m/moved.json", "langgraph/store/m/elsewhere.json")
+    assert [item.key for item in store.search(("m",), query="pizza", limit=3)] == ["good"]
+    with pytest.raises(InvalidInput, match="mistyped.json"):
+        store.get(("m",), "mistyped")

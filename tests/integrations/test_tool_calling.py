@@ -5,9 +5,11 @@ import inspect
 import json
 import subprocess
 import sys
+from typing import Annotated
 
 import pytest
 
+from workspace import InvalidInput
 from workspace.integrations.tools import Toolbox
 
 
@@ -94,3 +96,31 @@ def test_a_wrapped_tool_stacks_and_takes_a_reference_for_a_list(ws, through):
     for given in (orders, f"workspace://{ws.put('orders.json', orders).ref}"):
         assert through(wrapped, {"orders": given, "factor": 2}) == ("add_up", add_up.__doc__, 20)
     assert len(ws.actions.list(tool="add_up")) == 2
+
+
+def test_a_reference_is_validated_as_its_content_would_be(ws):
+    from langchain_core.tools import tool
+    from pydantic import BaseModel, Field
+
+    class Order(BaseModel):
+        total: int
+
+    @tool
+    @ws.tool
+    def first(orders: Annotated[list[Order], Field(max_length=2)]):
+        """The total of the first order."""
+        return orders[0].total
+
+    few, many = (f"workspace://{ws.put('a.json', [{'total': '7'}] * count).ref}" for count in (2, 3))
+    assert first.invoke({"orders": few}) == 7
+    with pytest.raises(InvalidInput, match="at most 2"):
+        first.invoke({"orders": many})
+
+
+def test_what_steers_a_framework_is_not_offloaded(ws):
+    from langgraph.types import Command
+
+    large = "x" * 5000
+    for result in (Command(update={"text": large}), [{"type": "image", "base64": large}]):
+        assert ws.tool(lambda result=result: result)() is result
+    assert ws.tool(lambda: [{"type": "image", "caption": large}])().ref

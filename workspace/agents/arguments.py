@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import json
 import re
@@ -60,7 +61,9 @@ def resolved(
         if (version := look_up(reader.resolve, cast("str", value))) is None:
             return value
         inputs[version.artifact.ref] = None
-        return _content(reader, version, value, parameter.name, _accepted(function, parameter.annotation))
+        annotation = _evaluated(function, parameter.annotation)
+        content = _content(reader, version, value, parameter.name, _accepted(function, annotation))
+        return _validated(content, annotation, parameter.name) if _has_rules(annotation) else content
 
     rest, named_rest = by_kind.get(inspect.Parameter.VAR_POSITIONAL), by_kind.get(inspect.Parameter.VAR_KEYWORD)
     return (
@@ -82,9 +85,12 @@ def widened(function: Callable[..., Any]) -> dict[str, Any]:
     """The annotations, with URIs allowed for lists, dicts and bytes, which a framework would else refuse."""
 
     def widen(annotation: Any) -> Any:
-        if typing.get_origin(annotation) is typing.Annotated:
-            return typing.Annotated[(widen(annotation.__origin__), *annotation.__metadata__)]
-        return typing.Union[annotation, Uri]  # noqa: UP007
+        base, *notes = (
+            typing.get_args(annotation) if typing.get_origin(annotation) is typing.Annotated else [annotation]
+        )
+        rules, rest = [*filter(_is_rule, notes)], [one for one in notes if not _is_rule(one)]  # no rule concerns a URI
+        either = typing.Union[typing.Annotated[(base, *rules)] if rules else base, Uri]  # noqa: UP007
+        return typing.Annotated[(either, *rest)] if rest else either
 
     annotations = dict(getattr(function, "__annotations__", {}))
     for name, annotation in annotations.items():
@@ -92,6 +98,36 @@ def widened(function: Callable[..., Any]) -> dict[str, Any]:
         if name != "return" and accepted & _BULKY and str not in accepted:
             annotations[name] = widen(_evaluated(function, annotation))
     return annotations
+
+
+def _is_rule(metadata: object) -> bool:
+    """Such as `Field(max_length=10)`, but not a `Field` that only describes."""
+    return (
+        type(metadata).__module__.startswith(("pydantic.", "annotated_types"))
+        and getattr(metadata, "metadata", 1) != []
+    )
+
+
+def _has_rules(annotation: Any) -> bool:
+    if isinstance(annotation, type) and annotation is not Artifact:
+        return hasattr(annotation, "model_validate") or dataclasses.is_dataclass(annotation)
+    return _is_rule(annotation) or any(map(_has_rules, typing.get_args(annotation)))
+
+
+def _validated(content: object, annotation: Any, parameter: str) -> object:
+    """As a framework would have made it, had the model written it out."""
+    import pydantic
+
+    try:
+        return pydantic.TypeAdapter(annotation).validate_python(content)
+    except pydantic.PydanticUserError:
+        return content
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"[{part!r}]" for part in first["loc"])
+        raise InvalidInput(
+            f"The reference does not suit `{parameter}{place}`: {first['msg']}.", "pass another."
+        ) from None
 
 
 def _evaluated(function: Callable[..., Any], annotation: object) -> object:

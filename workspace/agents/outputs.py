@@ -20,6 +20,7 @@ from workspace.views.previews.dispatch import preview
 from workspace.views.source import Source
 from workspace.views.text import encoding_of, is_text
 
+_FRAMEWORKS = ("langgraph.types", "langchain_core.messages", "pydantic_ai.messages", "agents.tool")
 REFERENCE_CHARS = 1500
 
 _SNIFFED_BYTES = 64 * 1024
@@ -54,7 +55,17 @@ def output(records: Records, tool: str, chunks: sources.Chunks, details: Details
 
 
 def is_large(result: object, threshold: int) -> bool:
-    return not isinstance(result, Reference) and render(result).length > threshold
+    return not isinstance(result, Reference) and not _is_for_a_framework(result) and render(result).length > threshold
+
+
+def _is_for_a_framework(result: object) -> bool:
+    """A command, a message or a picture, which would silently do nothing if a reference stood in its place."""
+    items: list[Any] = result if isinstance(result, list) and len(result) <= 100 else [result]
+    if any(type(item).__module__.startswith(_FRAMEWORKS) for item in items):
+        return True
+    kinds = [item.get("type") if isinstance(item, dict) else None for item in items]
+    is_content = items is result and all(kind in ("text", "image", "image_url") for kind in kinds)
+    return is_content and any(item.keys() & {"image_url", "source", "base64"} for item in items)
 
 
 def reference(reader: Reader, ref: str, value: Any = None, *, load: Callable[[], Any] | None = None) -> Reference:

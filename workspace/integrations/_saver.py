@@ -9,7 +9,7 @@ import contextlib
 import itertools
 import json
 import secrets
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -25,7 +25,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from workspace import Artifact, Conflict, InvalidInput, NotFound, Workspace
+from workspace import Artifact, Conflict, InvalidInput, Workspace
 from workspace.integrations._files import Files
 from workspace.integrations._names import folder_name
 
@@ -61,13 +61,15 @@ class WorkspaceSaver(BaseCheckpointSaver[str]):
         ceiling = before and get_checkpoint_id(before)
 
         def fits(artifact: Artifact) -> bool:
-            own = artifact.metadata["id"]
-            if (wanted and own != wanted) or (ceiling and own >= ceiling):
+            own = artifact.metadata.get("id")  # a conflict copy has none
+            if own is None or (wanted and own != wanted) or (ceiling and own >= ceiling):
                 return False
             metadata = self._load(self._read(artifact)["metadata"]) if filter else {}
             return all(metadata.get(name) == value for name, value in (filter or {}).items())
 
-        newest = sorted(self._checkpoints(folder), key=lambda one: one.metadata["id"], reverse=True)
+        newest: Iterable[Artifact] = self._files.in_order(folder)
+        if not folder.endswith("/checkpoints"):
+            newest = sorted(self._checkpoints(folder), key=lambda one: one.metadata["id"], reverse=True)
         return map(self._tuple, itertools.islice(builtins.filter(fits, newest), limit))
 
     def put(
@@ -87,7 +89,7 @@ class WorkspaceSaver(BaseCheckpointSaver[str]):
             "checkpoint": self._dump({**checkpoint, "channel_values": {}}),
             "metadata": self._dump(about),
         }
-        with self._ws.transaction() as tx:
+        with self._for_its_user(config), self._ws.transaction() as tx:
             for channel in new_versions.keys() & values.keys():
                 tx.put(_value_path(folder, channel, new_versions[channel]), self._dump(values[channel]))
             labels = {"id": checkpoint["id"], "record": "checkpoint", "run": str(about.get("run_id", ""))}
@@ -103,7 +105,7 @@ class WorkspaceSaver(BaseCheckpointSaver[str]):
         taken: set[str] = set()
         while True:
             with contextlib.suppress(Conflict):
-                with self._ws.transaction() as tx:
+                with self._for_its_user(config), self._ws.transaction() as tx:
                     for index, (channel, value) in numbered.items():
                         if (path := f"{folder}/{index}.json") not in taken or index < 0:
                             record = {
@@ -128,7 +130,12 @@ class WorkspaceSaver(BaseCheckpointSaver[str]):
             with self._ws.transaction() as tx:
                 for one in found[start : start + _TOGETHER]:
                     data = {**self._read(one), "thread_id": str(target_thread_id)} if one.metadata else one
-                    tx.put(f"{_thread(target_thread_id)}/{one.path.partition('/')[2]}", data, metadata=one.metadata)
+                    tx.put(
+                        f"{_thread(target_thread_id)}/{one.path.partition('/')[2]}",
+                        data,
+                        metadata=one.metadata,
+                        user_id=one.user_id,
+                    )
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         if strategy not in ("keep_latest", "delete"):
@@ -186,6 +193,11 @@ class WorkspaceSaver(BaseCheckpointSaver[str]):
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
 
+    def _for_its_user(self, config: RunnableConfig) -> contextlib.AbstractContextManager[None]:
+        """A thread stays its user's when somebody who acts for nobody goes on with it."""
+        latest = self._ws.list(f"{_thread(config['configurable']['thread_id'])}/{folder_name('')}/checkpoints", limit=1)
+        return self._ws.acting(user_id=latest[0].user_id if latest else None)
+
     def _checkpoints(self, folder: str) -> builtins.list[Artifact]:
         return self._ws.list(folder, where={"record": "checkpoint"})
 
@@ -219,17 +231,14 @@ class WorkspaceSaver(BaseCheckpointSaver[str]):
 
     def _drop(self, checkpoints: builtins.list[Artifact]) -> None:
         """With their writes, and the values that no other checkpoint has."""
-        for one in checkpoints:
-            with contextlib.suppress(NotFound):
-                self._ws.delete(one.path)
-                self._files.remove(_writes_folder(one.path.rsplit("/", 2)[0], one.metadata["id"]))
+        writes = (_writes_folder(one.path.rsplit("/", 2)[0], one.metadata["id"]) for one in checkpoints)
+        self._files.remove(*(one.path for one in checkpoints), *writes)
         for folder in {one.path.rsplit("/", 2)[0] for one in checkpoints}:
             unused = {one.path for one in self._ws.list(f"{folder}/values")}  # first: a new value has a new checkpoint
             for kept in self._checkpoints(folder):
                 versions = self._load(self._read(kept)["checkpoint"])["channel_versions"]
                 unused -= {_value_path(folder, *pair) for pair in versions.items()}
-            for path in unused:
-                self._files.remove(path)
+            self._files.remove(*unused)
 
     def _read(self, artifact: Artifact) -> Any:
         return json.loads(self._ws.get(artifact))

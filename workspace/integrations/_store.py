@@ -23,7 +23,9 @@ from langgraph.store.base import (
     SearchOp,
 )
 
-from workspace import Artifact, NotFound, Workspace
+from workspace import Artifact, InvalidInput, NotFound, Workspace
+from workspace.folder.mirror import warn
+from workspace.integrations._files import Files
 from workspace.integrations._names import file_name, folder_name
 
 _ORDERINGS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
@@ -66,32 +68,54 @@ class WorkspaceStore(BaseStore):
             fitting = (item for item in self._found(op) if _fits(item.value, op.filter or {}))
             return list(itertools.islice(fitting, op.offset, op.offset + op.limit))
         if isinstance(op, ListNamespacesOp):
-            every = {tuple(one.metadata["_"][:-1]) for one in self._items("")}
+            start = next((one.path for one in op.match_conditions or () if one.match_type == "prefix"), ())
+            folder = "/".join(map(folder_name, itertools.takewhile(lambda label: label != "*", start)))
+            every = {tuple(one.metadata["_"][:-1]) for one in self._items(folder)}
             chosen = (one for one in every if all(_meets(one, condition) for condition in op.match_conditions or ()))
             return sorted({one[: op.max_depth] for one in chosen})[op.offset : op.offset + op.limit]
         return None
 
     def _found(self, op: SearchOp) -> Iterator[SearchItem]:
-        folder = "/".join(map(folder_name, op.namespace_prefix))
-        scored: Iterable[tuple[Artifact, float | None]] = ((one, None) for one in self._items(folder))
-        if op.query and op.query.strip():
-            most = _MOST_HITS if op.filter else min(2 * (op.offset + op.limit), _MOST_HITS)
-            hits = self._ws.search(op.query[:4000], prefix=folder, limit=most)
-            scored = ((hit.artifact, hit.score) for hit in hits if hit.artifact.metadata.keys() == {"_"})
-        for artifact, score in scored:
+        folder, query = "/".join(map(folder_name, op.namespace_prefix)), (op.query or "").strip()[:4000]
+        wanted = 2 * (op.offset + op.limit)
+        for artifact, score in (
+            self._hits(folder, query, wanted) if query else ((one, None) for one in self._items(folder))
+        ):
             *namespace, key = artifact.metadata["_"]
-            yield SearchItem(**self._fields(artifact, tuple(namespace), key), score=score)
+            try:
+                yield SearchItem(**self._fields(artifact, tuple(namespace), key), score=score)
+            except InvalidInput as error:
+                warn(error.message)
+
+    def _hits(self, folder: str, query: str, wanted: int) -> Iterator[tuple[Artifact, float | None]]:
+        """More are fetched for as long as more are asked for, since any of them may not count."""
+        seen = set()
+        for most in sorted({min(wanted, _MOST_HITS), _MOST_HITS}):
+            hits = self._ws.search(query, prefix=folder, limit=most)
+            for hit in hits:
+                if _is_item(hit.artifact) and "indexed" not in hit.artifact.metadata and hit.artifact.path not in seen:
+                    seen.add(hit.artifact.path)
+                    yield hit.artifact, hit.score
+            if len(hits) < most:
+                return
 
     def _items(self, folder: str) -> Iterator[Artifact]:
-        """Not what else may stand among them, such as a conflict copy."""
-        after, size = None, 32
-        while page := self._ws.list(folder, after=after, limit=size):
-            yield from (one for one in page if "_" in one.metadata)
-            after, size = page[-1], min(4 * size, 2000)
+        return filter(_is_item, Files(self._ws).in_order(folder))
 
     def _fields(self, artifact: Artifact, namespace: tuple[str, ...], key: str) -> dict[str, Any]:
         times = dict.fromkeys(("created_at", "updated_at"), artifact.created)
-        return {"namespace": namespace, "key": key, "value": json.loads(self._ws.get(artifact)), **times}
+        try:
+            return {"namespace": namespace, "key": key, "value": dict(**json.loads(self._ws.get(artifact))), **times}
+        except (ValueError, TypeError) as error:
+            raise InvalidInput(
+                f"{self._ws.location}/{artifact.path} is not a JSON object: {error}.", "correct it, or restore it."
+            ) from None
+
+
+def _is_item(artifact: Artifact) -> bool:
+    """Not what else may stand among them, such as a conflict copy or a file that was moved there."""
+    name = artifact.metadata.get("_")
+    return isinstance(name, list) and artifact.path == _path(tuple(name[:-1]), name[-1])
 
 
 def _path(namespace: tuple[str, ...], key: str) -> str:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import re
+import secrets
 from typing import Any, NamedTuple
 
 from google.adk.artifacts import artifact_util
@@ -17,6 +19,7 @@ from workspace.integrations._names import file_name, folder_name
 
 _USERS = "user:"
 _LONGEST_CHAIN = 5
+_MEDIA_TYPE = re.compile(r"[a-z]{1,30}/[a-z0-9.+-]{1,100}")
 
 
 class _Key(NamedTuple):
@@ -71,7 +74,8 @@ class WorkspaceArtifactService(BaseArtifactService):
     async def list_artifact_keys(self, *, app_name: str, user_id: str, session_id: str | None = None) -> list[str]:
         key = _Key(app_name, user_id, session_id, "")
         found = [await asyncio.to_thread(self._ws.list, key.folder(one)) for one in {None, session_id}]
-        return sorted(one.metadata["name"] for folder in found for one in folder if "name" in one.metadata)
+        named = ((one.metadata.get("name"), one.path) for folder in found for one in folder)
+        return sorted(name for name, path in named if name and key._replace(filename=name).path == path)
 
     async def delete_artifact(
         self, *, app_name: str, user_id: str, filename: str, session_id: str | None = None
@@ -88,13 +92,13 @@ class WorkspaceArtifactService(BaseArtifactService):
         self, *, app_name: str, user_id: str, filename: str, session_id: str | None = None
     ) -> list[ArtifactVersion]:
         found = await asyncio.to_thread(self._versions, _Key(app_name, user_id, session_id, filename))
-        return list(map(_described, found.values()))
+        return list(map(self._described, found.values()))
 
     async def get_artifact_version(
         self, *, app_name: str, user_id: str, filename: str, session_id: str | None = None, version: int | None = None
     ) -> ArtifactVersion | None:
         found = await asyncio.to_thread(self._version, _Key(app_name, user_id, session_id, filename), version)
-        return _described(found) if found else None
+        return self._described(found) if found else None
 
     def _save(self, key: _Key, part: types.Part, custom: dict[str, Any]) -> int:
         data: bytes | str
@@ -115,32 +119,49 @@ class WorkspaceArtifactService(BaseArtifactService):
         about = {"name": key.name, "form": form, "part": rest, "mime_type": mime_type, "custom": custom}
         while True:
             head = self._files.find(key.path)
-            first = _first(head) if head and "name" in head.metadata else None
+            first = self._first(head) if head and "name" in head.metadata else None
             with contextlib.suppress(Conflict):
                 written = self._ws.put(
                     key.path,
                     data,
-                    metadata={**about, "first": first},
+                    metadata={**about, "first": first, "save": secrets.token_hex(8)},
+                    media_type=mime_type if form == "bytes" and _MEDIA_TYPE.fullmatch(mime_type or "") else None,
                     user_id=key.user_id,
                     if_version=head.version if head else 0,
                 )
-                return _number(written)
+                return self._number(written)
 
     def _versions(self, key: _Key) -> dict[int, Artifact]:
         head = self._files.find(key.path)
         history = self._ws.history(key.path) if head and "name" in head.metadata else []
-        return {_number(one): one for one in history if head and _first(head) <= one.version <= head.version}
+        return {self._number(one): one for one in history if head and self._first(head) <= one.version <= head.version}
 
     def _version(self, key: _Key, version: int | None) -> Artifact | None:
         head = self._files.find(key.path)
-        if head is None or "name" not in head.metadata:
+        if head is None or "name" not in head.metadata or (version or 0) < 0:
             return None
-        return (
-            head
-            if version is None
-            else self._files.find(f"{key.path}@{_first(head) + version}")
-            if version >= 0
-            else None
+        return head if version is None else self._files.find(f"{key.path}@{self._first(head) + version}")
+
+    def _first(self, artifact: Artifact) -> int:
+        """The version that ADK calls 0. That one has no note of its number, and nor have people's edits to it."""
+        if first := artifact.metadata["first"]:
+            return int(first)
+        while (before := self._files.find(f"{artifact.path}@{artifact.version - 1}")) and (
+            before.metadata.get("save") == artifact.metadata["save"]
+        ):
+            artifact = before
+        return artifact.version
+
+    def _number(self, artifact: Artifact) -> int:
+        return artifact.version - self._first(artifact)
+
+    def _described(self, artifact: Artifact) -> ArtifactVersion:
+        return ArtifactVersion(
+            version=self._number(artifact),
+            canonical_uri=f"workspace://{artifact.ref}",
+            custom_metadata=artifact.metadata["custom"],
+            create_time=artifact.created.timestamp(),
+            mime_type=artifact.metadata["mime_type"],
         )
 
     def _load(self, key: _Key, version: int | None, depth: int) -> types.Part | None:
@@ -167,22 +188,3 @@ def _target(key: _Key, part: types.Part, depth: int) -> tuple[_Key, int]:
         remaining_depth=depth,
     )
     return _Key(found.app_name, found.user_id, found.session_id, found.filename), found.version
-
-
-def _first(artifact: Artifact) -> int:
-    """The version that ADK calls 0, which itself has no note of that."""
-    return int(artifact.metadata.get("first") or artifact.version)
-
-
-def _number(artifact: Artifact) -> int:
-    return artifact.version - _first(artifact)
-
-
-def _described(artifact: Artifact) -> ArtifactVersion:
-    return ArtifactVersion(
-        version=_number(artifact),
-        canonical_uri=f"workspace://{artifact.ref}",
-        custom_metadata=artifact.metadata["custom"],
-        create_time=artifact.created.timestamp(),
-        mime_type=artifact.metadata["mime_type"],
-    )

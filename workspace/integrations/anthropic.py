@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from anthropic.lib.tools import BetaAbstractMemoryTool, ToolError
+from anthropic.lib.tools import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool, ToolError
 from anthropic.types import beta
 
 from workspace import Workspace, WorkspaceError
@@ -104,6 +105,22 @@ class WorkspaceMemoryTool(BetaAbstractMemoryTool):
         lines += (f"{size_in_words(size)}\t{_ROOT}/{name}" for name, size in sizes.items())
         listing = _bounded("\n".join(lines), "view a folder within it")
         return f"The files and directories in {asked}, two levels deep and without hidden ones:\n{listing}"
+
+
+class AsyncWorkspaceMemoryTool(BetaAsyncAbstractMemoryTool):
+    """For `AsyncAnthropic`."""
+
+    def __init__(self, ws: Workspace, prefix: str = "memories", **options: Any) -> None:
+        super().__init__(**options)
+        self._tool = WorkspaceMemoryTool(ws, prefix)
+
+    async def view(self, command: Any) -> Any:
+        return await asyncio.to_thread(self._tool.execute, command)
+
+    create = str_replace = insert = delete = rename = view  # a command says which it is
+
+    async def clear_all_memory(self) -> str:
+        return await asyncio.to_thread(self._tool.clear_all_memory)
 
 
 def _name(path: str) -> str:

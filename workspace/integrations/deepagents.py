@@ -27,6 +27,9 @@ from workspace.store import paths
 from workspace.views.text import encoding_of, is_text
 
 _GREPPED_BYTES = 10 * 1024 * 1024
+_SHOWN_BYTES = 20 * 1024 * 1024
+_SHOWN = ("image/", "audio/", "video/", "application/pdf", "application/vnd.ms-powerpoint", "application/vnd.openxml")
+_GRAPHS = "langgraph"  # where the saver and the store keep every thread and every user's items
 
 
 class _Refused(Exception):
@@ -45,22 +48,25 @@ class WorkspaceBackend(BackendProtocol):
                 return LsResult(
                     error=f"Path '{path}': {'not_a_directory' if self._files.find(name) else 'path_not_found'}"
                 )
-            return LsResult(
-                entries=sorted((_info(*one) for one in self._files.children(name)), key=lambda one: one["path"])
-            )
+            return LsResult(entries=sorted((_info(*one) for one in self._children(name)), key=lambda one: one["path"]))
         except WorkspaceError as error:
             return LsResult(error=str(error))
 
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> ReadResult:
         try:
-            data = self._files.read(_name(file_path))
+            artifact = self._files.find(name := _name(file_path))
+            is_shown = artifact and artifact.media_type.startswith(_SHOWN) and "svg" not in artifact.media_type
+            if artifact and is_shown and artifact.size > _SHOWN_BYTES:
+                return ReadResult(error=f"File '{file_path}' is larger than {_SHOWN_BYTES >> 20} MiB.")
+            data = self._files.read(name)
         except NotFound as error:
             return ReadResult(error=f"File '{file_path}' not found. {error}")
         except WorkspaceError as error:
             return ReadResult(error=str(error))
-        text = data.decode(encoding_of(data, ""), "replace")
-        if data.startswith(b"%PDF-") or not is_text(text):
+        if is_shown and data:
             return ReadResult(file_data={"content": base64.b64encode(data).decode(), "encoding": "base64"})
+        if not is_text(text := data.decode(encoding_of(data, ""), "replace")):
+            return ReadResult(error=f"File '{file_path}' is binary, and neither an image nor a document.")
         if warning := utils.check_empty_content(text):
             return ReadResult(file_data={"content": warning, "encoding": "utf-8"})
         return utils.slice_read_response({"content": text, "encoding": "utf-8"}, offset, limit)
@@ -94,7 +100,8 @@ class WorkspaceBackend(BackendProtocol):
 
     def delete(self, file_path: str) -> DeleteResult:
         try:
-            if not self._files.remove(_name(file_path)):
+            names = [name] if (name := _name(file_path)) else [path for path, _ in self._children("")]
+            if not [path for path in names if self._files.remove(path)]:
                 return DeleteResult(error=f"Error: '{file_path}' not found")
         except WorkspaceError as error:
             return DeleteResult(error=str(error))
@@ -146,9 +153,17 @@ class WorkspaceBackend(BackendProtocol):
                 responses.append(FileDownloadResponse(path, None, self._code(path, error)))
         return responses
 
+    def _children(self, folder: str) -> list[tuple[str, Artifact | None]]:
+        return [child for child in self._files.children(folder) if child[0] != _GRAPHS]
+
+    def _beneath(self, folder: str) -> list[Artifact]:
+        if folder:
+            return self._files.ws.list(folder)
+        return [one for path, file in self._children("") for one in ([file] if file else self._beneath(path))]
+
     def _matching(self, path: str | None, glob: str | None) -> list[Artifact]:
         folder, fits = _name(path), utils.compile_grep_include_glob(glob) if glob is not None else bool
-        found = self._files.ws.list(folder)
+        found = self._beneath(folder)
         return [one for one in found if fits(one.path.removeprefix(folder).lstrip("/") or posixpath.basename(one.path))]
 
     def _code(self, path: str, error: WorkspaceError) -> str:
@@ -158,7 +173,10 @@ class WorkspaceBackend(BackendProtocol):
 
 
 def _name(path: str | None) -> str:
-    return paths.Paths().prefix(path or "")
+    name = paths.Paths().prefix(path or "")
+    if name.partition("/")[0] == _GRAPHS:
+        raise Denied(f"/{_GRAPHS} is kept for checkpoints and the store.", "use another folder.")
+    return name
 
 
 def _info(path: str, artifact: Artifact | None) -> FileInfo:

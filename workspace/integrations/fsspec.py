@@ -7,6 +7,7 @@ import io
 import os
 import sys
 import tempfile
+import weakref
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
@@ -17,10 +18,14 @@ from workspace import Artifact, Conflict, Denied, InvalidInput, NotFound, Worksp
 from workspace.folder.mirror import warn
 from workspace.integrations._files import Files
 from workspace.storage.location import nearest, origin_of
+from workspace.store.acting import user_at
+from workspace.store.model import Actor
 
 _IN_MEMORY_BYTES = 8 * 1024 * 1024
 
-_opened: dict[str, Files] = {}  # pandas makes a file system for each call, and all must know what was read
+# pandas makes a file system for each call, and all must know what was read.
+_opened: dict[str, Workspace] = {}
+_seen: weakref.WeakKeyDictionary[Workspace, dict[str | None, dict[str, int]]] = weakref.WeakKeyDictionary()
 
 
 class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
@@ -40,15 +45,12 @@ class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
         if unknown := options.keys() - {"use_listings_cache", "listings_expiry_time", "max_paths", "auto_mkdir"}:
             raise InvalidInput(f"workspace:// has no option {min(unknown)}.", "name the workspace as `location`.")
         super().__init__()
-        if isinstance(location, Workspace):
-            self._files = Files(location)
-            return
-        place = os.fspath(location or os.environ.get("WORKSPACE_URL") or nearest())
-        place = place if "://" in place else os.path.realpath(os.path.expanduser(place))
-        if (key := repr((place, agent, storage_options))) not in _opened:
-            ws = Workspace(origin_of(place) or place, agent=agent, storage_options=storage_options, create=False)
-            _opened.setdefault(key, Files(ws))
-        self._files = _opened[key]
+        self._made: set[str] = set()  # empty folders, which DuckDB makes and then lists
+        ws = location if isinstance(location, Workspace) else _open(location, agent, storage_options)
+        user_id = ws._acting.who().user_id or user_at(ws._store.storage.location)
+        seen = _seen.setdefault(ws, {}).setdefault(user_id, {})
+        # Its calls may come from threads that know nothing of the context in which it was made.
+        self._files = Files(ws._within(ws._store.room, Actor(ws.agent, user_id)) if user_id else ws, seen)
 
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
@@ -72,9 +74,16 @@ class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
             return False
 
     def ls(self, path: Any, detail: bool = True, **_: Any) -> list[Any]:
+        if self._strip_protocol(path) in self._made and not self.exists(path):
+            return []
         own = self.info(path)
         found = [own] if own["type"] == "file" else [_info(*child) for child in self._files.children(own["name"])]
         return found if detail else [one["name"] for one in found]
+
+    def mkdir(self, path: Any, *_: Any, **__: Any) -> None:
+        self._made.add(self._strip_protocol(path))
+
+    makedirs = mkdir
 
     def modified(self, path: Any) -> datetime:
         with _as_os_errors():
@@ -89,6 +98,10 @@ class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def mv(self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **options: Any) -> None:
         is_plain = isinstance(path1, str) and isinstance(path2, str) and not path2.endswith("/")
+        if isinstance(path1, str) and isinstance(path2, str):
+            source = self._strip_protocol(path1)
+            if self._strip_protocol(path2) in (source, source.rpartition("/")[0]) and self.exists(source):
+                return  # fsspec would copy it onto itself, and then remove it
         if is_plain and self.isfile(path1) and not self.exists(path2):
             with _as_os_errors():
                 self._files.rename(self._strip_protocol(path1), self._strip_protocol(path2))
@@ -97,19 +110,23 @@ class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
         found = [self.info(name) for name in self.expand_path(path, recursive=recursive, maxdepth=maxdepth)]
+        if not recursive and (folders := [one["name"] for one in found if self._files.is_folder(one["name"])]):
+            raise IsADirectoryError(f"{folders[0]} is a folder; pass recursive=True.")
         for file in (one for one in found if one["type"] == "file"):
             self.rm_file(file["name"])
 
     def rm_file(self, path: Any) -> None:
         with _as_os_errors():
-            self._files.ws.delete(name := self._strip_protocol(path), if_version=self._files.expected(name))
+            self._files.ws.delete(name := self._strip_protocol(path), if_version=self._files.expected(name) or None)
 
     def _open(self, path: Any, mode: str = "rb", autocommit: bool = True, **_: Any) -> Any:
         name = self._strip_protocol(path)
         with _as_os_errors():
             if mode == "rb":
                 artifact = self._files.ws.stat(name)
-                stream: Any = self._files.ws.open(self._files.note(artifact) if name == artifact.path else artifact)
+                if name == artifact.path or self._files.find(artifact.path) == artifact:
+                    self._files.note(artifact)
+                stream: Any = self._files.ws.open(artifact)
                 stream.size = artifact.size
                 return stream
             if mode not in ("wb", "xb", "ab"):
@@ -126,6 +143,7 @@ class _Upload(io.BufferedIOBase):
         self._files, self.path, self.mode, self._autocommit = files, path, mode, autocommit
         self._spool: Any = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         self._earlier = sys.exception()
+        self._before = head.size if mode == "ab" and (head := files.find(path)) else 0
 
     def writable(self) -> bool:
         return True
@@ -134,7 +152,7 @@ class _Upload(io.BufferedIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        return int(self._spool.seek(offset, whence))
+        return self._before + int(self._spool.seek(offset if whence else max(0, offset - self._before), whence))
 
     def write(self, data: Any) -> int:
         return int(self._spool.write(data))
@@ -143,7 +161,7 @@ class _Upload(io.BufferedIOBase):
         if not self.closed:
             super().close()
             # A text wrapper closes this without saying why, so the exception is asked for.
-            if isinstance(error := sys.exception(), Exception | KeyboardInterrupt) and error is not self._earlier:
+            if (error := sys.exception()) and error is not self._earlier and not isinstance(error, GeneratorExit):
                 warn(f"{self.path} was not written, since {type(error).__name__} was raised before it was closed.")
                 self.discard()
             elif self._autocommit:
@@ -165,6 +183,16 @@ class _Upload(io.BufferedIOBase):
 
     def discard(self) -> None:
         self._spool.close()
+
+
+def _open(location: str | os.PathLike[str] | None, agent: str | None, options: dict[str, Any] | None) -> Workspace:
+    place = os.fspath(location or os.environ.get("WORKSPACE_URL") or nearest())
+    place = place if "://" in place else os.path.realpath(os.path.expanduser(place))
+    if (key := repr((place, agent, options))) not in _opened:
+        _opened.setdefault(
+            key, Workspace(origin_of(place) or place, agent=agent, storage_options=options, create=False)
+        )
+    return _opened[key]
 
 
 def _info(name: str, artifact: Artifact | None) -> dict[str, Any]:

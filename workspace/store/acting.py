@@ -12,6 +12,13 @@ from workspace.errors import InvalidInput
 from workspace.store import checks, limits
 from workspace.store.model import Actor, Lease
 
+_users: ContextVar[tuple[tuple[str, str | None], ...]] = ContextVar("users", default=())
+
+
+def user_at(location: str) -> str | None:
+    """For whom the present context acts through any handle on that workspace."""
+    return dict(_users.get()).get(location)
+
 
 @dataclass
 class Held:
@@ -44,17 +51,20 @@ class Acting:
         return Actor(who.agent, who.user_id, tuple(ids))
 
     @contextlib.contextmanager
-    def as_(self, agent: object, user_id: object) -> Iterator[None]:
-        before = self.who()
+    def as_(self, agent: object, user_id: object, location: str) -> Iterator[None]:
+        before, users = self.who(), _users.get()
         self._who.set(
             Actor(
                 before.agent if agent is None else checks.name(agent, "agent"),
                 before.user_id if user_id is None else checks.name(user_id, "user id"),
             )
         )
+        if user_id is not None:
+            _users.set((*users, (location, self.who().user_id)))
         try:
             yield
         finally:
+            _users.set(users)
             self._who.set(before)
 
     def hold(self, held: Held) -> None:
