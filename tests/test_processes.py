@@ -157,3 +157,15 @@ def test_2_gb_go_in_and_out_in_under_150_mb(spawn, finish, root):
     assert size == (root / "big").stat().st_size == 2**31
     shutil.rmtree(root)
     assert peak_kilobytes < 150_000
+
+
+def test_threads_that_update_one_path_take_turns(connect):
+    ws, calls = connect(durable=False), []
+
+    def slowly(old):
+        calls.append(time.sleep(0.1))
+        return str(int(old or 0) + 1)
+
+    with ThreadPoolExecutor(30) as pool:  # the last waits for longer than anybody would for one that is stuck
+        list(pool.map(lambda _: ws.update("n", slowly), range(30)))
+    assert (ws.get("n"), len(calls)) == (b"30", 30)

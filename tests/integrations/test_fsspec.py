@@ -113,5 +113,5 @@ def test_awkward_calls_lose_nothing(ws):
     assert ws.get("marked.csv") == "xx".encode("utf-8-sig")
     database = duckdb.connect(config={"autoinstall_known_extensions": False})
     database.register_filesystem(fs)
-    database.sql("COPY (SELECT n, n % 2 AS k FROM range(4) t(n)) TO 'workspace://p' (FORMAT csv, PARTITION_BY k)")
+    database.sql("COPY (SELECT 1, unnest([1, 2]) AS k) TO 'workspace://p' (PARTITION_BY k, OVERWRITE_OR_IGNORE)")
     assert len(ws.list("p")) == 2

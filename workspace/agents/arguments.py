@@ -89,7 +89,7 @@ def widened(function: Callable[..., Any]) -> dict[str, Any]:
             typing.get_args(annotation) if typing.get_origin(annotation) is typing.Annotated else [annotation]
         )
         rules, rest = [*filter(_is_rule, notes)], [one for one in notes if not _is_rule(one)]  # no rule concerns a URI
-        either = typing.Union[typing.Annotated[(base, *rules)] if rules else base, Uri]  # noqa: UP007
+        either: Any = typing.Union[typing.Annotated[(base, *rules)] if rules else base, Uri]  # noqa: UP007
         return typing.Annotated[(either, *rest)] if rest else either
 
     annotations = dict(getattr(function, "__annotations__", {}))

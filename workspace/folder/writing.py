@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from workspace.errors import Conflict, Denied, InvalidInput, NotFound, OutcomeUnknown
 from workspace.folder.reading import Reader
 from workspace.storage.oslock import PATIENCE, OsLock
+from workspace.storage.turns import turn
 from workspace.store import checks, limits, media, paths, sources
 from workspace.store.catalog import Catalog
 from workspace.store.content import Version
@@ -23,8 +24,6 @@ from workspace.store.writes import Details, Writes
 
 T = TypeVar("T")
 
-_UPDATE_QUEUE_SECONDS = 2.0
-_UPDATE_QUEUE_PAUSE = 0.01  # waiters that look more often take the processor from the one whose turn it is
 _UPDATE_ATTEMPTS = 10
 
 
@@ -135,17 +134,15 @@ class Writer:
     @contextlib.contextmanager
     def _queue_for(self, path: str) -> Iterator[None]:
         """Let updates of one path take turns, so that a slow one is not starved. Safety does not rest on this."""
-        nested = getattr(self._updating, "active", False)
-        turn = OsLock.striped(f"{self._store.storage.local}/locks", "update", paths.key(path))
-        if not nested:
-            with contextlib.suppress(OSError):
-                turn.acquire(_UPDATE_QUEUE_SECONDS, pause=_UPDATE_QUEUE_PAUSE)
+        if getattr(self._updating, "active", False):
+            yield
+            return
         self._updating.active = True
         try:
-            yield
+            with turn(OsLock.striped(f"{self._store.storage.local}/locks", "update", paths.key(path))):
+                yield
         finally:
-            self._updating.active = nested
-            turn.release()
+            self._updating.active = False
 
     def details(
         self,

@@ -45,7 +45,6 @@ class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
         if unknown := options.keys() - {"use_listings_cache", "listings_expiry_time", "max_paths", "auto_mkdir"}:
             raise InvalidInput(f"workspace:// has no option {min(unknown)}.", "name the workspace as `location`.")
         super().__init__()
-        self._made: set[str] = set()  # empty folders, which DuckDB makes and then lists
         ws = location if isinstance(location, Workspace) else _open(location, agent, storage_options)
         user_id = ws._acting.who().user_id or user_at(ws._store.storage.location)
         seen = _seen.setdefault(ws, {}).setdefault(user_id, {})
@@ -74,16 +73,9 @@ class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
             return False
 
     def ls(self, path: Any, detail: bool = True, **_: Any) -> list[Any]:
-        if self._strip_protocol(path) in self._made and not self.exists(path):
-            return []
         own = self.info(path)
         found = [own] if own["type"] == "file" else [_info(*child) for child in self._files.children(own["name"])]
         return found if detail else [one["name"] for one in found]
-
-    def mkdir(self, path: Any, *_: Any, **__: Any) -> None:
-        self._made.add(self._strip_protocol(path))
-
-    makedirs = mkdir
 
     def modified(self, path: Any) -> datetime:
         with _as_os_errors():

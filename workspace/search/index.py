@@ -76,8 +76,12 @@ class Index:
             try:
                 anchor = self._store.look(Catalog.last_file_change)
                 if (current := self._current) is None or current[0] != (anchor, self._table_stamp()):
-                    with _threads, self._writing():
-                        current = self._current = self._catch_up()
+                    with _threads:
+                        # Another thread may have done it meanwhile.
+                        if self._current is None or self._current is current or self._table.seq < anchor[0]:
+                            with self._writing():
+                                self._current = self._catch_up()
+                        current = self._current
                 return job(current[1])
             except BaseException as error:
                 # tantivy reports damage as ValueError, or as a Rust panic, which is no `Exception`.
