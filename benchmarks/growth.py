@@ -120,7 +120,7 @@ def pasts(folder):
             ws.put(path, "draft")
         for _ in range(100_000):
             ws.release(ws.acquire("leases"))
-
+    with Workspace(folder, durable=False) as ws:
         calls = {
             "get": lambda path, _: ws.get(path),
             "put": lambda path, n: ws.put(path, f"text {n}"),

@@ -122,7 +122,7 @@ class Actions:
             started = moment(records.store.clock() - checks.duration(duration, "duration"))
             note.fields.update(started=started.isoformat(), duration=round(duration, 3))
         entries = concluded(note, "succeeded" if success else "failed", result, OFFLOAD_OVER)
-        return self.of(self._head(note.actor, id_of(records.commit(note.actor, entries)[-1])))
+        return self._of(self._head(note.actor, id_of(records.commit(note.actor, entries)[-1])))
 
     def list(
         self,
@@ -136,7 +136,7 @@ class Actions:
     ) -> builtins.list[Action]:
         """The latest actions first, or those that match `query` best. With no user given or acting, everybody's."""
         most, user = None if limit is None else checks.whole(limit, "limit"), self._records.actor(user_id).user_id
-        return builtins.list(itertools.islice(self.each(tool, agent, status, user, query), most))
+        return builtins.list(itertools.islice(self._each(tool, agent, status, user, query), most))
 
     def stats(self, *, user_id: str | None = None) -> dict[str, dict[str, int]]:
         """By tool: its `calls`, `failures`, `cache_hits`, and the characters `kept_out` of a model's context."""
@@ -175,9 +175,9 @@ class Actions:
             draft.enter("once", about["once"], {"action": id_of(head.artifact), "done": True} if happened else None)
 
         records.commit(note.actor, entries, settle, durable=True)
-        return self.of(self._head(note.actor, id))
+        return self._of(self._head(note.actor, id))
 
-    def each(
+    def _each(
         self, tool: str | None, agent: str | None, status: str | None, user: object, query: str | None = None
     ) -> Iterator[Action]:
         if status not in (None, *STATUSES):
@@ -198,7 +198,7 @@ class Actions:
         for version in found:
             if status in (None, self._status(version.artifact)):
                 try:
-                    action = self.of(version)
+                    action = self._of(version)
                 except NotFound:
                     continue  # erased meanwhile
                 if agent in (None, action.agent):
@@ -233,7 +233,7 @@ class Actions:
         own = [hold for hold in holds if hold.seq == about["fence"] and hold.expires > store.clock() * 1000]
         return "running" if own and not store.presence.is_dead(own[0].process or "") else "unknown"
 
-    def of(self, version: Version) -> Action:
+    def _of(self, version: Version) -> Action:
         fields, record = self._records.json(version), version.artifact
         return Action(
             fields["id"],

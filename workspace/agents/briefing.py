@@ -30,8 +30,8 @@ def compose(records: Records, actions: Actions, pinned: list[tuple[str, str]], u
         return f"{action.id} {action.started:%m-%d %H:%M}Z {call}{arrow}{outcome}"
 
     owner = user or listing.NOBODY
-    unknown = list(actions.each(None, None, "unknown", owner))
-    latest = (one for one in actions.each(None, None, None, owner) if one.status != "unknown")
+    unknown = list(actions._each(None, None, "unknown", owner))
+    latest = (one for one in actions._each(None, None, None, owner) if one.status != "unknown")
     sections = {
         "Unknown outcomes, to check before repeating": [line(action) for action in unknown],
         "Pinned": [f"{memory_id} {' '.join(text.split())}" for memory_id, text in pinned],

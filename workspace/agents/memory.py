@@ -48,7 +48,7 @@ class Memories:
         if taken := about.keys() & _OURS:
             raise InvalidInput(f"The metadata key {min(taken)} is reserved.", "choose another.")
         actor = records.actor(user_id)
-        entry = self.entry(records.new_id("mem"), text, _kind(kind), about, bool(pinned))
+        entry = self._entry(records.new_id("mem"), text, _kind(kind), about, bool(pinned))
         (artifact,) = records.commit(actor, [entry])
         return self._memory(self._stored(artifact))
 
@@ -96,7 +96,7 @@ class Memories:
                 raise missing(id)
             old, seen = dict(head.artifact.metadata), head.artifact.ref
             kind, was_pinned = old.pop("_kind", "fact"), old.pop("_pinned", False)
-            entry = self.entry(id, text, kind, old, was_pinned if pinned is None else bool(pinned))
+            entry = self._entry(id, text, kind, old, was_pinned if pinned is None else bool(pinned))
 
             def unchanged(draft: Draft, seen: str = seen) -> None:  # or this could bring back what was just forgotten
                 if (now := draft.catalog.head(path)) is None or now.artifact.ref != seen:
@@ -114,7 +114,7 @@ class Memories:
         head = records.store.look(lambda catalog: catalog.head(path))
         if head is None or not actor.sees(head.artifact.user_id):
             raise missing(id)
-        if is_action and (status := self._actions.of(head).status) in ("running", "unknown"):
+        if is_action and (status := self._actions._of(head).status) in ("running", "unknown"):
             raise Conflict(f"The status of {id} is {status}.", "let it end, or resolve it, and then forget it.")
         names = [path]
         if is_action:  # with its large arguments, and the result that was kept for repeats
@@ -135,7 +135,7 @@ class Memories:
         pinned = self._memories(records.newest("memory", listing.Records({"_pinned": True}, user)))
         return briefing.compose(records, self._actions, [(one.id, one.text) for one in pinned], user, budget)
 
-    def entry(self, memory_id: str, text: object, kind: str, metadata: dict[str, Any], pinned: bool) -> Entry:
+    def _entry(self, memory_id: str, text: object, kind: str, metadata: dict[str, Any], pinned: bool) -> Entry:
         if not checks.text(text, "memory", limits.MEMORY_CHARS).strip():
             raise InvalidInput("The memory is empty.", "give the text to remember.")
         redactor = self._records.redactor()
@@ -161,7 +161,7 @@ class Memories:
         for version in found:
             with contextlib.suppress(NotFound):  # forgotten meanwhile
                 if paths.record_kind(path := version.artifact.path) == "actions":
-                    memories.append(_of_action(self._actions.of(version)))
+                    memories.append(_of_action(self._actions._of(version)))
                 elif head := reader.head(path, reader.acting.who(), fresh=False):  # a person may have corrected it
                     memories.append(self._memory(head))
         return memories

@@ -106,7 +106,7 @@ class Task:
         lines += [f"and {len(steps) - len(lines):,} more steps"] * (len(steps) > len(lines))
         heading = f"Task {self.name}: {summary}".removesuffix(": ")
         text = "\n".join([heading, *(lines or [clipped(_shown(self.state), 2000)] * (self.state is not None))])
-        memory = self._memories.entry(self._procedure, text, "procedure", {"task": self.name}, False)
+        memory = self._memories._entry(self._procedure, text, "procedure", {"task": self.name}, False)
         self._commit([self._record(self.state, done=True), memory])
         self.done = True
 
@@ -235,5 +235,6 @@ def _shown(state: Any) -> str:
 def _require_exact(value: object, what: str) -> None:
     if odd := replay.inexact(value):
         raise InvalidInput(
-            f"{what} has a {odd}, which would not come back the same.", "use JSON data, bytes, text or references."
+            f"{what} has a value of type {odd}, which would not come back the same.",
+            "use JSON data, text or references. Bytes can only be the whole of it.",
         )

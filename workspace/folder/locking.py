@@ -67,7 +67,7 @@ class Locks:
         self._capture_edits(self._store.recall(lambda catalog: catalog.holds_of(name)))
         self._store.commit(actor, lambda draft: draft.end(draft.held(name)[0], "released"))
         if block := self.blocks.get(name):
-            block.end(released=True)
+            block._end(released=True)
 
     def unlock(self, path: object, force: bool) -> list[Lock]:
         name, actor = self.reader.paths.lockable(path), self._acting.who()
@@ -129,7 +129,7 @@ class Block:
         try:
             return self._hold(self._locks.waiter(request, self._timeout).wait())
         except BaseException:
-            self.end(released=True)
+            self._end(released=True)
             raise
 
     async def __aenter__(self) -> Lease:
@@ -140,7 +140,7 @@ class Block:
             waiter = await asyncio.to_thread(self._locks.waiter, request, self._timeout)
             return self._hold(await waiter.wait_async())
         except BaseException:
-            self.end(released=True)
+            self._end(released=True)
             raise
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -150,18 +150,18 @@ class Block:
         try:
             self._locks.release(held.lease)
         except LeaseLost:
-            self.end(released=True)
+            self._end(released=True)
             if kind is None:
                 raise
         finally:
-            self.end(released=False)
+            self._end(released=False)
 
     async def __aexit__(self, kind: object, *_: object) -> None:
         import asyncio
 
         await asyncio.shield(asyncio.to_thread(self.__exit__, kind))
 
-    def end(self, *, released: bool) -> None:
+    def _end(self, *, released: bool) -> None:
         """Stop vouching for the lease. If it was not released, others will find its process dead and end it."""
         held, alive, self._held, self._alive = self._held, self._alive, None, None
         if held:
