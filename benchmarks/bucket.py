@@ -11,6 +11,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from timing import chosen, timed
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import servers
 from relay import Relay
@@ -28,9 +30,7 @@ def host(name, **options):
 
 
 def trips(call):
-    start = time.perf_counter()
-    call()
-    return int((time.perf_counter() - start) / LATENCY)
+    return int(timed(call) / LATENCY)
 
 
 def uncontended(relay):
@@ -107,6 +107,5 @@ if __name__ == "__main__":
         servers.client(endpoint).create_bucket(Bucket="bench")
         with contextlib.closing(Relay(endpoint, LATENCY)) as relay:
             os.environ.update(servers.environment(relay.endpoint), SCRATCH=scratch, DIRECT=endpoint)
-            for case in (uncontended, threads, crowd, newcomer):
-                if case.__name__ in (sys.argv[1:] or case.__name__):
-                    case(relay)
+            for case in chosen(uncontended, threads, crowd, newcomer):
+                case(relay)

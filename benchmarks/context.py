@@ -55,7 +55,7 @@ if __name__ == "__main__":
     if not (folder := SAMPLES / "outputs").is_dir():
         print("No sample outputs; SAMPLES names their folder.")
         sys.exit()
-    table("output", "question", "a workspace", "deepagents, at least", "`SqliteStore`, ADK, diskcache")
+    table("output", "question", "a workspace", "deepagents' best grep", "the whole value")
     with tempfile.TemporaryDirectory() as scratch, Workspace(scratch) as ws:
         for name, question, call, right, literal in QUESTIONS:
             reference = ws.offload("fetch", folder / name)
@@ -67,6 +67,6 @@ if __name__ == "__main__":
             theirs = ["no text"] * 2
             if literal:
                 matches = FilesystemBackend(folder, virtual_mode=True).grep(literal, glob=name).matches
-                sizes = sum(len(match["text"]) + 1 for match in matches), len((folder / name).read_text())
+                sizes = sum(len(match["text"]) + 1 for match in matches), len((folder / name).read_bytes().decode())
                 theirs = [f"{size:,}" for size in sizes]
             row(name, question, f"{len(reference) + len(str(answer)):,}", *theirs)

@@ -7,11 +7,10 @@ import random
 import shutil
 import subprocess
 import sys
-import tempfile
 from functools import partial
 
 import texts
-from timing import chosen, in_words, means, row, table, timed
+from timing import in_words, means, row, run, table, timed
 
 from workspace import Workspace
 
@@ -32,8 +31,10 @@ print(*[line.split()[1] for line in open("/proc/self/status") if line.startswith
 
 def operations(ws, quick, size):
     """By name, a call and how often to make it."""
-    numbers = random.Random(1).choices(range(size), k=5000)
-    paths = [*map(texts.path, numbers)]
+    paths = [*map(texts.path, random.Random(1).sample(range(size), 1000))]
+
+    def search(*ranks):
+        assert len(ws.search(" ".join(texts.WORDS[rank] for rank in ranks))) == 10
 
     def lock(n):
         with quick.lock(paths[n]):
@@ -44,9 +45,12 @@ def operations(ws, quick, size):
             new.get(paths[n])
 
     return {
-        "search, a rare word": (lambda n: ws.search(texts.RARE[n]), 500),
-        "search, three common words": (lambda n: ws.search(" ".join(texts.WORDS[100 + n : 103 + n])), 500),
-        "get": (lambda n: ws.get(paths[n]), 5000),
+        "get, of a path that is new to the handle": (lambda n: ws.get(paths[n]), 1000),
+        "get, again": (lambda n: ws.get(paths[n % 1000]), 5000),
+        "search, a word that one text has": (lambda n: ws.search(f"note{n}x"), 500),
+        "search, a word in one text of 14": (lambda n: search(600 + n), 500),
+        "search, three words, each in one text of 5": (lambda n: search(100 + n, 101 + n, 102 + n), 300),
+        "search, three words that every text has": (lambda n: search(n % 5, n % 5 + 1, n % 5 + 2), 100),
         "list 100": (lambda n: ws.list(paths[n].rpartition("/")[0]), 500),
         "open, get and close": (open_and_get, 300),
         "lock and release, `durable=False`": (lock, 1000),
@@ -56,9 +60,10 @@ def operations(ws, quick, size):
 
 
 def beside_a_small_one(folder, large, heading):
+    with Workspace(f"{folder}/small") as filled:
+        texts.fill(filled, 0, 1000)
     with contextlib.ExitStack() as stack:
-        small = stack.enter_context(Workspace(f"{folder}/small"))
-        texts.fill(small, 0, 1000)
+        small, large = (stack.enter_context(Workspace(location)) for location in (filled.location, large))
         sides = []
         for ws, size in ((small, 1000), (large, 100_000)):
             assert ws.search("note7x")
@@ -85,6 +90,14 @@ def rebuild(location):
         print(f"\nWith no cache: {in_words(seconds)} to a read, and {in_words(timed(ws.search, 'x'))} more to a search")
 
 
+def erase(location):
+    with Workspace(location) as ws:
+        for number in (7, 50_000, 99_999):
+            seconds = timed(ws.erase, texts.path(number)), timed(ws.search, f"note{number}x")
+            assert not ws.search(f"note{number}x")
+            print("Erasing one: {}, and {} for the next search".format(*map(in_words, seconds)))
+
+
 def artifacts(folder):
     with Workspace(f"{folder}/large") as ws:
         texts.fill(ws, 0, 100_000)
@@ -94,9 +107,9 @@ def artifacts(folder):
     for name, files in {**places, "plain file": [f"{ws.location}/notes"]}.items():
         size = int(subprocess.check_output(["du", "-sckL", *files]).split()[-2]) * 1024
         print(f"Bytes on the disk for each text of 4 KiB, {name}: {size / 100_000:,.0f}")
-    with Workspace(ws.location) as large:
-        beside_a_small_one(folder, large, "100,000")
+    beside_a_small_one(folder, ws.location, "100,000")
     rebuild(ws.location)
+    erase(ws.location)
 
 
 def million(folder):
@@ -106,7 +119,7 @@ def million(folder):
                 for number in range(first, first + 500):
                     for data in [*(f"draft {n}" for n in range(9)), texts.text(number)]:
                         tx.put(texts.path(number), data)
-        beside_a_small_one(folder, ws, "1,000,000 versions")
+    beside_a_small_one(folder, ws.location, "1,000,000 versions")
     rebuild(ws.location)
 
 
@@ -135,6 +148,4 @@ def pasts(folder):
 
 
 if __name__ == "__main__":
-    for case in chosen(artifacts, pasts, *[million] * ("million" in sys.argv)):
-        with tempfile.TemporaryDirectory() as scratch:
-            case(scratch)
+    run(artifacts, pasts, *[million] * ("million" in sys.argv))

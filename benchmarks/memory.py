@@ -6,19 +6,14 @@ as calls.jsonl and requests.jsonl in the folder `bfcl` beneath SAMPLES.
 
 import ast
 import json
-import os
 import random
 import statistics
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import texts
+from timing import SAMPLES, run
 
 from workspace import Workspace
-
-SAMPLES = Path(os.environ.get("SAMPLES", Path(__file__).parents[2] / "shared" / "samples"))
 
 
 def record_calls(ws, folder):
@@ -69,7 +64,4 @@ def speed(folder):
 
 
 if __name__ == "__main__":
-    for case in (recall, speed):
-        if case.__name__ in (sys.argv[1:] or case.__name__):
-            with tempfile.TemporaryDirectory() as scratch:
-                case(scratch)
+    run(recall, speed)

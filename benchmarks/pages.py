@@ -3,8 +3,9 @@
 import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from timing import medians, timed
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from serving import serving
@@ -19,14 +20,9 @@ PAGES = [
     "/activity",
     "/search?q=77",
     "/files/large.csv",
+    "/files/large.csv?offset=900000000",
+    "/history/large.csv",
 ]
-PAGES += ["/files/large.csv?offset=900000000", "/history/large.csv"]
-
-
-def timed(call, *arguments):
-    start = time.perf_counter()
-    call(*arguments)
-    return time.perf_counter() - start
 
 
 if __name__ == "__main__":
@@ -43,7 +39,7 @@ if __name__ == "__main__":
             Path(root, "first").write_text("x")
             ws.wait("first")
             for page in PAGES:
-                times = [timed(lambda page: client.get(page).raise_for_status(), page) for _ in range(7)]
-                print(f"{page}: {1000 * statistics.median(times):.0f} ms")
+                (seconds,) = medians(lambda page=page: client.get(page).raise_for_status(), rounds=7)
+                print(f"{page}: {1000 * seconds:.0f} ms")
             saves = [timed(lambda n: (Path(root, f"new{n}").write_text("x"), ws.wait(f"new{n}")), n) for n in range(10)]
             print(f"A new file wakes a waiter after {statistics.median(saves):.2f} s, at worst {max(saves):.2f} s")

@@ -9,12 +9,11 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import texts
-from timing import chosen, in_words, means, medians, row, table, timed
+from timing import in_words, means, medians, row, run, table, timed
 
 from workspace import Workspace
 
@@ -191,7 +190,4 @@ def contention(folder):
 
 if __name__ == "__main__":
     table("work", "beside", "ours", "theirs", "ratio", "target")
-    for case in chosen(durable_put, quick_put, reads, large, contention):
-        with tempfile.TemporaryDirectory() as scratch:
-            case(scratch)
-        os.sync()
+    run(durable_put, quick_put, reads, large, contention)

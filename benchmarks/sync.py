@@ -1,9 +1,9 @@
 """A sync of 50,000 unchanged files, beside a bare walk that stats them."""
 
 import os
-import statistics
 import tempfile
-import time
+
+from timing import medians, timed
 
 from workspace import Changes, Workspace
 
@@ -15,12 +15,6 @@ def walk(root):
             os.lstat(os.path.join(folder, name))
 
 
-def timed(call):
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as root, Workspace(root) as ws:
         for number in range(50_000):
@@ -29,6 +23,5 @@ if __name__ == "__main__":
                 file.write(f"text {number}")
         print(f"Adopting 50,000 files: {timed(ws.sync):.0f} s")
         assert ws.sync() == Changes()
-        pairs = [(timed(ws.sync), timed(lambda: walk(root))) for _ in range(7)]
-        ours, bare = map(statistics.median, zip(*pairs, strict=True))
+        ours, bare = medians(ws.sync, lambda: walk(root), rounds=7)
         print(f"Unchanged: {ours:.2f} s, beside {bare:.2f} s for a bare walk: {ours / bare:.2f}")

@@ -3,6 +3,7 @@
 import os
 import statistics
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -53,3 +54,11 @@ def chosen(*cases):
     if unknown := set(sys.argv[1:]) - {case.__name__ for case in cases}:
         sys.exit(f"There is no case {min(unknown)}. There are: {', '.join(case.__name__ for case in cases)}.")
     return [case for case in cases if case.__name__ in sys.argv[1:] or not sys.argv[1:]]
+
+
+def run(*cases):
+    """Gives each chosen case an empty folder."""
+    for case in chosen(*cases):
+        with tempfile.TemporaryDirectory() as scratch:
+            case(scratch)
+        os.sync()

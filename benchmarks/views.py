@@ -10,8 +10,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from timing import medians
 
 from workspace import Workspace
 
@@ -63,16 +64,6 @@ def fill(ws, size):
 
 def python(*arguments):
     return subprocess.run([sys.executable, "-c", *map(str, arguments)], check=True, capture_output=True).stdout
-
-
-def medians(*calls, rounds=ROUNDS):
-    times = [[] for _ in calls]
-    for _ in range(rounds):
-        for call, taken in zip(calls, times, strict=True):
-            started = time.perf_counter()
-            call()
-            taken.append(time.perf_counter() - started)
-    return map(statistics.median, times)
 
 
 def main(size):

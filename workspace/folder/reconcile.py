@@ -162,9 +162,9 @@ class Reconciler:
         else:
             follows = None
             after = base.version if base and not suspect else 0
-            for earlier in self._store.recall(lambda catalog: catalog.history(path, after)):
-                if earlier.sha256 == sha256:  # a checkout that a crash cut short
-                    return earlier
+            earlier = self._store.recall(lambda catalog: catalog.with_content(path, sha256))
+            if earlier and earlier.version > after:  # a checkout that a crash cut short
+                return earlier
         return self._keep(path, f"{self._root}/{path}", seen, sha256, follows)
 
     def _keep(self, path: str, file: str, seen: os.stat_result, sha256: str, follows: int | None) -> Artifact:
@@ -215,7 +215,7 @@ def _is_kept(catalog: Catalog, ref: str, path: str, sha256: str) -> bool:
     named = catalog.by_ref(ref)
     if named is None:
         return catalog.erasures.cause(ref) == "erased"
-    return named.content.sha256 == sha256 or any(known.sha256 == sha256 for known in catalog.history(path))
+    return named.content.sha256 == sha256 or catalog.with_content(path, sha256) is not None
 
 
 def _confirmed(on_disk: Artifact, seen: os.stat_result, record: Checkout | None) -> Checkout:

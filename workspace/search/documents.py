@@ -141,8 +141,8 @@ def _facts(artifact: Artifact) -> list[str]:
         fact("path", artifact.path),
         fact("agent", artifact.agent),
         fact("user", artifact.user_id or ""),
-        *[fact("listed")] * (not paths.hidden_kind(artifact.path)),
-        *[fact("open")] * (artifact.user_id is None or not paths.record_kind(artifact.path)),
+        fact("hidden" if paths.hidden_kind(artifact.path) else "listed"),
+        fact("private" if artifact.user_id is not None and paths.record_kind(artifact.path) else "open"),
         *(fact("in", "/".join(segments[:end])) for end in range(1, len(segments) + 1)),
         *(fact("tag", tag) for tag in artifact.tags),
     ]

@@ -48,10 +48,10 @@ class Finder:
             filters.append(queries.any_fact(fact("agent", wanted.agent)))
         if wanted.user_id is not None:
             filters.append(queries.any_fact(fact("user"), fact("user", wanted.user_id)))
+        # A filter keeps tantivy from skipping poor matches, so these apply only if there is something to keep out.
+        guards = {} if with_records else {fact("hidden"): queries.any_fact(fact("listed"))}
         if room.files_only:
-            filters.append(queries.any_fact(fact("open"), fact("user", room.user_id or "")))
-        if not with_records:
-            filters.append(queries.any_fact(fact("listed")))
+            guards[fact("private")] = queries.any_fact(fact("open"), fact("user", room.user_id or ""))
         needles = snippets.needles(queries.words(text))
 
         def fits(one: Artifact) -> bool:
@@ -61,24 +61,16 @@ class Finder:
 
         def job(searchers: list[Searcher]) -> tuple[Ranking, str]:
             most = max(limit, _FUSED) if self._vectors else limit
-            return _best_passages(searchers, query, filters, most), self._note(store, searchers, filters)
+            needed = filters + [guards[key] for key in guards if any(part.doc_freq("facts", key) for part in searchers)]
+            return _best_passages(searchers, query, needed, most), self._note(store, searchers, needed)
 
         by_words, note = self.index.run(job)
         best = self._fused(store, text, by_words, None if with_records else [0], fits, limit)
         hits = Hits()
         for version in self._versions(store, list(best)):
             score, passage = best[version.artifact.ref]
-            hits.append(
-                Hit(
-                    version.artifact,
-                    score,
-                    _snippet(
-                        version.artifact,
-                        passage if version.artifact.ref in by_words else documents.gist(store.vault, version),
-                        needles,
-                    ),
-                )
-            )
+            passage = passage if version.artifact.ref in by_words else documents.gist(store.vault, version)
+            hits.append(Hit(version.artifact, score, _snippet(version.artifact, passage, needles)))
         hits.note = note
         return hits
 

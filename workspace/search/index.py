@@ -34,7 +34,7 @@ T = TypeVar("T")
 PART_WEIGHT = 7000
 """The most that a part is built with. It is split when it has grown by half."""
 
-_NAME = "index2"  # changes with the schema or the analysis, and with whether documents can be read
+_NAME = "index3"  # changes with the schema or the analysis, and with whether documents can be read
 _WRITER_BYTES = 48_000_000
 _MOST_CHANGES = 50_000  # beyond this, building anew is no slower
 _BATCH = 500

@@ -94,7 +94,7 @@ def narrowed(query: Query, filters: list[Query], without_refs: Iterable[str] = (
     clauses = [(Occur.Must, one) for one in (query, *filters)]
     if refs := list(without_refs):
         clauses.append((Occur.MustNot, Query.term_set_query(schema(), "ref", refs)))
-    return Query.boolean_query(clauses)
+    return Query.boolean_query(clauses) if len(clauses) > 1 else query
 
 
 def _unit(unit: str) -> Query:

@@ -145,9 +145,9 @@ class Catalog:
         rows = self.db.execute("SELECT ref FROM changes WHERE seq = ?", (seq,)).fetchall()
         return not seq or rows == [(subject,)] or (not rows and self.erasures.cause(subject) is not None)
 
-    def history(self, path: str, after: int = 0) -> list[Artifact]:
-        query = "SELECT packed FROM changes WHERE path = ? AND version > ? ORDER BY version"
-        return [manifest(packed) for (packed,) in self.db.execute(query, (path, after))]
+    def history(self, path: str) -> list[Artifact]:
+        query = "SELECT packed FROM changes WHERE path = ? AND version > 0 ORDER BY version"
+        return [manifest(packed) for (packed,) in self.db.execute(query, (path,))]
 
     def latest_versions(self, path: str, before: int, limit: int) -> list[Artifact]:
         query = "SELECT packed FROM changes WHERE path = ? AND version < ? ORDER BY version DESC LIMIT ?"

@@ -84,8 +84,8 @@ class RoomCatalog(Catalog):
     def last(self, path: str, user: str | None = None) -> Version | None:
         return self._seen(self.whole.last(self.inward(path), user))
 
-    def history(self, path: str, after: int = 0) -> list[Artifact]:
-        return list(filter(None, map(self.shown, self.whole.history(self.inward(path), after))))
+    def history(self, path: str) -> list[Artifact]:
+        return list(filter(None, map(self.shown, self.whole.history(self.inward(path)))))
 
     def neighbours(self, key: str, *, above: bool) -> Generator[tuple[str, str]]:
         with contextlib.closing(self.whole.neighbours(self._key + key, above=above)) as found:
