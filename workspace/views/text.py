@@ -27,7 +27,7 @@ def encoding_of(data: bytes, media_type: str, charset: str | None = None) -> str
 
     telling = NOT_ASCII.search(data)  # what comes long before it says nothing
     start = max(0, telling.start() - 1024) // 4 * 4 if telling else 0
-    length = _SAMPLE_BYTES if telling or b"\0" in data[:_SAMPLE_BYTES] else 32
+    length = _SAMPLE_BYTES if telling or b"\0" in data[:_SAMPLE_BYTES] else 0  # or it would guess the language
     found = chardet.detect(data[start : start + length], include_encodings=_RECOGNISED, compat_names=False)
     return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
