@@ -311,5 +311,5 @@ def _folder(session: Session, prefix: str, if_version: int | None) -> list[Artif
 
 
 def _changed(session: Session, artifacts: list[Artifact], verb: str) -> None:
-    count = f"{len(artifacts):,} file{'s' * (len(artifacts) != 1)}"
+    count = counted(len(artifacts), "file")
     output.as_json(artifacts) if session.json else output.say(f"{verb} {count}.")

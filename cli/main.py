@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import sys
 from typing import Any
 
@@ -10,7 +11,7 @@ from typer.core import TyperGroup
 from workspace.cli import output
 from workspace.cli.options import Agent, Json, Location, User, as_command, given
 
-from workspace import WorkspaceError
+from workspace import LeaseLost, WorkspaceError
 
 COMMANDS = {
     "files": ("init", "put", "get", "list", "stat", "history", "diff", "edit", "move", "delete", "restore"),
@@ -98,5 +99,7 @@ def main() -> None:
 
 
 def _fail(error: WorkspaceError) -> None:
+    if isinstance(error, LeaseLost) and os.environ.get("WORKSPACE_LEASE"):
+        error.hint = f"`unset WORKSPACE_LEASE`, then {error.hint}"
     output.error(error, as_json=given.json)
     sys.exit(error.exit_code)

@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperCommand
 from workspace.cli.session import Session
 
-from workspace import InvalidInput, WorkspaceError
+from workspace import WorkspaceError
 
 
 @dataclass
@@ -100,13 +100,6 @@ _EVERYWHERE = [
         ("json", Json, False),
     )
 ]
-
-
-def pairs(items: list[str] | None) -> dict[str, Any]:
-    for item in items or ():
-        if "=" not in item:
-            raise InvalidInput(f"{item[:80]!r} is not KEY=VALUE.", "write it as in `delimiter=tab`.")
-    return dict(item.split("=", 1) for item in items or ())
 
 
 class _Command(TyperCommand):

@@ -7,12 +7,14 @@ from typing import Annotated
 
 import typer
 from workspace.cli import output
-from workspace.cli.options import Prefix, Target
+from workspace.cli.options import Target, path_argument
 from workspace.cli.session import Session
 
 from workspace import Changes, Conflict
+from workspace.store.paths import is_beneath
+from workspace.views.excerpt import listed
 
-Folder = Annotated[str | None, typer.Argument(metavar="[FOLDER]", help="A local folder to keep in step with it.")]
+Folder = Annotated[str | None, typer.Argument(metavar="FOLDER", help="A local folder to keep in step with it.")]
 
 _SHOWN = 50
 
@@ -54,7 +56,7 @@ def sync(
 
         output.remark("Watching. Ctrl-C ends it.")
         known = changes
-        for changes in watching.watch(ws._syncer(folder), threading.Event(), force=False):
+        for changes in watching.watch(ws._syncer(folder), threading.Event()):
             skipped = {path: why for path, why in changes.skipped.items() if known.skipped.get(path) != why}
             withheld = changes.withheld if changes.withheld != known.withheld else []
             news = dataclasses.replace(changes, skipped=skipped, withheld=withheld)
@@ -67,7 +69,7 @@ def sync(
 
 def export(
     session: Session,
-    prefix: Prefix,
+    prefix: Annotated[str, path_argument("A folder; . is the current one.", "PREFIX")],
     destination: Annotated[str, typer.Argument(metavar="DESTINATION", help="A new folder, s3://..., or FILE.zip.")],
 ) -> None:
     """Hand a folder over as a workspace of its own, or as a zip.
@@ -78,6 +80,9 @@ def export(
       workspace export clients/acme acme.zip
     """
     location = session.ws.export(session.path(prefix), destination)
+    added = session.ws.sync(dry_run=True).added if session.ws._folder.captures else []
+    if left := [path for path in added if is_beneath(path, session.plain(session.path(prefix)))]:
+        output.remark(f"Left out, since `workspace sync` has not stored them yet: {listed(left, 300)}.")
     output.as_json({"location": location}) if session.json else output.say(f"Exported to {location}")
 
 

@@ -14,10 +14,11 @@ from workspace.cli.options import (
     Semantic,
     Tags,
     Target,
-    pairs,
     path_argument,
 )
 from workspace.cli.session import Session
+
+from workspace.store.checks import text_pairs
 
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="Stop it after this long.")]
 
@@ -30,7 +31,9 @@ def preview(session: Session, target: Target, read_as: ReadAs = None, max_chars:
       workspace preview art_7k3m9q2xfa
       workspace preview export.csv --read-as header=3 --read-as decimal=,
     """
-    output.excerpt(session.ws.preview(session.path(target), read_as=pairs(read_as), max_chars=max_chars), session.json)
+    output.excerpt(
+        session.ws.preview(session.path(target), read_as=text_pairs(read_as), max_chars=max_chars), session.json
+    )
 
 
 def read(
@@ -50,7 +53,7 @@ def read(
       workspace read paper.pdf --page 3
     """
     found = session.ws.read(
-        session.path(target), offset=offset, lines=lines, page=page, read_as=pairs(read_as), max_chars=max_chars
+        session.path(target), offset=offset, lines=lines, page=page, read_as=text_pairs(read_as), max_chars=max_chars
     )
     output.content(found, session.json)
 
@@ -81,7 +84,7 @@ def grep(
         ignore_case=ignore_case,
         literal=literal,
         offset=offset,
-        read_as=pairs(read_as),
+        read_as=text_pairs(read_as),
         timeout=timeout,
         max_chars=max_chars,
     )
@@ -115,12 +118,12 @@ def query(
         session.path(target),
         jq=jq,
         sql=sql,
-        tables={name: session.path(one) for name, one in pairs(table).items()},
+        tables={name: session.path(one) for name, one in text_pairs(table).items()},
         save_as=destination,
         if_version=if_version,
         lease=session.leases(lease, destination) if destination else None,
         offset=offset,
-        read_as=pairs(read_as),
+        read_as=text_pairs(read_as),
         timeout=timeout,
         max_chars=max_chars,
     )

@@ -37,7 +37,7 @@ def mcp(
 
     from workspace.sync.watching import in_the_background
 
-    chosen = groups.choose(tools.replace(",", " ").split(), read_only=read_only, allow_import=allow_import or [])
+    chosen = groups.choose(tools, read_only=read_only, allow_import=allow_import or [])
     session.may_create, session.semantic = not read_only, semantic
     with contextlib.nullcontext() if read_only else in_the_background(session.ws._syncer(session.copy)):
         asyncio.run(server.serve(toolset.Toolset(_room(session, scope, read_only), chosen)))
@@ -81,7 +81,7 @@ def proxy(
 
     repeats = Repeats.parse(cache or [], once or [])
     endpoints = from_file(config) if config else [from_command(command or [])]
-    chosen = groups.choose(tools.replace(",", " ").split(), read_only=read_only, allow_import=allow_import or [])
+    chosen = groups.choose(tools, read_only=read_only, allow_import=allow_import or [])
     session.may_create, session.semantic = True, semantic
     asyncio.run(Proxy(toolset.Toolset(_room(session, scope, False), chosen), endpoints, offload_over, repeats).serve())
 

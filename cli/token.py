@@ -32,8 +32,10 @@ def create(
     Example:
       workspace token create --agent researcher --scope clients/acme --expires 30d
     """
-    if session.agent is None or not scope.strip():
-        raise InvalidInput("A token needs an agent's name, and a scope cannot be empty.", "pass --agent NAME.")
+    if session.agent is None:
+        raise InvalidInput("A token needs an agent's name.", "pass --agent NAME.")
+    if not scope.strip():
+        raise InvalidInput("--scope is empty.", "name a folder, or leave it out.")
     secret, grant = grants.create_token(session.ws, session.agent, session.path(scope), read_only, expires)
     if session.json:
         return output.as_json({"token": secret, **dataclasses.asdict(grant)})

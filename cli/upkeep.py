@@ -9,7 +9,7 @@ from workspace.cli.options import LeaseId, path_argument
 from workspace.cli.session import Session
 
 from workspace import Corrupt, Erasure, InvalidInput
-from workspace.views.excerpt import size_in_words
+from workspace.views.excerpt import counted, size_in_words
 
 DryRun = Annotated[bool, typer.Option("--dry-run", "-n", help="Only say what would happen.")]
 
@@ -79,7 +79,7 @@ def gc(
 
 def erase(
     session: Session,
-    path: Annotated[str | None, path_argument("A path or a folder.", "[PATH]")] = None,
+    path: Annotated[str | None, path_argument("A path or a folder.", "PATH")] = None,
     user_id: Annotated[str | None, typer.Option(metavar="ID", help="Erase everything of this user.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     dry_run: DryRun = False,
@@ -95,7 +95,7 @@ def erase(
     if path is None and user_id is None:
         user_id = session.user
     target = path and session.path(path)
-    leases = session.leases(lease, *[target] if target and "@" not in target else [])
+    leases = session.leases(lease, *[target] if target else [])
     if not (yes or dry_run):
         plan = session.ws.erase(target, user_id=user_id, dry_run=True, lease=leases)
         output.remark(_in_words(session, plan))
@@ -109,7 +109,7 @@ def _in_words(session: Session, report: Erasure) -> str:
     verb, more = "Would erase" if report.dry_run else "Erased", len(report.paths) - _NAMED_PATHS
     return "\n".join(
         [
-            f"{verb} {report.versions:,} version{'s' * (report.versions != 1)} ({size_in_words(report.size)}).",
+            f"{verb} {counted(report.versions, 'version')} ({size_in_words(report.size)}).",
             *(f"  {session.typed(path)}" for path in report.paths[:_NAMED_PATHS]),
             *[f"  and {more:,} more paths"] * (more > 0),
             *["What remains:"] * bool(report.remains),

@@ -36,7 +36,7 @@ def serve(
     from workspace.sync.watching import in_the_background
     from workspace.web.app import application
 
-    mcp, owner = Endpoint(tools.replace(",", " ").split()), f"wst_{token(40)}"
+    mcp, owner = Endpoint(tools), f"wst_{token(40)}"
     session.may_create, session.semantic = True, semantic
     ws = session.ws
     app = application(ws, owner, [host, *(allow_host or ())], [mcp.route], lambda _: mcp.manager.run())

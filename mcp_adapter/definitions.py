@@ -11,8 +11,8 @@ from urllib.parse import unquote
 
 from workspace import InvalidInput, NotFound, Workspace, WorkspaceError
 from workspace.store import checks
+from workspace.store.paths import SCHEME
 
-SCHEME = "workspace://"
 REPLY_CHARS = 22_000
 MAX_CHARS = 20_000
 WAIT_SECONDS = 45

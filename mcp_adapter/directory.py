@@ -75,6 +75,11 @@ class Directory:
         self._entries = {**{_qualified(entry): entry for entry in entries}, **shown}
         return shown
 
+    def names(self) -> set[str]:
+        """The short and the long names of all that the servers have listed."""
+        pairs = ((upstream.name, item.name) for upstream, items in self._items.items() for item in items)
+        return {name for server, own in pairs for name in (own, f"{server}__{own}")}
+
     async def find(self, name: str) -> Entry | None:
         if name not in self._entries:
             await self.refresh()

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import base64
-import json
 from collections.abc import Iterator
 from typing import Any
 
 from workspace.mcp_adapter.definitions import unescaped
 
 from workspace import Artifact, InvalidInput, Workspace
-from workspace.agents.arguments import is_reference, look_up
+from workspace.agents.arguments import is_reference, look_up, parsed
+from workspace.views.text import exact_codec
 
 EXPANDED_BYTES = 128 * 1024 * 1024
 
@@ -63,20 +63,17 @@ class Expansion:
         data = self._ws.get(artifact)
         if any(one.get("contentEncoding") == "base64" or one.get("format") in ("byte", "base64") for one in choices):
             return base64.b64encode(data).decode()
+        is_text = artifact.media_type.startswith("text/") or "json" in artifact.media_type
         try:
-            text = data.decode()
+            text = data.decode(exact_codec(data, artifact.media_type), "replace") if is_text else data.decode()
         except UnicodeDecodeError:
-            if not artifact.media_type.startswith("text/") and "json" not in artifact.media_type:
-                raise InvalidInput(f"{uri} is binary, and that argument does not take base64.", "pass text.") from None
-            text = self._ws.read(artifact, read_as={"format": "text"}, max_chars=artifact.size).text
+            raise InvalidInput(f"{uri} is binary, and that argument does not take base64.", "pass text.") from None
         declared = [one["type"] for one in choices if "type" in one]
         kinds = {str(kind) for one in declared for kind in (one if isinstance(one, list) else [one])} - {"null"}
         if "string" in kinds or not (kinds or "json" in artifact.media_type):
             return text
         try:
-            if artifact.media_type.endswith("jsonl"):
-                return [json.loads(line) for line in text.removeprefix("\ufeff").split("\n") if line.strip()]
-            return json.loads(text.removeprefix("\ufeff"))
+            return parsed(text, artifact.media_type)
         except (ValueError, RecursionError) as error:
             if not kinds:
                 return text

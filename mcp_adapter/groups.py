@@ -15,6 +15,8 @@ GROUPS = ("read", "write", "locks", "memory", "work")
 
 
 def choose(groups: Sequence[str], *, read_only: bool, allow_import: Sequence[str]) -> list[Tool]:
+    """`groups` may also be one text, with commas between them."""
+    groups = groups.replace(",", " ").split() if isinstance(groups, str) else groups
     if unknown := [group for group in groups if group not in GROUPS]:
         raise InvalidInput(f"There is no group of tools named {unknown[0]!r}.", f"choose from {', '.join(GROUPS)}.")
     importable = [Path(os.path.realpath(os.path.expanduser(folder))) for folder in allow_import]

@@ -21,7 +21,7 @@ REQUEST_BYTES = 32 * 1024 * 1024
 
 
 class Endpoint:
-    def __init__(self, groups: list[str]) -> None:
+    def __init__(self, groups: str) -> None:
         tools = {limited: choose(groups, read_only=limited, allow_import=[]) for limited in (False, True)}
         threads = toolset.threads()
 

@@ -18,7 +18,7 @@ from mcp.shared.subscriptions import PromptsListChanged, ServerEvent, ToolsListC
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from workspace.mcp_adapter import resources, shrinking
 from workspace.mcp_adapter.config import Endpoint
-from workspace.mcp_adapter.definitions import SCHEME, Reply, failure
+from workspace.mcp_adapter.definitions import Reply, failure
 from workspace.mcp_adapter.directory import Directory, Entry, everything, patience
 from workspace.mcp_adapter.downstream import Downstream
 from workspace.mcp_adapter.expanding import Expansion, has_reference
@@ -29,6 +29,7 @@ from workspace.mcp_adapter.toolset import Toolset, as_result
 from workspace.mcp_adapter.upstream import Down, Upstream
 
 from workspace import Artifact, Reference, WorkspaceError
+from workspace.store.paths import SCHEME
 
 T = TypeVar("T")
 Context = ServerRequestContext[Any]
@@ -133,6 +134,8 @@ class Proxy:
             tool = entry.item
             schema = tool.output_schema and shrinking.widened(tool.output_schema)
             theirs.append(tool.model_copy(update={"name": name, "output_schema": schema, "execution": None}))
+        for name in self._repeats.unknown(self._tools.names()):
+            print(f"--cache or --once names {name}, which no server offers now.", file=sys.stderr)
         return types.ListToolsResult(tools=[*theirs, *self._toolset.listing()])
 
     async def _call_tool(
@@ -173,6 +176,8 @@ class Proxy:
             return await self._toolset.in_thread(lambda: shrinking.shrunk(result, self._threshold, store))
 
         try:
+            if self._repeats.once:
+                self._repeats.require_spelt_right(entry.item.name, self._tools.names())
             expanded = (
                 await self._toolset.in_thread(lambda: expansion.of(arguments))
                 if has_reference(arguments)

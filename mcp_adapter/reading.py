@@ -9,7 +9,7 @@ from typing import Any
 from workspace.mcp_adapter.definitions import MAX_CHARS, WAIT_SECONDS, Reply, Tool, unescaped
 
 from workspace import Artifact, InvalidInput, Workspace
-from workspace.store import paths
+from workspace.store import checks, paths
 from workspace.views.excerpt import clipped, size_in_words
 
 PREVIEWED_OVER_BYTES = 50_000
@@ -35,7 +35,7 @@ def read(
     max_chars: int = 8000,
     **place: Any,
 ) -> Reply | str:
-    options: dict[str, Any] = {"read_as": _pairs(read_as), "max_chars": min(max_chars, MAX_CHARS)}
+    options: dict[str, Any] = {"read_as": checks.text_pairs(read_as), "max_chars": min(max_chars, MAX_CHARS)}
     if sum((preview, grep is not None, diff_from is not None, bool(place.keys() - {"offset"}))) > 1:
         raise InvalidInput("preview, grep, diff_from, lines and page do not go together.", "pass one of them.")
     if grep is not None:
@@ -66,13 +66,13 @@ def query(
     max_chars: int = 8000,
     **question: Any,
 ) -> str:
-    others: dict[str, Any] = {name: unescaped(ws, one) for name, one in _pairs(tables).items()}
+    others: dict[str, Any] = {name: unescaped(ws, one) for name, one in checks.text_pairs(tables).items()}
     if "save_as" in question:
         question["if_version"] = 0  # a model never overwrites what it has not seen
     found = ws.query(
         target,
         tables=others,
-        read_as=_pairs(read_as),
+        read_as=checks.text_pairs(read_as),
         max_chars=min(max_chars, MAX_CHARS),
         timeout=WAIT_SECONDS - 15,
         **question,
@@ -104,7 +104,8 @@ def list_(ws: Workspace, prefix: str = "", history: bool = False, limit: int = 5
         lines.append(line)
     if len(lines) < len(found):
         lines.append(f"[more follow; continue with after={found[len(lines) - 1].ref}]")
-    return "\n".join([*(lines or ["Nothing is there."]), *_locks(ws, prefix)])
+    nothing = "Nothing is there." + " A pattern goes in `glob`." * ("*" in prefix)
+    return "\n".join([*(lines or [nothing]), *_locks(ws, prefix)])
 
 
 def _locks(ws: Workspace, prefix: str) -> list[str]:
@@ -120,13 +121,6 @@ def _locks(ws: Workspace, prefix: str) -> list[str]:
 
 def _heading(artifact: Artifact) -> str:
     return f"{artifact.ref}  {artifact.path}@{artifact.version}"
-
-
-def _pairs(items: list[str] | None) -> dict[str, Any]:
-    for item in items or ():
-        if "=" not in item:
-            raise InvalidInput(f"{item[:80]!r} is not name=value.", "write each item with an equals sign.")
-    return dict(item.split("=", 1) for item in items or ())
 
 
 def tools(*, can_save: bool) -> list[Tool]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import re
 from collections.abc import Awaitable, Callable
@@ -26,13 +27,29 @@ class Repeats:
 
     @classmethod
     def parse(cls, cache: list[str], once: list[str]) -> Repeats:
-        lasting = {}
-        for tool, _, span in (item.partition("=") for item in cache):
-            lasting[tool] = checks.duration(int(span) if span.isdecimal() else span or 300, "--cache")
-        keyed = {tool: tuple(filter(None, names.split(","))) for tool, _, names in (one.partition("=") for one in once)}
+        lasting = {
+            tool: checks.duration(int(span) if span.isdecimal() else span or 300, "--cache")
+            for tool, span in _by_tool(cache)
+        }
+        keyed = {tool: tuple(filter(None, names.split(","))) for tool, names in _by_tool(once)}
         if both := lasting.keys() & keyed.keys():
             raise InvalidInput(f"{min(both)} is named by both --cache and --once.", "choose one of the two.")
         return cls(lasting, keyed)
+
+    def unknown(self, known: set[str]) -> list[str]:
+        return sorted({*self.cache, *self.once} - known)
+
+    def require_spelt_right(self, tool: str, known: set[str]) -> None:
+        """A server may offer a tool later, so only the one that an unknown name nearly spells is held back."""
+        for name in self.once.keys() - known:
+            meant = difflib.get_close_matches(name, known, 1, 0.7)
+            if meant and tool in (meant[0], meant[0].partition("__")[2]) and meant[0] not in self.once:
+                raise InvalidInput(f"--once names {name}, which is no tool.", f"correct it to {meant[0]}.")
+
+
+def _by_tool(items: list[str]) -> list[tuple[str, str]]:
+    pairs = (item.partition("=") for item in items)
+    return [(tool.strip(), value) for tools, _, value in pairs for tool in tools.split(",")]
 
 
 async def recorded(
@@ -57,7 +74,7 @@ async def recorded(
     terms = Terms(tool.name[:256], description, None, cache, once is not None, lambda kept: kept["shown"])
     # Every bare command's server has one name, so the definition tells their tools apart in the cache.
     origin = () if terms.once else (tool.description, tool.input_schema, inputs)
-    call = Call(ws._records, terms, arguments, (server, key, origin))
+    call = Call(ws._records, terms, arguments, (server, key, origin), inputs)
 
     def end(result: types.CallToolResult) -> types.CallToolResult:
         text = "\n".join(block.text for block in result.content if isinstance(block, types.TextContent))

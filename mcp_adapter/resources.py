@@ -7,10 +7,11 @@ import contextlib
 from urllib.parse import quote
 
 from mcp import MCPError, types
-from workspace.mcp_adapter.definitions import SCHEME, unescaped
+from workspace.mcp_adapter.definitions import unescaped
 from workspace.mcp_adapter.reading import IMAGE_BYTES
 
 from workspace import InvalidInput, NotFound, Workspace, WorkspaceError
+from workspace.store.paths import SCHEME
 
 TEXT_BYTES = 64_000
 PAGE = 100

@@ -14,11 +14,12 @@ from mcp.server import NotificationOptions, Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 from mcp.shared.subscriptions import ResourcesListChanged, ResourceUpdated
 from workspace.mcp_adapter import resources
-from workspace.mcp_adapter.definitions import SCHEME, unescaped
+from workspace.mcp_adapter.definitions import unescaped
 from workspace.mcp_adapter.notices import Notices
 from workspace.mcp_adapter.toolset import Toolset
 
 from workspace import WorkspaceError
+from workspace.store.paths import SCHEME
 
 Context = ServerRequestContext[Any]
 

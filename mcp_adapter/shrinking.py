@@ -78,7 +78,7 @@ def shrunk(result: types.CallToolResult, threshold: int, store: Callable[[Any], 
                 blocks[at] = types.TextContent(text=f"{block.resource.uri}: {shown}")
         rest = [text for block in blocks if (text := _text(block)) is not None]
         if sum(map(len, rest)) > threshold:
-            reference = stored(_joined(rest))
+            reference = stored(_as_list(result.structured_content, rest) or _joined(rest))
             blocks = [types.TextContent(text=reference), *(block for block in blocks if _text(block) is None)]
     if sum(map(_media_size, blocks)) > _media_allowance(result, threshold):
         blocks = [types.TextContent(text=stored(_media(block))) if _media_size(block) else block for block in blocks]
@@ -145,9 +145,18 @@ def _joined(texts: list[str]) -> str:
     return "\n".join(texts)
 
 
+def _as_list(structured: object, texts: list[str]) -> str | None:
+    """The list as JSON, if the structured content shows that the blocks are the items of one."""
+    items = next(iter(structured.values())) if isinstance(structured, dict) and len(structured) == 1 else structured
+    if isinstance(items, list) and len(items) == len(texts):
+        pairs = zip(items, texts, strict=True)
+        return _compact(items) if all(item == text or item == _parsed(text) for item, text in pairs) else None
+    return None
+
+
 def _repeats(structured: object, texts: list[str]) -> bool:
     """Whether the structured content says what the text says, as it stands or under one key."""
     forms = (
         [structured, *structured.values()] if isinstance(structured, dict) and len(structured) == 1 else [structured]
     )
-    return any(form in (texts, "\n".join(texts)) for form in forms) or _parsed(_joined(texts)) in forms
+    return bool(_as_list(structured, texts)) or "\n".join(texts) in forms or _parsed(_joined(texts)) in forms

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from workspace import Corrupt, Denied, InvalidInput, Locked, NotFound, OutcomeUnknown, Unavailable, Workspace
+from workspace.store import checks
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits and users")
 
@@ -242,3 +243,10 @@ def test_a_failed_read_is_not_absence(ws, other, monkeypatch, code, kind):
     for call in (ws.list, lambda: ws.get("a"), lambda: ws.put("a", "2", if_version=0)):
         with pytest.raises(kind):
             call()
+
+
+def test_durations():
+    spelt = {"500ms": 0.5, "90s": 90, "2 secs": 2, "5 mins": 300, "1 hour 30 min": 5400, "2 days": 172_800}
+    assert {text: checks.duration(text, "age") for text in spelt} == spelt
+    with pytest.raises(InvalidInput):
+        checks.duration("5 hs", "age")

@@ -218,3 +218,17 @@ def test_looking_into_an_output(cli, ws):
         == "name,price\none,12500\n"
     )
     assert '"price"' in cli("query", "a.csv", "--sql", "SELECT cost FROM t", code=2).stderr
+
+
+def test_a_lease_serves_to_erase_a_name_with_an_at_sign_and_says_when_it_is_stale(cli):
+    cli("put", "ann@example.org.md", input="x")
+    lease = cli("--agent", "me", "lock", "ann@example.org.md").stdout.strip()
+    cli("--agent", "me", "erase", "ann@example.org.md", "--yes")
+    cli("--agent", "me", "unlock", "ann@example.org.md")
+    assert "unset WORKSPACE_LEASE" in cli("put", "a", input="x", env={"WORKSPACE_LEASE": lease}, code=6).stderr
+
+
+def test_git_neither_adds_nor_cleans_the_store(cli, root):
+    cli("put", "a.md", input="x")
+    subprocess.run(["git", "init", "-q"], cwd=root, check=True)
+    assert subprocess.check_output(["git", "status", "--short"], cwd=root, text=True) == "?? a.md\n"

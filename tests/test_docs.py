@@ -21,8 +21,9 @@ def examples(language):
 
 @pytest.mark.parametrize("code", examples("python"))
 def test_the_python_examples_run(code, tmp_path):
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    for _ in range(2 if "list_orders" in code else 1):  # a newcomer will run the README's twice
+        done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, "")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs sh")

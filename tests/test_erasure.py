@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import tantivy
 from places import files, names
 
 from workspace import Corrupt, Denied, InvalidInput, Locked, NotFound, Unavailable, Workspace
+from workspace.folder.view import Changed
 from workspace.search import index
 from workspace.store import appender
 from workspace.store.remote import packer
@@ -329,3 +331,27 @@ def test_the_commands(cli, ws):
     cli("erase", "d/", code=2)
     assert json.loads(cli("erase", "d/a", "--json", input="y\n").stdout)["versions"] == 2
     assert ws.list() == []
+
+
+@pytest.mark.backends("disk")
+def test_files_that_were_never_stored_are_named_by_erase_and_export(ws, root, cli, tmp_path):
+    ws.put("ann/a.md", "stored")
+    (root / "ann/b.md").write_text("only a file")
+    (root / "beside.md").write_text("another's")
+    time.sleep(0.3)
+    assert cli("export", "ann", tmp_path / "ann.zip").stderr.endswith("yet: ann/b.md.\n")
+    assert ws.erase("ann/").remains == ("The folder has files that were never stored, and stay: ann/b.md.",)
+
+
+@pytest.mark.backends("s3")
+def test_a_plain_object_that_will_not_go_leaves_the_erasure_unfinished(ws, root, monkeypatch):
+    def lose(*_):
+        raise Changed("another wrote it")
+
+    ws.put("secret", "zq9x")
+    assert (root / "secret").exists()
+    with monkeypatch.context() as patch, pytest.raises(Unavailable):
+        patch.setattr(ws._folder.objects, "write", lose)
+        ws.erase("secret")
+    ws.gc()
+    assert not (root / "secret").exists()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 
 import pytest
 from test_erasure import traces
@@ -94,3 +95,35 @@ async def test_the_proxy_records_caches_and_does_not_repeat(mcp_client, ws, root
     )
     ws.erase(rows.output)
     assert traces("row 0", root, ws) == []
+
+
+LISTS = """
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("lists", log_level="ERROR")
+
+@server.tool()
+def names(count: int) -> list[str]:
+    return [f"name\\n{n}" * (3000 // count) for n in range(count)]
+
+@server.tool()
+def last(items: list[str]) -> str:
+    return f"{len(items)} {items[-1][-4:]}"
+
+server.run()
+"""
+
+
+async def test_lists_pass_as_lists_and_erasing_one_names_the_action_that_read_it(mcp_client, ws):
+    lines = ws.put("lines", '"a"\n"b"\n'.encode("utf-16-le"), media_type="application/jsonl; charset=utf-16-le")
+    async with mcp_client("proxy", "--", sys.executable, "-c", LISTS) as client:
+        for count, answer in ((3000, "3000 2999"), (1, "1 me\n0")):
+            assert await ask(client, "last", items=uri(await client.call_tool("names", {"count": count}))) == answer
+        assert await ask(client, "last", items=f"workspace://{lines.ref}") == "2 b"
+    assert ws.actions.list()[0].id in ws.erase("lines").remains[0]
+
+
+async def test_a_tool_that_once_has_misspelt_is_not_called(mcp_client, ws):
+    async with mcp_client("proxy", "--once", "whoami,txet", "--", *SERVER, "one") as client:
+        assert "correct it to text" in await ask(client, "text", lines=1, is_error=True)
+        assert await ask(client, "whoami") == await ask(client, "whoami")
+    assert [(one.tool, one.cached) for one in ws.actions.list()] == [("whoami", True), ("whoami", False)]

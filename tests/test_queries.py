@@ -260,3 +260,14 @@ def test_one_preview_and_one_query_answer_a_question_about_a_real_output(ws, sam
     assert all(words in preview for words in shown) and len(preview) <= 1500
     assert found.text.splitlines()[-1] == answer
     assert len(preview) + len(str(found)) < 2000
+
+
+def test_the_word_inputs_in_a_string_or_a_variable_is_not_the_builtin(ws):
+    ws.put("a.jsonl", '{"name": "raw inputs", "inputs": [1, 2]}\n{"name": "(., inputs)", "inputs": []}\n')
+    for jq, answer in {
+        'select(.name == "raw inputs") | .inputs[1]': "2\n",
+        'select(.name == "(., inputs)") | .inputs': "[]\n",
+        ".inputs as $inputs | $inputs | length": "2\n0\n",
+        "[., inputs] | length": "2\n",
+    }.items():
+        assert ws.query("a.jsonl", jq=jq).text == answer

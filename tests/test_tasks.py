@@ -113,3 +113,13 @@ def test_the_example_repeats_no_effect(root):
     ).stdout
     assert "Effects: 7, of which repeated: 0" in shown
     assert (shown.count("running: pull request"), shown.count("running: push")) == (2, 1)
+
+
+@pytest.mark.backends("disk")
+def test_a_task_with_many_long_steps_finishes(connect):
+    ws = connect(durable=False)
+    with ws.task("long") as task:
+        for n in range(100):
+            task.step(f"{n} {'name ' * 38}", len, "argument " * 30)
+        task.finish()
+    assert ws.memory.list(kind="procedure")[0].text.startswith("Task long")

@@ -427,7 +427,7 @@ class Workspace:
         function: Tool | None = None,
         /,
         *,
-        offload_over: int | None = 4000,
+        offload_over: int | None = limits.OFFLOAD_CHARS,
         cache: Duration | None = None,
         once: bool | Callable[..., object] = False,
         retry_on: Errors = (),

@@ -81,3 +81,7 @@ class Unavailable(WorkspaceError):
     """The storage cannot serve the request now. Nothing was changed, and a later try may succeed."""
 
     exit_code = 10
+
+
+def how_to_install(extra: str) -> str:
+    return f'install it with `pip install "agent-workspace-store[{extra}]"`, or `pip install ".[{extra}]"` in a clone.'

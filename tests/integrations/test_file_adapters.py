@@ -226,3 +226,15 @@ def test_4_processes_keep_200_edits(together, ws, adapter):
     ws.put("memories/a", "".join(f"<{n}>\n" for n in range(200)))
     together(4, EDITS[adapter])
     assert ws.get("memories/a") == b"done\n" * 200
+
+
+def test_deepagents_keeps_to_a_file_s_encoding(ws):
+    from workspace.integrations.deepagents import WorkspaceBackend
+
+    backend = WorkspaceBackend(ws)
+    ws.put("a.txt", "Привет".encode("koi8-r"), media_type="text/plain; charset=koi8-r")
+    assert backend.read("/a.txt").file_data["content"] == "Привет"
+    assert backend.grep("Привет").matches and backend.edit("/a.txt", "Привет", "café").error
+    ws.put("b.txt", "\ufeffone two".encode("utf-16-be"))
+    backend.edit("/b.txt", "two", "three")
+    assert ws.get("b.txt") == "\ufeffone three".encode("utf-16-be")

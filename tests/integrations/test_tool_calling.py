@@ -124,3 +124,32 @@ def test_what_steers_a_framework_is_not_offloaded(ws):
     for result in (Command(update={"text": large}), [{"type": "image", "base64": large}]):
         assert ws.tool(lambda result=result: result)() is result
     assert ws.tool(lambda: [{"type": "image", "caption": large}])().ref
+
+
+def test_a_data_frame_keeps_its_index_and_its_gaps(ws):
+    import pandas
+
+    frame = pandas.DataFrame({"who": ["ann", "bob", "ann"], "n": [1.0, None, 3.0]})
+    stored = ws.tool(lambda result: result, offload_over=0)
+    for result, rows in (
+        (frame[1:], [{"who": "bob", "n": None}, {"who": "ann", "n": 3}]),
+        (frame.n, [1, None, 3]),
+        (frame.groupby("who").n.sum(), [{"who": "ann", "n": 4}, {"who": "bob", "n": 0}]),
+        (frame.groupby("who").who.count(), [{"who": "ann", "who_": 2}, {"who": "bob", "who_": 1}]),
+        (frame[:1].groupby("who").agg({"n": ["min", "max"]}), [{"who": "ann", "n min": 1, "n max": 1}]),
+        (pandas.Series([5], pandas.to_datetime(["2026-01-02"]), name="n"), [{"index": "2026-01-02T00:00:00", "n": 5}]),
+    ):
+        assert json.loads(ws.get(stored(result))) == rows
+
+    def total(rows):
+        return float(rows.n.sum())
+
+    total.__annotations__["rows"] = pandas.DataFrame
+    assert ws.tool(total)(stored(frame)) == 4
+
+
+@pytest.mark.parametrize("extra", ["adk", "anthropic", "deepagents", "langgraph"])
+def test_an_adapter_names_the_extra_that_is_missing(extra):
+    absent = "google", "anthropic", "deepagents", "langgraph", "langchain_core"
+    code = f"import sys; sys.modules.update(dict.fromkeys({absent})); import workspace.integrations.{extra}"
+    assert f'".[{extra}]"' in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

@@ -91,7 +91,7 @@ def mcp_tools():
 
 def present(ws):
     command_line = typer.main.get_command(app)
-    routes = application(ws, "token", [], [Endpoint(["read"]).route])._app.routes
+    routes = application(ws, "token", [], [Endpoint("read").route])._app.routes
     sources = [file for package in ("", ".cli") for file in _sources(f"workspace{package}")]
     found = [
         *python(ws),

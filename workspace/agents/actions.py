@@ -3,27 +3,21 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
 import itertools
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from workspace.agents import outputs, replay
+from workspace.agents import outputs
 from workspace.agents.model import Action
-from workspace.agents.records import Entry, Records, as_json, dated, id_of, missing, moment
-from workspace.agents.redaction import Redactor
-from workspace.agents.reference import Reference
-from workspace.agents.results import briefly, render
+from workspace.agents.notes import Note, concluded
+from workspace.agents.records import Records, dated, id_of, missing, moment
 from workspace.errors import Conflict, InvalidInput, NotFound
-from workspace.store import checks, limits, listing, media, paths
+from workspace.store import checks, limits, listing, paths
 from workspace.store.content import Version
 from workspace.store.draft import Draft
-from workspace.store.ids import new_ref
 from workspace.store.model import Actor, Artifact
-from workspace.store.writes import Details
 from workspace.views.excerpt import clipped
 from workspace.views.previews.dispatch import preview
 from workspace.views.source import Source
@@ -32,67 +26,8 @@ if TYPE_CHECKING:
     from workspace.search.finder import Finder
 
 STATUSES = ("running", "succeeded", "failed", "unknown")
-OFFLOAD_OVER = 4000
 
-_ARGUMENT_CHARS = 2000
-_SUMMARY_CHARS = 1000
 _PREVIEW_CHARS = 300
-_REDACTED_CHARS = 100_000  # a result is masked before it is cut, so that no secret is cut out of its shape
-
-
-class Note:
-    """An action's record in the making. All text passes the redactor here."""
-
-    def __init__(self, records: Records, actor: Actor, fields: dict[str, Any], about: dict[str, Any]) -> None:
-        self.records, self.actor, self.fields = records, actor, fields
-        self.about = about
-        """What goes into the manifest's metadata, by which actions are chosen and counted."""
-        self.redactor: Redactor = records.redactor()
-        self._attached: list[Entry] = []
-
-    @classmethod
-    def new(cls, records: Records, actor: Actor, tool: str, description: str, arguments: dict[str, Any]) -> Note:
-        note = cls(records, actor, {"id": records.new_id("act"), "tool": tool}, {"tool": tool})
-        named = note.redactor.value({str(name): _as_data(value) for name, value in arguments.items()})
-        note.fields.update(
-            description=note.redactor.text(description)[: limits.DESCRIPTION_CHARS],
-            arguments={name: note._brief(number, value) for number, (name, value) in enumerate(named.items(), 1)},
-            agent=actor.agent,
-            started=moment(records.store.clock()).isoformat(),
-        )
-        return note
-
-    @property
-    def id(self) -> str:
-        return str(self.fields["id"])
-
-    def summarise(self, result: object) -> str:
-        if isinstance(result, bytes | bytearray | memoryview):
-            return f"{len(result):,} bytes"
-        data = _as_data(result)
-        if not isinstance(data, str):
-            text = json.dumps(data, ensure_ascii=False)
-            data = text if len(text) > _REDACTED_CHARS else json.dumps(self.redactor.value(data), ensure_ascii=False)
-        return "" if result is None else clipped(self.redactor.text(data[:_REDACTED_CHARS]), _SUMMARY_CHARS)
-
-    def entries(
-        self, status: str, summary: str = "", output: str | None = None, inputs: tuple[str, ...] = ()
-    ) -> list[Entry]:
-        """A stored output's preview is made when the action is read, so it goes when the output is erased."""
-        self.fields.update(status=status, summary=summary, output=output)
-        about, parents = {**self.about, "status": status, "record": "action"}, (output,) if output else inputs
-        about.update({"quotes": True} if inputs and not output else {})  # so that `erase` can name it
-        details = Details(media.JSON, self.fields["description"], (), about, parents)
-        attached, self._attached = self._attached, []
-        return [*attached, self.records.entry(dated("actions", self.id, ".json"), as_json(self.fields), details)]
-
-    def _brief(self, number: int, value: object) -> object:
-        data, length, media_type = render(value)
-        if length <= _ARGUMENT_CHARS:
-            return value
-        path = dated("actions", self.id, f".{number}.{'json' if media_type == media.JSON else 'txt'}")
-        self._attached.append(self.records.entry(path, data, Details(media_type), ref := new_ref()))
-        return paths.SCHEME + ref
 
 
 class Actions:
@@ -121,7 +56,7 @@ class Actions:
         if duration is not None:
             started = moment(records.store.clock() - checks.duration(duration, "duration"))
             note.fields.update(started=started.isoformat(), duration=round(duration, 3))
-        entries = concluded(note, "succeeded" if success else "failed", result, OFFLOAD_OVER)
+        entries = concluded(note, "succeeded" if success else "failed", result, limits.OFFLOAD_CHARS)
         return self._of(self._head(note.actor, id_of(records.commit(note.actor, entries)[-1])))
 
     def list(
@@ -167,7 +102,9 @@ class Actions:
                 f"The outcome of {id} is not unknown: its status is {status}.", "there is nothing to settle."
             )
         note = Note(records, Actor(records.actor().agent, head.artifact.user_id), records.json(head), dict(about))
-        entries = concluded(note, "succeeded" if happened else "failed", result, OFFLOAD_OVER, about["once"] * happened)
+        entries = concluded(
+            note, "succeeded" if happened else "failed", result, limits.OFFLOAD_CHARS, about["once"] * happened
+        )
 
         def settle(draft: Draft) -> None:
             if (now := draft.catalog.head(head.artifact.path)) is None or now.artifact.ref != head.artifact.ref:
@@ -230,8 +167,8 @@ class Actions:
         if "until" in about:
             return "running" if store.clock() < about["until"] else "unknown"
         holds = store.recall(lambda catalog: catalog.holds_touching(paths.key(f"{paths.RECORDS}/once/{about['once']}")))
-        own = [hold for hold in holds if hold.seq == about["fence"] and hold.expires > store.clock() * 1000]
-        return "running" if own and not store.presence.is_dead(own[0].process or "") else "unknown"
+        own = [hold for hold in holds if hold.seq == about["fence"]]
+        return "running" if own and not own[0].lapse(store.clock() * 1000, store.presence.is_dead) else "unknown"
 
     def _of(self, version: Version) -> Action:
         fields, record = self._records.json(version), version.artifact
@@ -256,44 +193,3 @@ class Actions:
             text = preview(Source(store.vault, version), outputs.REFERENCE_CHARS).text
             return clipped(" ".join(self._records.redactor().text(text).split()), _PREVIEW_CHARS)
         return "The output is gone."
-
-
-def concluded(
-    note: Note,
-    status: str,
-    result: object,
-    offload_over: int | None,
-    keep_as: str = "",
-    parents: tuple[str, ...] = (),
-    show: Callable[[Any], object] | None = None,
-) -> list[Entry]:
-    """What a call's end writes, in this order: the output if it is large, a copy for repeats, and the action."""
-    records, entries, ref = note.records, [], None
-    whole, result = result, show(result) if show else result
-    if isinstance(result, Reference):
-        ref, note.about["kept_out"] = result.ref, max(0, result.artifact.size - len(result))
-    elif offload_over is not None and (rendered := render(result)).length > offload_over:
-        details = Details(
-            rendered.media_type, note.fields["description"], metadata={"tool": note.fields["tool"]}, parents=parents
-        )
-        entries.append(outputs.output(records, note.fields["tool"], [rendered.data], details))
-        ref, note.about["kept_out"] = entries[0].ref, max(0, rendered.length - outputs.REFERENCE_CHARS)
-    if keep_as:
-        about = {"action": note.id, "once": "once" in note.about}
-        entries.append(
-            replay.to_an_output(records, keep_as, ref, result, **about)
-            if ref and entries
-            else replay.kept(records, keep_as, whole, **about)
-        )
-    return [*entries, *note.entries(status, "" if ref else note.summarise(result), ref, parents)]
-
-
-def _as_data(value: object) -> Any:
-    """Any value as JSON data. It is for reading, so nothing is refused."""
-    if isinstance(value, bytes | bytearray | memoryview):
-        return f"({len(value):,} bytes)"
-    data, _, media_type = render(briefly(value))
-    with contextlib.suppress(ValueError, RecursionError):
-        if media_type == media.JSON:
-            return briefly(json.loads(data))
-    return data.decode()

@@ -171,12 +171,23 @@ def _content(reader: Reader, version: Version, given: object, parameter: str, ac
     must_parse = bool(accepted) and structured == accepted
     if must_parse or ((structured or not accepted) and media.is_json(artifact.media_type)):
         try:
-            if media.essence(artifact.media_type).endswith(("/jsonl", "ndjson")):
-                return [json.loads(line) for line in text.split("\n") if line.strip()]
-            return json.loads(text)
+            return _as_frame(parsed(text, artifact.media_type), accepted)
         except (ValueError, RecursionError) as error:
             if must_parse:
                 raise InvalidInput(
                     f"`{parameter}` takes JSON, and {artifact.ref} is not: {error}.", "pass a reference to JSON."
                 ) from None
     return data if accepted and str not in accepted else text
+
+
+def parsed(text: str, media_type: str) -> Any:
+    text = text.removeprefix("\ufeff")
+    if media.essence(media_type).endswith(("/jsonl", "ndjson")):
+        return [json.loads(line) for line in text.split("\n") if line.strip()]
+    return json.loads(text)
+
+
+def _as_frame(data: object, accepted: set[Any]) -> object:
+    """pandas and Polars both make one of the rows as which theirs are stored."""
+    frames = [kind for kind in accepted if getattr(kind, "__name__", "") == "DataFrame"]
+    return frames[0](data) if frames and type(data) not in accepted else data

@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from workspace.agents import keys, outputs, replay
-from workspace.agents.actions import Note, concluded
+from workspace.agents.notes import Note, concluded
 from workspace.agents.records import Records, moment
 from workspace.errors import NotFound, OutcomeUnknown, WorkspaceError
 from workspace.folder.locking import Block
 from workspace.folder.mirror import warn
-from workspace.store import checks
+from workspace.store import checks, limits
 from workspace.store.catalog import Catalog
 from workspace.store.content import Version
 from workspace.store.draft import Draft
@@ -29,7 +29,7 @@ UNATTENDED_SECONDS = 900
 class Terms(NamedTuple):
     tool: str
     description: str = ""
-    offload_over: int | None = 4000
+    offload_over: int | None = limits.OFFLOAD_CHARS
     cache: float | None = None
     once: bool = False
     show: Callable[[Any], object] | None = None
@@ -41,7 +41,9 @@ class Recalled(NamedTuple):
 
 
 class Call:
-    def __init__(self, records: Records, terms: Terms, arguments: dict[str, Any], key: object = None) -> None:
+    def __init__(
+        self, records: Records, terms: Terms, arguments: dict[str, Any], key: object = None, parents: Iterable[str] = ()
+    ) -> None:
         checks.name(terms.tool, "tool's name")
         self._records, self._terms, self._actor = records, terms, records.actor()
         self.is_guarded = terms.once or terms.cache is not None
@@ -50,7 +52,7 @@ class Call:
         self._arguments = arguments
         self._noted: Note | None = None
         self._began = time.monotonic()
-        self.parents: tuple[str, ...] = ()
+        self._parents = tuple(dict.fromkeys(parents))[: limits.PARENTS]
 
     @property
     def note(self) -> Note:
@@ -58,8 +60,8 @@ class Call:
             self._noted = Note.new(self._records, self._actor, *self._terms[:2], self._arguments)
         return self._noted
 
-    def lock(self, timeout: float = math.inf) -> Block:
-        return self._records.block(f"{'once' if self._terms.once else 'cache'}/{self._key}", timeout)
+    def lock(self) -> Block:
+        return self._records.block(f"{'once' if self._terms.once else 'cache'}/{self._key}", math.inf)
 
     def recalled(self, *, alone: bool) -> Recalled | None:
         """An earlier call's result. `alone` says that no other is running, so that an unfinished one has died."""
@@ -111,10 +113,10 @@ class Call:
             self._records.commit(self._actor, note.entries("running"), claim, durable=True)
         self._began = time.monotonic()
 
-    def succeeded(self, result: Any, *, keep: bool = True) -> Any:
+    def succeeded(self, result: Any) -> Any:
         """Returns what the caller gets, which is a reference if the result is large."""
-        terms = self._terms
-        if terms.cache is not None and (odd := replay.inexact(result)) and keep:
+        terms, keep = self._terms, True
+        if terms.cache is not None and (odd := replay.inexact(result)):
             warn(f"The result of {terms.tool} is not cached, since a {odd} would not come back the same.")
             keep = False
         elif terms.once and (odd := replay.inexact(result)):
@@ -142,7 +144,7 @@ class Call:
             is_large = offload_over is not None and outputs.is_large(result, offload_over)
             show = None if isinstance(result, str) else terms.show
             entries = concluded(
-                self.note, status, result, offload_over if is_large else None, keep_as, self.parents, show
+                self.note, status, result, offload_over if is_large else None, keep_as, self._parents, show
             )
             settles = terms.once and done is not None
             # Nobody is told that a plain record is safe, so it need not wait for the disk.

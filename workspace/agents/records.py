@@ -111,9 +111,9 @@ class Records:
         except ValueError:
             raise Corrupt(f"The record {version.artifact.path} is not JSON.", "erase it.") from None
 
-    def block(self, name: str, timeout: float, reason: str = "") -> Block:
+    def block(self, name: str, timeout: float) -> Block:
         """A lock that is no file's, on a name beneath `_agents/`."""
-        return Block(self._locks, Request("", (f"{paths.RECORDS}/{name}",), 60_000, reason), timeout)
+        return Block(self._locks, Request("", (f"{paths.RECORDS}/{name}",), 60_000, ""), timeout)
 
 
 def dated(kind: str, record_id: object, extension: str) -> str:

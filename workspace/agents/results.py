@@ -47,11 +47,30 @@ def plain(value: Any) -> object:
         return list(value)
     if hasattr(type(value), "model_dump"):  # pydantic
         return value.model_dump(mode="json")
-    if hasattr(type(value), "columns") and hasattr(type(value), "to_dict"):  # a data frame, whose `str` leaves rows out
-        return value.to_dicts() if hasattr(type(value), "to_dicts") else value.to_dict("records")
+    if hasattr(type(value), "reset_index"):
+        return _of_pandas(value)
+    if hasattr(type(value), "to_dicts"):  # a Polars frame, whose `str` leaves rows out
+        return value.to_dicts()
     if hasattr(type(value), "tolist"):  # an array, likewise
         return value.tolist()
     raise TypeError
+
+
+def _of_pandas(value: Any) -> list[Any]:
+    """Rows, with null for what is missing. The index is a column, unless it only numbers them."""
+    frame, index = value if value.ndim == 2 else value.to_frame(), value.index
+    labels = list(frame.columns)
+    if is_telling := index.dtype.kind not in "iu" or index.name is not None:
+        labels = ["index" if name is None else name for name in index.names] + labels
+        frame = frame.reset_index(allow_duplicates=True)
+    names: dict[str, None] = {}
+    for label in labels:
+        name = " ".join(map(str, label)).strip() if isinstance(label, tuple) else str(label)
+        while name in names:
+            name += "_"
+        names[name] = None
+    rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    return [dict(zip(names, row, strict=True)) if is_telling or value.ndim == 2 else row[0] for row in rows]
 
 
 def _plain_or_text(value: Any) -> object:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from workspace.agents import keys, replay
-from workspace.agents.actions import Note
 from workspace.agents.model import Progress
+from workspace.agents.notes import Note
 from workspace.agents.records import Entry, Records, as_json
 from workspace.agents.results import briefly
 from workspace.errors import Conflict, InvalidInput, Locked, NotFound
@@ -106,7 +106,9 @@ class Task:
         lines += [f"and {len(steps) - len(lines):,} more steps"] * (len(steps) > len(lines))
         heading = f"Task {self.name}: {summary}".removesuffix(": ")
         text = "\n".join([heading, *(lines or [clipped(_shown(self.state), 2000)] * (self.state is not None))])
-        memory = self._memories._entry(self._procedure, text, "procedure", {"task": self.name}, False)
+        memory = self._memories._entry(
+            self._procedure, clipped(text, limits.MEMORY_CHARS), "procedure", {"task": self.name}, False
+        )
         self._commit([self._record(self.state, done=True), memory])
         self.done = True
 
@@ -208,8 +210,8 @@ def progress(records: Records, record: Version) -> Progress:
     store, artifact, fields = records.store, record.artifact, records.json(record)
     key = paths.key(f"{paths.RECORDS}/tasks/{artifact.metadata['key']}")
     holds, steps = store.recall(lambda c: (c.holds_touching(key), _steps(c, artifact.path.rpartition("/")[0])))
-    live = (hold for hold in holds if hold.key == key and hold.granted and hold.expires > store.clock() * 1000)
-    is_running = any(not store.presence.is_dead(hold.process or "") for hold in live)
+    granted = (hold for hold in holds if hold.key == key and hold.granted)
+    is_running = any(not hold.lapse(store.clock() * 1000, store.presence.is_dead) for hold in granted)
     latest = max((one.artifact for one in (record, *steps)), key=lambda one: one.seq)
     return Progress(
         fields["name"],

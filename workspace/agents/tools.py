@@ -59,8 +59,7 @@ def wrap(records: Records, function: Callable[..., Any], options: Options) -> Ca
                 raise InvalidInput(f"The `once` function of {name} returned None.", "return the call's key.")
         else:  # a path may hold something else by now, so the versions that were read count too
             key = (getattr(function, "args", ()), named, parents if not options.once else ())
-        call = Call(records, terms, named, key)
-        call.parents = parents
+        call = Call(records, terms, named, key, parents)
         with contextlib.suppress(WorkspaceError):
             call.note  # noqa: B018  # now, since the tool may change its arguments
         return call, functools.partial(function, *args, **kwargs)

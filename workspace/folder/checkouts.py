@@ -29,6 +29,11 @@ class Checkout(NamedTuple):
     time: int = 0
     """When that was, in nanoseconds."""
 
+    @property
+    def is_trusted(self) -> bool:
+        """Whether no power cut can have torn the file."""
+        return self.boot in ("", boot_id())
+
 
 def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
@@ -53,7 +58,7 @@ class Checkouts:
             if not (record := self.get(path)) or record.stamp != stamp:
                 return None
             self._remember(path, record)
-        return record if record.boot in ("", boot_id()) else None
+        return record if record.is_trusted else None
 
     def all(self) -> dict[str, Checkout]:
         return {row[0]: Checkout(*row[1:]) for row in self._run("SELECT path, ref, stamp, boot, time FROM checkouts")}
@@ -75,7 +80,7 @@ class Checkouts:
         self._run("DELETE FROM checkouts WHERE path = ?", path)
 
     def progress(self, row: int = 1) -> int:
-        """The change up to which every path was checked out, or else noted as behind."""
+        """The change up to which every path was checked out, or else noted as behind. Other rows are the caller's."""
         rows = self._run("SELECT seq FROM progress WHERE only = ?", row)
         return rows[0][0] if rows else 0
 
@@ -89,7 +94,7 @@ class Checkouts:
         self._run("INSERT OR IGNORE INTO behind VALUES (?)" if behind else "DELETE FROM behind WHERE path = ?", path)
 
     def owe(self, path: str, process: str) -> None:
-        """Note that a process has yet to write a plain object."""
+        """Note that a process has yet to write a plain object, or under a fixed name that a deletion is withheld."""
         self._run("INSERT OR IGNORE INTO debts VALUES (?, ?)", process, path)
 
     def debtors(self) -> list[str]:
@@ -119,7 +124,7 @@ class Checkouts:
     def _remember(self, path: str, record: Checkout) -> None:
         if len(self._known) >= _REMEMBERED or self._known_in != self.database.generation:
             self._known, self._known_in = {}, self.database.generation
-        if record.boot in ("", boot_id()):
+        if record.is_trusted:
             self._known[path] = record
 
     def _run(self, statement: str, *values: object) -> list[sqlite3.Row]:

@@ -170,10 +170,10 @@ class Folder:
             return False
         return seen is not None and stat.S_ISREG(seen.st_mode)
 
-    def names(self) -> Iterator[str]:
-        for folder, inner, files in os.walk(self.root):
+    def names(self, folder: str = "") -> Iterator[str]:
+        for place, inner, files in os.walk(f"{self.root}/{folder}"):
             inner[:] = [name for name in inner if name not in (META, ".git")]
-            yield from (os.path.relpath(f"{folder}/{name}", self.root).replace(os.sep, "/") for name in files)
+            yield from (os.path.relpath(f"{place}/{name}", self.root).replace(os.sep, "/") for name in files)
 
     def remove_erased(self, names: list[str]) -> list[str]:
         try:

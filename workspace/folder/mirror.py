@@ -33,8 +33,8 @@ class Mirror(Copies, Protocol):
     def catch_up(self) -> None:
         """Finish what a crash left undone."""
 
-    def names(self) -> Iterator[str]:
-        """The paths of all plain copies, and of whatever else stands among them."""
+    def names(self, folder: str = "") -> Iterator[str]:
+        """The paths of the plain copies in a folder, and of whatever else stands among them."""
 
     def remove_erased(self, names: list[str]) -> list[str]:
         """Remove or replace the copies of erased versions at these paths. Returns those that were saved since."""

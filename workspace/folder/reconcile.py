@@ -32,7 +32,7 @@ class Ignored(OSError):
 
 
 def is_untouched(record: Checkout, seen: os.stat_result) -> bool:
-    return record.stamp == stamp_of(seen) and record.boot in ("", boot_id())
+    return record.stamp == stamp_of(seen) and record.is_trusted
 
 
 class Reconciler:
@@ -205,7 +205,7 @@ class Reconciler:
 
 def _may_be_torn(seen: os.stat_result, record: Checkout | None) -> bool:
     """Checkouts are not synced, so after a reboot one that nobody has saved since may hold anything."""
-    if record and record.boot not in ("", boot_id()) and seen.st_mtime_ns <= record.time + _CLOCK_SLACK:
+    if record and not record.is_trusted and seen.st_mtime_ns <= record.time + _CLOCK_SLACK:
         return True
     return seen.st_mtime_ns % 1_000_000 == _SIGNATURE and seen.st_ctime < boot_time()  # its record was lost too
 

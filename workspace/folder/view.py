@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Iterable, Iterator
 
-from workspace.errors import Denied, NotFound, OutcomeUnknown, Unavailable, WorkspaceError
+from workspace.errors import Corrupt, Denied, InvalidInput, NotFound, OutcomeUnknown, Unavailable, WorkspaceError
 from workspace.folder.checkouts import Checkouts
 from workspace.folder.mirror import warn
 from workspace.folder.plain_objects import PlainObjects
@@ -16,7 +16,7 @@ from workspace.storage.bucket import Bucket
 from workspace.storage.objects import Changed
 from workspace.storage.system import PerProcess, at_exit
 from workspace.store.model import Artifact
-from workspace.store.paths import REPLAY, record_kind
+from workspace.store.paths import REPLAY, is_beneath, record_kind
 from workspace.store.store import Store
 
 _THREADS, _THREADS_AT_CLOSE = 4, 24  # few beside the callers, with whom they share the interpreter
@@ -87,8 +87,8 @@ class View:
     def has_stray(self, path: str) -> bool:
         return False
 
-    def names(self) -> Iterator[str]:
-        return (found.key for found in self._bucket.plain_objects())
+    def names(self, folder: str = "") -> Iterator[str]:
+        return (found.key for found in self._bucket.plain_objects() if is_beneath(found.key, folder))
 
     def remove_erased(self, names: list[str]) -> list[str]:
         self.after_commit(names)
@@ -192,6 +192,8 @@ class View:
             if isinstance(error, Unavailable | OutcomeUnknown | Denied):  # the others would meet the same
                 work.failed.update(paths := [*paths, *work.due])
                 work.due.clear()
+            elif not isinstance(error, InvalidInput | Corrupt):  # which no later try would mend
+                work.failed.update(paths)
         reason = getattr(error, "message", str(error)).rstrip(".")
         others = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
         warn(f"The bucket's plain copy of {paths[0]}{others} is behind the store ({reason}).")

@@ -8,14 +8,16 @@ import re
 import secrets
 from typing import Any, NamedTuple
 
-from google.adk.artifacts import artifact_util
-from google.adk.artifacts.base_artifact_service import ArtifactVersion, BaseArtifactService, ensure_part
-from google.adk.errors.input_validation_error import InputValidationError
-from google.genai import types
-
 from workspace import Artifact, Conflict, NotFound, Workspace
+from workspace.integrations._extras import needing
 from workspace.integrations._files import Files
 from workspace.integrations._names import file_name, folder_name
+
+with needing("adk"):
+    from google.adk.artifacts import artifact_util
+    from google.adk.artifacts.base_artifact_service import ArtifactVersion, BaseArtifactService, ensure_part
+    from google.adk.errors.input_validation_error import InputValidationError
+    from google.genai import types
 
 _USERS = "user:"
 _LONGEST_CHAIN = 5

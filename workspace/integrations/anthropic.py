@@ -7,13 +7,15 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from anthropic.lib.tools import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool, ToolError
-from anthropic.types import beta
-
 from workspace import Workspace, WorkspaceError
+from workspace.integrations._extras import needing
 from workspace.integrations._files import Files
 from workspace.store import paths
 from workspace.views.excerpt import size_in_words
+
+with needing("anthropic"):
+    from anthropic.lib.tools import BetaAbstractMemoryTool, BetaAsyncAbstractMemoryTool, ToolError
+    from anthropic.types import beta
 
 _ROOT = "/memories"
 _VIEWED_CHARS = 100_000

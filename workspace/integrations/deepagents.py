@@ -5,26 +5,28 @@ from __future__ import annotations
 import base64
 import posixpath
 
-from deepagents.backends import protocol, utils
-from deepagents.backends.protocol import (
-    BackendProtocol,
-    DeleteResult,
-    EditResult,
-    FileDownloadResponse,
-    FileInfo,
-    FileUploadResponse,
-    GlobResult,
-    GrepMatch,
-    GrepResult,
-    LsResult,
-    ReadResult,
-    WriteResult,
-)
-
 from workspace import Artifact, Denied, InvalidInput, NotFound, Workspace, WorkspaceError
+from workspace.integrations._extras import needing
 from workspace.integrations._files import Files
 from workspace.store import paths
-from workspace.views.text import encoding_of, is_text
+from workspace.views.text import encoding_of, exact_codec, is_text
+
+with needing("deepagents"):
+    from deepagents.backends import protocol, utils
+    from deepagents.backends.protocol import (
+        BackendProtocol,
+        DeleteResult,
+        EditResult,
+        FileDownloadResponse,
+        FileInfo,
+        FileUploadResponse,
+        GlobResult,
+        GrepMatch,
+        GrepResult,
+        LsResult,
+        ReadResult,
+        WriteResult,
+    )
 
 _GREPPED_BYTES = 10 * 1024 * 1024
 _SHOWN_BYTES = 20 * 1024 * 1024
@@ -65,7 +67,7 @@ class WorkspaceBackend(BackendProtocol):
             return ReadResult(error=str(error))
         if is_shown and data:
             return ReadResult(file_data={"content": base64.b64encode(data).decode(), "encoding": "base64"})
-        if not is_text(text := data.decode(encoding_of(data, ""), "replace")):
+        if not is_text(text := data.decode(encoding_of(data, artifact.media_type if artifact else ""), "replace")):
             return ReadResult(error=f"File '{file_path}' is binary, and neither an image nor a document.")
         if warning := utils.check_empty_content(text):
             return ReadResult(file_data={"content": warning, "encoding": "utf-8"})
@@ -84,7 +86,8 @@ class WorkspaceBackend(BackendProtocol):
         def replace(data: bytes | None) -> bytes:
             if data is None:
                 raise _Refused(f"Error: File '{file_path}' not found")
-            text, old, new = data.decode(encoding := encoding_of(data, "")), old_string, new_string
+            encoding = exact_codec(data, self._files.ws.stat(_name(file_path)).media_type)
+            text, old, new = data.decode(encoding), old_string, new_string
             if old not in text and "\r\n" in text:  # a model sees plain ends of lines
                 old, new = (one.replace("\r\n", "\n").replace("\n", "\r\n") for one in (old, new))
             if isinstance(outcome := utils.perform_string_replacement(text, old, new, replace_all), str):
@@ -123,7 +126,9 @@ class WorkspaceBackend(BackendProtocol):
             found = self._matching(path, glob)
             for artifact in (one for one in found if one.size <= _GREPPED_BYTES):
                 data = self._files.ws.get(artifact)
-                if pattern in (text := data.decode(encoding_of(data, ""), "replace")) and is_text(text):
+                if pattern in (text := data.decode(encoding_of(data, artifact.media_type), "replace")) and is_text(
+                    text
+                ):
                     lines = enumerate(text.replace("\r\n", "\n").removesuffix("\n").split("\n"), 1)
                     matches += (
                         {"path": f"/{artifact.path}", "line": n, "text": line} for n, line in lines if pattern in line

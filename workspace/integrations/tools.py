@@ -20,9 +20,7 @@ class Answer(str):
 class Toolbox:
     def __init__(self, ws: Workspace, tools: Sequence[str] = groups.GROUPS, *, read_only: bool = False) -> None:
         self._ws = ws.scoped("", read_only=read_only)
-        chosen = groups.choose(
-            tools.replace(",", " ").split() if isinstance(tools, str) else tools, read_only=read_only, allow_import=[]
-        )
+        chosen = groups.choose(tools, read_only=read_only, allow_import=[])
         self._tools = {tool.name: tool for tool in chosen}
 
     def __contains__(self, name: object) -> bool:

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import itertools
-import os
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from workspace.errors import InvalidInput, Unavailable
 from workspace.search import documents, vector_cache
-from workspace.search.models import DEFAULT_MODEL
+from workspace.search.models import embedder
 from workspace.storage.database import Damaged
 from workspace.store.catalog import Catalog
 from workspace.store.erasures import path_hash
@@ -21,7 +18,6 @@ from workspace.store.store import Store
 
 LEAST_LIKENESS = 0.2
 
-_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _BATCH = 256
 
 
@@ -41,7 +37,7 @@ class Vectors:
         """References, the most alike first. Some may be of versions that have been replaced or erased since."""
         import numpy
 
-        query = _embedder(self._model)([text])[0]
+        query = embedder(self._model)([text])[0]
         with self._lock:
             self._catch_up()
             self._load()
@@ -70,7 +66,7 @@ class Vectors:
                     documents.group(one.path, one.user_id),
                     vector.astype("float16").tobytes(),
                 )
-                for one, vector in zip(gists, _embedder(self._model)(list(gists.values())), strict=True)
+                for one, vector in zip(gists, embedder(self._model)(list(gists.values())), strict=True)
             ]
 
             def write(
@@ -120,70 +116,3 @@ class Vectors:
 
 def _short(model: str) -> str:
     return hashlib.sha256(model.encode()).hexdigest()[:12]
-
-
-@functools.cache
-def _embedder(model: str) -> Callable[[list[str]], Any]:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    import numpy
-    import onnxruntime
-    from tokenizers import Tokenizer
-
-    weights, vocabulary = _files(model)
-    tokenizer = Tokenizer.from_file(vocabulary)
-    tokenizer.enable_truncation(256)
-    tokenizer.enable_padding(length=None)
-    onnxruntime.disable_telemetry_events()
-    session = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
-
-    def embed(texts: list[str]) -> Any:
-        """The mean of the tokens' vectors. Texts go one by one, since padding changes a quantised model's answer."""
-        vectors = []
-        for encoded in map(tokenizer.encode, texts):
-            given = {
-                "input_ids": encoded.ids,
-                "attention_mask": encoded.attention_mask,
-                "token_type_ids": encoded.type_ids,
-            }
-            tokens = session.run(
-                None, {one.name: numpy.array([given[one.name]], "int64") for one in session.get_inputs()}
-            )[0][0]
-            mean = tokens.mean(axis=0)
-            vectors.append(mean / numpy.linalg.norm(mean))
-        return vectors
-
-    return embed
-
-
-def _files(model: str) -> tuple[str, str]:
-    """The weights and the vocabulary, from a folder or else from the hub, which is asked only the first time."""
-    from huggingface_hub import hf_hub_download
-
-    def fetch(name: str, offline: bool) -> str | None:
-        if os.path.isdir(model):
-            return path if os.path.isfile(path := os.path.join(model, name)) else None
-        try:
-            return str(hf_hub_download(model, name, local_files_only=offline))
-        except ValueError as error:
-            if offline:
-                return None
-            raise InvalidInput(
-                f"{model} is neither a folder nor a model's name.", f"name one like {DEFAULT_MODEL}."
-            ) from error
-        except Exception as error:
-            if offline or getattr(getattr(error.__cause__ or error, "response", None), "status_code", 0) in (
-                401,
-                403,
-                404,
-            ):
-                return None
-            raise Unavailable(
-                f"Cannot fetch the model {model}: {error}", "check the network, or name a folder."
-            ) from error
-
-    for offline in (True, False):
-        weights = next(filter(None, map(fetch, _FILES, itertools.repeat(offline))), None)
-        if weights and (vocabulary := fetch("tokenizer.json", offline)):
-            return weights, vocabulary
-    raise InvalidInput(f"{model} has no model.onnx with a tokenizer.json.", f"name a model like {DEFAULT_MODEL}.")

@@ -31,7 +31,8 @@ class Disk:
         self.local = os.path.join(root, META)
 
     def qualify(self) -> None:
-        """Any directory will do."""
+        """Any directory will do. In a repository, `git add` would take the store in, and `git clean` delete it."""
+        self.create(".gitignore", b"*\n")
 
     def settle(self, identity: str) -> None:
         """The directory holds its own cache."""

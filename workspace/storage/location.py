@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import orjson
 
-from workspace.errors import InvalidInput, NotFound
+from workspace.errors import InvalidInput, NotFound, how_to_install
 from workspace.storage.base import META
 from workspace.storage.disk import Disk
 
@@ -90,7 +90,7 @@ def _open_bucket(protocol: str, rest: str, options: object) -> Bucket:
         location = f"{protocol}://{rest.rstrip('/')}"
         return Bucket(location, Fsspec(location, options))
     if not find_spec("s3fs"):
-        raise InvalidInput("S3 needs the `s3` extra.", 'pip install "agent-workspace-store[s3]"')
+        raise InvalidInput("S3 needs the `s3` extra.", how_to_install("s3"))
     from workspace.storage.s3 import S3
 
     location = f"s3://{'/'.join(segments)}"

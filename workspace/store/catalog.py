@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sqlite3
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
 
 from workspace.storage.database import Damaged
@@ -38,6 +38,12 @@ class Hold(NamedTuple):
     edits: bool
     outer: bool = False
     """Whether it is on a folder around the room from which it is seen."""
+
+    def lapse(self, now: float, is_dead: Callable[[str], bool]) -> str | None:
+        """Why anybody may end it at this millisecond, if they may."""
+        if self.process is not None and is_dead(self.process):
+            return "died"
+        return "expired" if self.expires <= now else None
 
 
 class FileChange(NamedTuple):

@@ -20,7 +20,8 @@ from workspace.store.paths import shown
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _SPAN = r"([0-9]+(?:\.[0-9]+)?) *([a-z]+) *"
-_SECONDS = {
+_SECONDS: dict[str, float] = {
+    **dict.fromkeys(("ms", "millisecond"), 0.001),
     **dict.fromkeys(("s", "sec", "second"), 1),
     **dict.fromkeys(("m", "min", "minute"), 60),
     **dict.fromkeys(("h", "hr", "hour"), 3600),
@@ -98,6 +99,13 @@ def ttl(value: object) -> int:
     return math.ceil(value * 1000)
 
 
+def text_pairs(items: list[str] | None) -> dict[str, Any]:
+    for item in items or ():
+        if "=" not in item:
+            raise InvalidInput(f"{item[:80]!r} is not name=value.", "write it as in `delimiter=tab`.")
+    return dict(item.split("=", 1) for item in items or ())
+
+
 def pairs(items: list[str] | None) -> dict[str, Any] | None:
     """Metadata from KEY=VALUE or JSON objects. A value is a number or the like only if it is spelt just as JSON's."""
     if not items:
@@ -133,7 +141,8 @@ def duration(value: object, what: str) -> float:
         value = value.total_seconds()
     elif isinstance(value, str) and len(value) < 100 and re.fullmatch(f"({_SPAN})+", spelt := value.lower().strip()):
         spans = [
-            (float(number), _SECONDS.get(unit.removesuffix("s") or unit)) for number, unit in re.findall(_SPAN, spelt)
+            (float(number), _SECONDS.get(unit[:-1] if unit[2:].endswith("s") else unit))
+            for number, unit in re.findall(_SPAN, spelt)
         ]
         if all(seconds for _, seconds in spans) and not re.search(r"\d *M\b", value):  # a month or a minute
             value = sum(number * (seconds or 0) for number, seconds in spans)

@@ -88,10 +88,7 @@ class Draft:
         raise LeaseLost(f"{paths.shown(lease)} is no lease of this workspace.", "lock the path to get one.")
 
     def lapse(self, hold: Hold) -> str | None:
-        """Why a lock or claim may be ended by anybody, if it may."""
-        if hold.process is not None and self._is_dead(hold.process):
-            return "died"
-        return "expired" if hold.expires <= self.now else None
+        return hold.lapse(self.now, self._is_dead)
 
     def others(self, path_key: str) -> list[Hold]:
         """The locks and claims in the way of a path, oldest first. No lock on a folder covers the records in it."""

@@ -19,3 +19,6 @@ QUERY_CHARS = 4000
 PROGRAM_CHARS = 20_000
 TABLES = 16
 HITS = 1000
+
+OFFLOAD_CHARS = 4000
+"""A longer result of a tool is stored, unless the caller says otherwise."""

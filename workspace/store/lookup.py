@@ -75,12 +75,12 @@ def _similar_refs(catalog: Catalog, text: str, actor: Actor) -> list[str]:
         slips.update(left + letter + rest for letter in ALPHABET for rest in (right, right[1:]))
     candidates = {f"c{index}": f"art_{slip}" for index, slip in enumerate(s for s in slips if len(s) == 10)}
     rows = catalog.db.execute(
-        f"SELECT ref, path FROM changes WHERE version IS NOT NULL AND {VISIBLE.format('changes')}"
+        f"SELECT ref FROM changes WHERE version IS NOT NULL AND {VISIBLE.format('changes')}"
         f" AND (ref IN ({','.join(f':{name}' for name in candidates)}) OR (ref > :start AND ref < :start || '~'))"
         " LIMIT 20",
         {**candidates, "user": actor.user_id, "start": f"art_{body}"},
     )
-    found = filter(None, (catalog.by_ref(ref) for ref, _ in rows.fetchall()))
+    found = filter(None, (catalog.by_ref(ref) for (ref,) in rows.fetchall()))
     return [f"{one.artifact.ref} ({one.artifact.path})" for one in found]
 
 

@@ -85,10 +85,10 @@ def shown(text: object) -> str:
 
 
 class Paths:
-    """Normalises paths for one workspace, whose folder may be known by several absolute names."""
+    """Normalises paths for the workspace whose folder is `root`."""
 
-    def __init__(self, *roots: str) -> None:
-        self._roots = tuple(dict.fromkeys(_slashed(root).rstrip("/") + "/" for root in roots))
+    def __init__(self, root: str | None = None) -> None:
+        self._root = root and _slashed(root).rstrip("/") + "/"
 
     def prefix(self, value: object) -> str:
         """A file or folder with no slash at either end. The root is the empty string."""
@@ -166,9 +166,8 @@ class Paths:
 
     def _relative(self, absolute: str) -> str:
         for spelling in _spellings(absolute):
-            for root in self._roots:
-                if f"{spelling}/".startswith(root):
-                    return spelling[len(root) :]
+            if self._root and f"{spelling}/".startswith(self._root):
+                return spelling[len(self._root) :]
         return absolute
 
 

@@ -27,6 +27,8 @@ def chunks_of(data: object) -> Chunks:
         return [_as_json(data)]
     if isinstance(data, os.PathLike):
         return _from_path(os.fspath(data))
+    if hasattr(type(data), "columns"):
+        raise InvalidInput("A data frame is not stored as it is.", "pass its text, such as `frame.to_csv()`.")
     if hasattr(data, "read"):
         return _from_file(data)
     if isinstance(data, Iterable) and not isinstance(data, set | frozenset):

@@ -121,7 +121,9 @@ class Writes:
             if if_version and self._catalog.last(path, self._actor.user_id):
                 _expect(path, None, if_version)
             if self._catalog.is_folder(path, self._actor.user_id):
-                raise InvalidInput(f"{path} is a folder.", "name its files; a transaction changes them all at once.")
+                raise InvalidInput(
+                    f"{path} is a folder.", "name its files, or on the command line end its name with `/`."
+                )
             raise lookup.not_found(self._catalog, Address(path=path), self._actor)
         self._draft.pass_locks(path)
         _expect(path, head, if_version)

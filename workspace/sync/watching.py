@@ -6,7 +6,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from watchdog import events
 from watchdog.observers import Observer
@@ -57,7 +57,7 @@ class _Hints(events.FileSystemEventHandler):
         return None if taken is None else taken | again
 
 
-def watch(syncer: Syncer, stop: threading.Event, *, force: bool = False) -> Iterator[Changes]:
+def watch(syncer: Syncer, stop: threading.Event) -> Iterator[Changes]:
     """Yields the outcome of each sync, until `stop` is set. A failure is a warning, and is tried again."""
     hints, observer = _Hints(syncer.folder.root if syncer.folder else ""), Observer()
     with contextlib.suppress(OSError):  # the system may have no watches left, and then scans must do
@@ -71,7 +71,7 @@ def watch(syncer: Syncer, stop: threading.Event, *, force: bool = False) -> Iter
             paths = None if began >= scan_at else paths
             try:
                 if paths is None or paths or (syncer.is_elsewhere and syncer.folder and syncer.folder.behind()):
-                    changes = syncer.run(force=force, hints=paths)
+                    changes = syncer.run(hints=paths)
                     unsettled, failure = {path for path, why in changes.skipped.items() if why == UNSETTLED}, ""
                     yield changes
             except WorkspaceError as error:
@@ -93,7 +93,7 @@ def watch(syncer: Syncer, stop: threading.Event, *, force: bool = False) -> Iter
 
 
 @contextlib.contextmanager
-def in_the_background(syncer: Syncer, tell: Callable[[str], None] = warn) -> Iterator[None]:
+def in_the_background(syncer: Syncer) -> Iterator[None]:
     """Watch a folder for the length of a block. A bucket has none, and is left to `sync`."""
     stop = threading.Event()
 
@@ -103,7 +103,7 @@ def in_the_background(syncer: Syncer, tell: Callable[[str], None] = warn) -> Ite
             news = {f"{path} is not stored: {why}" for path, why in changes.skipped.items() if why != UNSETTLED}
             news.update(["Most files have vanished. `workspace sync --yes` records that."] * bool(changes.withheld))
             for line in sorted(news - told):
-                tell(line)
+                warn(line)
             told |= news
 
     thread = threading.Thread(target=run, name="workspace-watch", daemon=True)

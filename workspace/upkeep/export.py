@@ -39,6 +39,8 @@ def export(reader: Reader, destination: str | os.PathLike[str], options: object)
         raise NotFound("There are no files in that folder.", "name a folder; `workspace list` shows them.")
     if not isinstance(destination, str | os.PathLike) or (is_zip(text := os.fspath(destination)) and "://" in text):
         raise InvalidInput("The destination is a new folder, a URL, or a local zip file.", "name one such as acme.zip.")
+    if text.lower().endswith((".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z")):
+        raise InvalidInput("The only kind of archive that is written is zip.", "name one such as acme.zip.")
     storage = None if is_zip(text) else open_storage(text, options)
     location = storage.location if storage else os.path.realpath(os.path.expanduser(text))
     if storage and f"{location}/".startswith(f"{store.storage.location}/"):

@@ -24,6 +24,7 @@ from workspace.upkeep.choosing import Subject
 from workspace.upkeep.pruning import Policy
 from workspace.upkeep.reports import Cleanup, Erasure, Usage
 from workspace.upkeep.scrubbing import Scrubber
+from workspace.views.excerpt import listed
 
 _PAGE = 1000
 _PRUNED_TOGETHER = 20_000
@@ -73,6 +74,7 @@ class Upkeep:
             ) if chosen.versions or chosen.others else 0
 
         chosen, remains = store.rehearse(actor, plan)[1]
+        remains += self._unstored(subject.prefix) if not (subject.user_id or actor.user_id) else []
         if not dry_run:
             self._capture(chosen.paths)
             chosen, seq = store.commit(actor, build, durable=True)
@@ -87,6 +89,13 @@ class Upkeep:
         remains += store.storage.out_of_reach()
         shown = tuple(self._room.outward(path) or "" for path in chosen.paths)
         return Erasure(shown, len(chosen.versions), size, tuple(remains), dry_run)
+
+    def _unstored(self, folder: str) -> list[str]:
+        names = list(self._mirror.names(folder)) if self._mirror.captures else []
+        names = [name.encode(errors="backslashreplace").decode() for name in names]
+        strays = self._store.recall(lambda catalog: [name for name in names if not catalog.last(name)])
+        shown = listed((self._room.outward(name) or "" for name in sorted(strays)), 300)
+        return [f"The folder has files that were never stored, and stay: {shown}."] * bool(strays)
 
     def gc(self, policy: Policy, grace: float, dry_run: bool) -> Cleanup:
         store, actor = self._store, self._reader.acting.who()

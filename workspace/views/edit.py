@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 
 from workspace.errors import InvalidInput
 from workspace.store import checks
 from workspace.views.excerpt import clipped
-from workspace.views.text import encoding_of
+from workspace.views.text import exact_codec
 
-# Codecs that read a byte order mark would write their own, so the mark is kept as a character.
-_MARKED = {
-    "utf-8-sig": ((b"", "utf-8"),),
-    "utf-16": ((codecs.BOM_UTF16_BE, "utf-16-be"), (b"", "utf-16-le")),
-    "utf-32": ((codecs.BOM_UTF32_BE, "utf-32-be"), (b"", "utf-32-le")),
-}
 _SEARCHED_LINES = 200_000
 
 
@@ -32,8 +25,7 @@ def edited(data: bytes, media_type: str, path: str, old: str | bytes, new: str |
         assert isinstance(old, bytes) and isinstance(new, bytes)
         encoding, old, new = "latin-1", old.decode("latin-1"), new.decode("latin-1")
     else:
-        encoding = encoding_of(data, media_type)
-        encoding = next(codec for mark, codec in _MARKED.get(encoding, ((b"", encoding),)) if data.startswith(mark))
+        encoding = exact_codec(data, media_type)
     try:
         text = data.decode(encoding, "surrogateescape")
         if text.encode(encoding, "surrogateescape") != data:

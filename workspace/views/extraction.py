@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from workspace.errors import InvalidInput
+from workspace.errors import InvalidInput, how_to_install
 from workspace.storage.database import Damaged
 from workspace.store.ids import token
 from workspace.store.rows import pack, unpack
@@ -21,9 +21,7 @@ if TYPE_CHECKING:
 FORMATS = {"html": None, "pdf": "pypdfium2", "docx": "mammoth", "xlsx": "python_calamine"}
 """With the library that each needs."""
 
-INSTALL = (
-    'install it with `pip install "agent-workspace-store[documents]"`, or `pip install ".[documents]"` in a clone.'
-)
+INSTALL = how_to_install("documents")
 
 _SMALL_HTML_BYTES = 16 * 1024
 

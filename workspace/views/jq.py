@@ -17,8 +17,9 @@ from workspace.views.source import Source
 _ON_ALL_RECORDS = re.compile(
     r"[\s\[(]*(\.\[\s*[-0-9:\s]*\]|(length|first|last|reverse)\b(?!\s*\()|(map|(group|sort|unique|min|max)_by)\s*\()"
 )
-_FIRST_AND_REST = re.compile(r"(?<=[\[(])\s*\.\s*(,|\]\s*\+\s*\[)\s*inputs\b")  # here `inputs` has the first too
 _STRING = r'"(?:[^"\\]|\\.)*"'
+# Here `inputs` has the first record too.
+_FIRST_AND_REST = re.compile(rf"({_STRING})|(?<=[\[(])\s*\.\s*(?:,|\]\s*\+\s*\[)\s*inputs\b")
 _KEY = re.compile(r'(?:(?<![.0-9])|(?<=[A-Za-z_][0-9]))\.(?:([A-Za-z_]\w*)|\[?\s*"([^"\\]+)")|' + _STRING, re.ASCII)
 _MADE_BY_JQ = {"key", "value", "offset", "length", "string", "captures"}
 
@@ -28,7 +29,7 @@ def query(source: Source, ask: Ask) -> Excerpt:
         hint = "use sql on it." if source.format in ("csv", "xlsx", "parquet") else "read or grep it."
         raise InvalidInput(f"jq needs JSON, and {source.artifact.path} is {source.format}.", hint)
     lines = source.format == "jsonl"
-    gather = bool(re.search(r"(?<![.\w\"])inputs\b(?!\s*:)", ask.text))
+    gather = bool(re.search(r"(?<![.$\w])inputs\b(?!\s*:)", re.sub(_STRING, '""', ask.text)))
     # Asked of one record, `length` or `map(...)` is hardly ever what was meant.
     implied = lines and source.raw.start.lstrip().startswith("{") and bool(_ON_ALL_RECORDS.match(ask.text))
     slurp = gather or (implied if source.options.slurp is None else source.options.slurp)
@@ -37,7 +38,7 @@ def query(source: Source, ask: Ask) -> Excerpt:
         def messages() -> Iterator[object]:
             source.copy_to(f"{folder}/input", as_text=True)
             yield {
-                "filter": _FIRST_AND_REST.sub("inputs", ask.text),
+                "filter": _FIRST_AND_REST.sub(lambda found: found[1] or "inputs", ask.text),
                 "lines": lines,
                 "slurp": slurp,
                 "gather": gather,

@@ -15,6 +15,11 @@ _RECOGNISED = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
 )
+_MARKED = {
+    "utf-8-sig": ((b"", "utf-8"),),
+    "utf-16": ((codecs.BOM_UTF16_BE, "utf-16-be"), (b"", "utf-16-le")),
+    "utf-32": ((codecs.BOM_UTF32_BE, "utf-32-be"), (b"", "utf-32-le")),
+}
 _NOT_CHARSETS = ("idna", "punycode", "utf-7", "unicode-escape", "raw-unicode-escape")
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 
@@ -30,6 +35,12 @@ def encoding_of(data: bytes, media_type: str, charset: str | None = None) -> str
     length = _SAMPLE_BYTES if telling or b"\0" in data[:_SAMPLE_BYTES] else 0  # or it would guess the language
     found = chardet.detect(data[start : start + length], include_encodings=_RECOGNISED, compat_names=False)
     return (found["encoding"] or "ascii").replace("ascii", "utf-8")
+
+
+def exact_codec(data: bytes, media_type: str) -> str:
+    """One that writes back what it read. Those that read a byte order mark write their own, so it stays a character."""
+    encoding = encoding_of(data, media_type)
+    return next(codec for mark, codec in _MARKED.get(encoding, ((b"", encoding),)) if data.startswith(mark))
 
 
 def _declared(charset: str, sample: bytes) -> str:

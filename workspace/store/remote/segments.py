@@ -67,8 +67,8 @@ def unpacked(bucket: Bucket, pack: Pack) -> Iterator[list[Segment]]:
         rest = data[starts[-1][0] :] if starts else data
 
 
-def run(bucket: Bucket, known: list[Pack], first: int, last: int | None = None) -> Iterator[list[Segment]]:
-    """The segments from `first` to `last`, or to the end of the log, by the cheapest way."""
+def run(bucket: Bucket, known: list[Pack], first: int, last: int) -> Iterator[list[Segment]]:
+    """The segments from `first` to `last`, by the cheapest way."""
     for pack in packs.worthwhile(known, first, last):
         if pack.first > first:
             yield from listed(bucket, first, pack.first - 1)
@@ -79,7 +79,7 @@ def run(bucket: Bucket, known: list[Pack], first: int, last: int | None = None) 
                 break  # the pack is damaged, and the log has the rest
             yield batch
             first += len(batch)
-    if last is None or first <= last:
+    if first <= last:
         yield from listed(bucket, first, last)
 
 

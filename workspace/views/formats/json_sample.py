@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from workspace.views.decoded import Decoded
 
 WHOLE_BYTES = 12_000_000
-MAX_DEPTH = 500
 _PREFIX_CHARS = 1_000_000
 _LINES_CHARS = 2_000_000
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
@@ -30,7 +29,7 @@ def of_json(text: Decoded) -> Sample:
     try:
         return Sample(_DECODER.decode(source), 1)
     except RecursionError:
-        return Sample(None, 0, f"it nests deeper than {MAX_DEPTH} levels")
+        return Sample(None, 0, "it nests too deeply")
     except json.JSONDecodeError as error:
         at_the_cut = not whole and (error.pos > len(source) - 64 or error.msg.startswith("Unterminated"))
         broken = "" if at_the_cut else _where(error, source, 0)
@@ -57,7 +56,7 @@ def of_lines(text: Decoded) -> Sample:
         except json.JSONDecodeError as error:
             broken = broken or _where(error, line, number)
         except RecursionError:
-            broken = broken or f"line {number + 1} nests deeper than {MAX_DEPTH} levels"
+            broken = broken or f"line {number + 1} nests too deeply"
     if whole:
         return Sample(records, 1, broken)
     read = (

@@ -112,7 +112,7 @@ def work(messages: Iterator[Any]) -> dict[str, object]:
     else:
         matcher.finish()
         beyond = 0
-    counts = {name: getattr(matcher, name) for name in ("found", "shown", "lines", "full", "windowed")}
+    counts = {name: getattr(matcher, name) for name in ("shown", "lines", "full", "windowed")}
     return {"text": "".join(matcher.output), "complete": not beyond, **counts}
 
 
