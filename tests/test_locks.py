@@ -207,7 +207,7 @@ def test_a_cancelled_waiter_leaves_nothing(ws, other):
 
 def test_many_tasks_take_turns(ws):
     async def add():
-        async with ws.lock("n"):
+        async with ws.lock("n", timeout=None):
             count = int(ws.get("n"))
             await asyncio.to_thread(ws.put, "n", str(count + 1))
 

@@ -196,6 +196,8 @@ class S3:
                     land()
             while flying:
                 land()
+            if expect not in (None, ABSENT) and ((now := self.head(key)) is None or now.tag != expect):
+                raise Changed  # some servers check `If-Match` on a plain upload, and not on one in parts
             whole = {**upload, **_condition(expect), "MultipartUpload": {"Parts": landed}}
             try:
                 return str(self._call("complete_multipart_upload", key, **whole)["ETag"])
