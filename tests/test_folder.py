@@ -10,7 +10,7 @@ import time
 import pytest
 
 from workspace import Conflict, NotFound
-from workspace.folder import folder, plain, reconcile
+from workspace.folder import checkouts, folder, plain, reconcile
 from workspace.storage import system
 
 
@@ -213,7 +213,8 @@ def test_after_a_reboot_a_torn_checkout_is_never_the_head(ws, root, monkeypatch)
     save_keeping_size_and_time(root / "torn", "\0" * 5)
     (root / "edited").write_text("later")
     os.utime(root / "edited", (time.time() + 60,) * 2)
-    monkeypatch.setattr(reconcile, "boot_id", lambda: "another")
+    for module in (checkouts, reconcile):
+        monkeypatch.setattr(module, "boot_id", lambda: "another")
     assert (ws.get("torn"), ws.get("edited")) == (b"whole", b"later")
     assert contents(ws)["torn.conflict"] == "\0" * 5
 

@@ -90,7 +90,7 @@ def test_where_not_all_names_fit_the_preview_says_how_to_list_them(ws):
         ("a.json", '[{"id": 1},\n{"id": 2},\n{"id": 3,}]', "Broken at line 3, column"),
         ("a.json", json.dumps([{"id": n} for n in range(500)])[:-30], ".[]: id 0"),
         ("a.jsonl", '{"id": 1}\n{"id"\n{"id": 3}\n', "Broken at line 2"),
-        ("a.json", "[" * 100_000 + "]" * 100_000, "nests deeper"),
+        ("a.json", "[" * 100_000 + "]" * 100_000, "nests too deeply"),
         ("a.json", "", "Broken at line 1"),
         ("a.pdf", b"%PDF-1.4\nnothing", "cannot be read as PDF"),
         ("a.docx", docx("<w:p>"), "cannot be read as DOCX"),

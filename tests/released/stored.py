@@ -1,6 +1,7 @@
 """Writes a workspace with every kind of entry, on a disk and in a bucket, and archives each with what it shows.
 
 Run it once for a new format, as `PYTHONPATH=tests python tests/released/stored.py`. A released archive never changes.
+Its tests pass after a minute, when the killed writer's lease has expired for other hosts too.
 """
 
 import asyncio
