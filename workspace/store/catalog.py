@@ -100,8 +100,8 @@ class Catalog:
         return self.one("SELECT packed FROM changes WHERE ref = ? AND version IS NOT NULL", ref)
 
     def is_taken(self, ref: str) -> bool:
-        query = "SELECT 1 FROM changes WHERE ref = ?1 UNION ALL SELECT 1 FROM gone WHERE name = ?1"
-        return bool(self.db.execute(query, (ref,)).fetchall())
+        query = "SELECT 1 FROM changes WHERE ref = ? UNION ALL SELECT 1 FROM gone WHERE name = ?"
+        return bool(self.db.execute(query, (ref, ref)).fetchall())
 
     def by_version(self, path: str, version: int) -> Version | None:
         return self.one("SELECT packed FROM changes WHERE path = ? AND version = ?", path, version)
@@ -184,10 +184,10 @@ class Catalog:
     def nearest(self, key: str) -> list[str]:
         """The first of the neighbours on each side."""
         query = (
-            "SELECT (SELECT path FROM heads WHERE key < ?1 ORDER BY key DESC LIMIT 1),"
-            " (SELECT path FROM heads WHERE key >= ?1 ORDER BY key LIMIT 1)"
+            "SELECT (SELECT path FROM heads WHERE key < ? ORDER BY key DESC LIMIT 1),"
+            " (SELECT path FROM heads WHERE key >= ? ORDER BY key LIMIT 1)"
         )
-        return [path for path in self.db.execute(query, (key,)).fetchall()[0] if path]
+        return [path for path in self.db.execute(query, (key, key)).fetchall()[0] if path]
 
     def is_folder(self, path: str, user: str | None) -> bool:
         query = f"SELECT 1 FROM heads WHERE path > :path || '/' AND path < :path || '0' AND {VISIBLE.format('heads')}"

@@ -28,8 +28,8 @@ class Entries:
     def about(self, user: str | None, prefix: str) -> list[int]:
         """The changes to the keys that were ever set for this user, if one is given, and a path beneath `prefix`."""
         rows = self.db.execute(
-            "SELECT space, key, packed FROM entries WHERE (user = ?1 OR ?1 IS NULL) AND instr(packed, ?2)",
-            (user, b'"path":' if user is None or prefix else b"{"),
+            "SELECT space, key, packed FROM entries WHERE (user = ? OR ? IS NULL) AND instr(packed, ?)",
+            (user, user, b'"path":' if user is None or prefix else b"{"),
         )
         keys = {row[:2] for row in rows if paths.is_beneath(unpack(row[2]).get("path", ""), prefix)}
         query = "SELECT seq FROM entries WHERE space = ? AND key = ?"

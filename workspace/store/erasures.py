@@ -19,7 +19,7 @@ CREATE TABLE floors (salt TEXT, hash TEXT, version INTEGER, cause TEXT, PRIMARY 
 CREATE TABLE touched (segment INTEGER, erasure INTEGER, PRIMARY KEY (segment, erasure)) WITHOUT ROWID;
 """
 
-_EACH = "(SELECT value FROM json_each(?1))"
+_EACH = "(SELECT value FROM json_each(:each))"  # not `?1`, at which Python 3.12.1 warns
 _IN_HEADS = f"path IN (SELECT path FROM changes WHERE seq IN {_EACH}) AND +seq IN {_EACH}"
 
 
@@ -53,7 +53,7 @@ def each(values: Iterable[object]) -> str:
 def apply(db: sqlite3.Connection, fields: dict[str, Any]) -> None:
     """The changes may be blank already, so this must reach the same state whether or not they were applied."""
     intent = _intent(fields)
-    numbers = (each(intent.changes),)
+    numbers = {"each": each(intent.changes)}
     db.execute(f"DELETE FROM labels WHERE path IN (SELECT path FROM heads WHERE {_IN_HEADS})", numbers)
     db.execute(f"DELETE FROM heads WHERE {_IN_HEADS}", numbers)
     for table in ("changes", "links", "namings", "locks", "entries"):
@@ -86,7 +86,8 @@ class Erasures:
         return rows[0][0] if rows else None
 
     def gone_among(self, names: Iterable[str]) -> set[str]:
-        return {name for (name,) in self._db.execute(f"SELECT name FROM gone WHERE name IN {_EACH}", (each(names),))}
+        rows = self._db.execute(f"SELECT name FROM gone WHERE name IN {_EACH}", {"each": each(names)})
+        return {name for (name,) in rows}
 
     def floor(self, path: str) -> Floor | None:
         """The highest version that was removed from a path."""
