@@ -13,6 +13,23 @@ from pathlib import Path
 KEY, SECRET = "dummy-key", "dummy-secret"
 MINIO = shutil.which("minio", path=f"{Path(__file__).parents[1] / '.tools/bin'}{os.pathsep}{os.environ['PATH']}")
 
+# moto checks a condition and then writes, with no lock, so two racing requests could both win.
+MOTO = """
+import io, sys, threading
+from moto.server import DomainDispatcherApplication, create_backend_app
+from werkzeug.serving import run_simple
+from werkzeug.wsgi import get_input_stream
+
+moto, turn = DomainDispatcherApplication(create_backend_app), threading.Lock()
+
+def one_at_a_time(environ, respond):
+    environ["wsgi.input"] = io.BytesIO(get_input_stream(environ).read())
+    with turn:
+        return moto(environ, respond)
+
+run_simple("127.0.0.1", int(sys.argv[1]), one_at_a_time, threaded=True)
+"""
+
 
 def environment(endpoint):
     return {
@@ -54,7 +71,7 @@ def s3_server(folder):
             f"{folder}/certs",
         ]
     else:
-        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+        command = [sys.executable, "-c", MOTO, str(port)]
     variables = {**os.environ, **{f"MINIO_{name}": value for name, value in settings.items()}}
     server = subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     endpoint = f"http://127.0.0.1:{port}"
