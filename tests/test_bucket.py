@@ -33,7 +33,7 @@ from workspace.storage import s3
 from workspace.store.remote import packer
 
 pytestmark = pytest.mark.backends("s3")
-needs_minio = pytest.mark.skipif(not servers.MINIO, reason="moto checks no credentials, and is too slow for many hosts")
+needs_minio = pytest.mark.skipif(not servers.MINIO, reason="needs a real server, and this is moto's")
 LARGE = random.Random(1).randbytes(20_000_000)
 
 
