@@ -10,26 +10,26 @@ import texts
 from timing import in_words, row, table, timed
 
 from workspace import Workspace
-from workspace.folder.folder import Folder
-from workspace.folder.writing import Writer
-from workspace.store import replay
-from workspace.store.appender import Appender
+from workspace.mirror.folder import FolderMirror
+from workspace.operations.writing import Writer
+from workspace.store.catalog import replay
+from workspace.store.content.store import ContentStore
+from workspace.store.log.appender import Appender
 from workspace.store.store import Store
-from workspace.store.vault import Vault
 
 COUNT = 3000
 PARTS = {
     "checking the input, and hashing it": [(Writer, "put_step")],
-    "looking for a person's edit": [(Folder, "before_write"), (Folder, "before_read")],
+    "looking for a person's edit": [(FolderMirror, "before_write"), (FolderMirror, "before_read")],
     "finding the version, and checking locks and names": [
-        (Store, "quick_head"),
-        (Store, "rehearse"),
+        (Store, "cached_head"),
+        (Store, "dry_run"),
         (Store, "_propose"),
     ],
-    "reading the content, and hashing it": [(Vault, "read")],
+    "reading the content, and hashing it": [(ContentStore, "read")],
     "appending to the log": [(Appender, "commit")],
     "updating the catalog": [(replay, "advance")],
-    "writing the plain file and its record": [(Folder, "after_commit")],
+    "writing the plain file and its record": [(FolderMirror, "after_commit")],
 }
 
 

@@ -12,6 +12,7 @@ from workspace.cli import output
 from workspace.cli.options import Agent, Json, Location, User, as_command, given
 
 from workspace import LeaseLost, WorkspaceError
+from workspace.errors import from_os_error
 
 COMMANDS = {
     "files": ("init", "put", "get", "list", "stat", "history", "diff", "edit", "move", "delete", "restore"),
@@ -91,9 +92,7 @@ def main() -> None:
     try:
         app(prog_name="workspace")
     except OSError as error:  # on a file or stream of the caller's; the library has translated its own
-        from workspace.storage.system import explain
-
-        _fail(explain(error, f"use {error.filename or 'the output'}"))
+        _fail(from_os_error(error, f"use {error.filename or 'the output'}"))
     except WorkspaceError as error:
         _fail(error)
 

@@ -52,7 +52,7 @@ def sync(
                 "The deletions were not recorded.", "pass --yes, or undo them with `workspace verify --repair`."
             )
     if watch:
-        from workspace.sync import watching
+        from workspace.mirror.sync import watching
 
         output.remark("Watching. Ctrl-C ends it.")
         known = changes

@@ -35,7 +35,7 @@ def mcp(
 
     from workspace.mcp_adapter import groups, server, toolset
 
-    from workspace.sync.watching import in_the_background
+    from workspace.mirror.sync.watching import in_the_background
 
     chosen = groups.choose(tools, read_only=read_only, allow_import=allow_import or [])
     session.may_create, session.semantic = not read_only, semantic

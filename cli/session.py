@@ -10,7 +10,7 @@ from typing import Self
 from workspace.cli.leases import Remembered
 
 from workspace import InvalidInput, Workspace
-from workspace.storage.location import nearest, origin_of
+from workspace.backends.location import nearest, origin_of
 from workspace.store.ids import REF
 from workspace.store.paths import SCHEME, Paths
 

@@ -32,8 +32,8 @@ def serve(
     import uvicorn
     from workspace.mcp_adapter.http import Endpoint
 
+    from workspace.mirror.sync.watching import in_the_background
     from workspace.store.ids import token
-    from workspace.sync.watching import in_the_background
     from workspace.web.app import application
 
     mcp, owner = Endpoint(tools), f"wst_{token(40)}"

@@ -74,7 +74,7 @@ async def serve(toolset: Toolset) -> None:
     can_read, watching = "workspace_read" in toolset.tools, None
     server = with_handlers(lambda _: toolset, resources_too=can_read)
     if can_read:
-        latest = toolset.ws._store.look(lambda catalog: catalog.last_seq())
+        latest = toolset.ws._store.read(lambda catalog: catalog.last_seq())
         watching = asyncio.create_task(_watch(toolset, Notices(server), latest))
     try:
         async with stdio_server() as (incoming, outgoing):
@@ -98,7 +98,7 @@ async def _watch(toolset: Toolset, notices: Notices, after: int) -> None:
         return events[-1].seq if events else after, {event.path for event in events if event.artifact}
 
     while True:
-        await asyncio.sleep(max(_POLL_SECONDS, ws._store.storage.pace.longest))
+        await asyncio.sleep(max(_POLL_SECONDS, ws._store.storage.polling.longest))
         with contextlib.suppress(WorkspaceError):  # calls will report it, and the next look may succeed
             after, changed = await toolset.in_thread(changes)
             for uri in (uri for path in changed for uri in {resources.uri_of(path), SCHEME + path}):

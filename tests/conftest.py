@@ -16,7 +16,7 @@ from relay import Relay
 from serving import serving
 
 from workspace import Workspace
-from workspace.folder import view
+from workspace.mirror import bucket
 
 QUIET = {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1", "OTEL_SDK_DISABLED": "true"}
 
@@ -67,7 +67,7 @@ def relay(s3_endpoint, root, monkeypatch):
         monkeypatch.setenv("AWS_ENDPOINT_URL", relay.endpoint)
         yield relay
         relay.fault = lambda request: None
-        view.flush_all()
+        bucket.flush_all()
 
 
 @pytest.fixture
@@ -248,3 +248,18 @@ def served(root, ws):
 def served_once(tmp_path_factory):
     with serving(tmp_path_factory.mktemp("served")) as server:
         yield server
+
+
+@pytest.fixture
+def outside(ws):
+    """Everything outside the scope `acme` has the marker."""
+    secret = ws.put("acme-corp/zq9x.md", "zq9x plan", description="zq9x")
+    ws.put("zq9x-draft", "plan")
+    ws.move("zq9x-draft", "acme/plan.md")
+    ws.put("acme/plan.md", "the plan", parents=[secret, "acme/plan.md"])
+    ws.put("zq9x-derived", "zq9x", parents=["acme/plan.md"])
+    ws.memory.store("zq9x plan", pinned=True)
+    ws.actions.record("zq9x", {}, "zq9x plan " * 900)
+    ws.acquire("acme-corp/", reason="zq9x")
+    with ws.task("zq9x"):
+        return secret

@@ -1,6 +1,6 @@
 """A folder in a bucket that tests can use as they use a `Path`."""
 
-from workspace.folder import view
+from workspace.mirror import bucket
 
 
 class Place:
@@ -20,21 +20,21 @@ class Place:
         return self.key.rpartition("/")[2]
 
     def read_bytes(self):
-        view.flush_all()
+        bucket.flush_all()
         return self.client.get_object(Bucket=self.bucket, Key=self.key)["Body"].read()
 
     def read_text(self):
         return self.read_bytes().decode()
 
     def write_bytes(self, data):
-        view.flush_all()
+        bucket.flush_all()
         self.client.put_object(Bucket=self.bucket, Key=self.key, Body=data)
 
     def write_text(self, text):
         self.write_bytes(text.encode())
 
     def unlink(self):
-        view.flush_all()
+        bucket.flush_all()
         self.client.delete_object(Bucket=self.bucket, Key=self.key)
 
     def exists(self):
@@ -48,7 +48,7 @@ class Place:
         return [Place(self.client, self.bucket, key) for key in self._keys(f"{self.key}/")]
 
     def _keys(self, prefix):
-        view.flush_all()
+        bucket.flush_all()
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
         return [found["Key"] for page in pages for found in page.get("Contents", ())]
 

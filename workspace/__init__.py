@@ -15,10 +15,10 @@ from workspace.errors import (
     Unavailable,
     WorkspaceError,
 )
-from workspace.folder.transaction import Transaction
+from workspace.mirror.sync.report import Changes
+from workspace.operations.transaction import Transaction
 from workspace.search.hits import Hit, Hits
 from workspace.store.model import Artifact, Event, Lease, Lock
-from workspace.sync.report import Changes
 from workspace.upkeep.reports import Cleanup, Erasure, Usage, Verification
 from workspace.views.excerpt import Excerpt
 

@@ -13,27 +13,28 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypedDict, Unpack, overload
 
-from workspace.folder.arguments import Data, Leases, PathName, Target
-from workspace.folder.folder import Folder
-from workspace.folder.locking import Block, Locks
-from workspace.folder.mirror import Copies, Mirror
-from workspace.folder.reading import Reader
-from workspace.folder.room_mirror import RoomMirror
-from workspace.folder.transaction import Transaction
-from workspace.folder.writing import Step, Writer
+from workspace.backends.disk import Disk
+from workspace.backends.location import open_storage
+from workspace.backends.system import user_name
+from workspace.mirror.base import Copies, Mirror
+from workspace.mirror.folder import FolderMirror
+from workspace.mirror.sync.report import Changes
+from workspace.operations.arguments import Data, Leases, PathName, Target
+from workspace.operations.locking import Block, Locks
+from workspace.operations.reading import Reader
+from workspace.operations.room_mirror import RoomMirror
+from workspace.operations.transaction import Transaction
+from workspace.operations.writing import Step, Writer
 from workspace.search import models
 from workspace.search.hits import Hits
-from workspace.storage.disk import Disk
-from workspace.storage.location import open_storage
-from workspace.storage.system import user_name
-from workspace.store import checks, config, content, limits
+from workspace.store import checks, config, limits
 from workspace.store.acting import Acting
-from workspace.store.listing import ANYBODY
+from workspace.store.catalog.listing import ANYBODY
+from workspace.store.catalog.scoped import Scope
+from workspace.store.content import model as content
 from workspace.store.model import Actor, Artifact, Event, Lease, Lock
 from workspace.store.paths import Paths
-from workspace.store.rooms import Room
 from workspace.store.store import Store
-from workspace.sync.report import Changes
 from workspace.upkeep.reports import Cleanup, Erasure, Verification
 from workspace.views import edit
 from workspace.views.excerpt import Excerpt
@@ -45,8 +46,8 @@ if TYPE_CHECKING:
     from workspace.agents.records import Records
     from workspace.agents.reference import Reference
     from workspace.agents.tasks import Task
-    from workspace.search.finder import Finder
-    from workspace.sync.syncer import Syncer
+    from workspace.mirror.sync.syncer import Syncer
+    from workspace.search.engine import SearchEngine
     from workspace.upkeep.upkeep import Upkeep
     from workspace.views.viewer import Viewer
 
@@ -97,18 +98,18 @@ class Workspace:
         self._acting = Acting((os.environ.get("WORKSPACE_AGENT") or user_name()) if agent is None else agent)
         self._redact, self._model = checks.redaction(redact), models.chosen(semantic)
         storage = open_storage(location, storage_options)
-        storage.settle(identity := config.prepare(storage, create=create))
+        storage.open_cache(identity := config.prepare(storage, create=create))
         self._store = Store(storage, identity, durable=durable)
         if isinstance(storage, Disk):
-            self._folder: Mirror = Folder(self._store)
+            self._folder: Mirror = FolderMirror(self._store)
         else:
-            from workspace.folder.view import View
+            from workspace.mirror.bucket import BucketMirror
             from workspace.upkeep.scrubbing import Scrubber
 
-            self._folder = View(self._store, storage)
+            self._folder = BucketMirror(self._store, storage)
             self._store.after_erasure = Scrubber(self._store, self._folder).follow
         self._furnish(self._folder)
-        self._finders: dict[int, Finder] = {}
+        self._finders: dict[int, SearchEngine] = {}
         self._folder.catch_up()
 
     @property
@@ -183,7 +184,7 @@ class Workspace:
         lease: Leases | None = None,
     ) -> Artifact:
         """Replace the content by what `fn` makes of it, atomically. `fn` gets `None` if absent, and may run again."""
-        vault, actor = self._store.vault, self._acting.writer(lease)
+        vault, actor = self._store.content, self._acting.writer(lease)
         return self._writer.update(actor, path, lambda head: fn(vault.read(head) if head else None), if_version)
 
     def edit(
@@ -201,7 +202,7 @@ class Workspace:
 
         def change(head: content.Version | None) -> bytes:
             head = head or self._reader.resolve(path)
-            data = self._store.vault.read(head)
+            data = self._store.content.read(head)
             return edit.edited(data, head.artifact.media_type, head.artifact.path, old, new, replace_all)
 
         return self._writer.update(self._acting.writer(lease), path, change, if_version)
@@ -226,11 +227,11 @@ class Workspace:
 
     def get(self, target: Target) -> bytes:
         """The content, checked against its SHA-256."""
-        return self._store.vault.read(self._reader.resolve(target))
+        return self._store.content.read(self._reader.resolve(target))
 
     def open(self, target: Target) -> BinaryIO:
         """The content as a seekable stream of one version. Each block is checked as it is read."""
-        return self._store.vault.stream(self._reader.resolve(target))
+        return self._store.content.stream(self._reader.resolve(target))
 
     def stat(self, target: Target) -> Artifact:
         """The manifest."""
@@ -501,7 +502,9 @@ class Workspace:
     def scoped(self, prefix: PathName, *, read_only: bool = False) -> Workspace:
         """A workspace whose root is the folder `prefix`, and in which nothing outside that exists."""
         room, folder = self._store.room, self._reader.paths.lockable(f"{self._reader.paths.prefix(prefix)}/")
-        return self._within(replace(room, scope=room.inward(folder.strip("/")), read_only=room.read_only or read_only))
+        return self._within(
+            replace(room, scope=room.to_global(folder.strip("/")), read_only=room.read_only or read_only)
+        )
 
     def export(self, prefix: PathName, destination: PathName, *, storage_options: dict[str, Any] | None = None) -> str:
         """Copy a folder to a new workspace, with its history and references, and return that one's location.
@@ -546,7 +549,7 @@ class Workspace:
         An earlier version is pruned if it is beyond the last `keep` and `older_than` allows, where those are given.
         With `deleted`, deleted paths go whole. `grace` is how long another host's upload may wait for its commit.
         """
-        from workspace.agents.sparing import needed
+        from workspace.agents.retention import needed
 
         policy = self._upkeep.policy(prefix, keep, older_than, deleted, records_older_than, needed)
         return self._upkeep.gc(policy, checks.duration(grace, "grace"), dry_run)
@@ -556,12 +559,12 @@ class Workspace:
 
         `repair` rebuilds all that is derived. `salvage` names a new location, to which every intact commit is copied.
         """
-        from workspace.upkeep import mending
+        from workspace.upkeep.repair import verify
 
-        return mending.verify(self._reader, self._folder, self._finder().index, repair, salvage)
+        return verify(self._reader, self._folder, self._finder().index, repair, salvage)
 
     def _syncer(self, folder: PathName | None, *, looking: bool = False) -> Syncer:
-        from workspace.sync.syncer import Syncer
+        from workspace.mirror.sync.syncer import Syncer
 
         return Syncer(self._store, self._folder, folder, looking=looking)
 
@@ -569,7 +572,7 @@ class Workspace:
         """A handle for a model, in which there are no actions, tasks or memories, and no other user's outputs."""
         return self._within(replace(self._store.room, files_only=True, user_id=self._acting.who().user_id))
 
-    def _within(self, room: Room, actor: Actor | None = None) -> Workspace:
+    def _within(self, room: Scope, actor: Actor | None = None) -> Workspace:
         """A handle on a room. It shares this one's connections and, unless it gets an `actor`, who is acting."""
         inner = copy.copy(self)
         inner._acting = self._acting if actor is None else Acting(actor.agent, actor.user_id)
@@ -602,11 +605,11 @@ class Workspace:
 
         return Viewer(self._writer)
 
-    def _finder(self) -> Finder:
-        from workspace.search.finder import Finder
+    def _finder(self) -> SearchEngine:
+        from workspace.search.engine import SearchEngine
 
         pid = os.getpid()  # tantivy's threads do not survive a fork
-        return self._finders.get(pid) or self._finders.setdefault(pid, Finder(self._store.whole, self._model))
+        return self._finders.get(pid) or self._finders.setdefault(pid, SearchEngine(self._store.whole, self._model))
 
     def _write(self, step: Step, lease: Leases | None) -> Artifact:
         return self._writer.commit(self._acting.writer(lease), [step])[0]

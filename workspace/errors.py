@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from typing import Any, ClassVar
 
 
@@ -81,6 +82,23 @@ class Unavailable(WorkspaceError):
     """The storage cannot serve the request now. Nothing was changed, and a later try may succeed."""
 
     exit_code = 10
+
+
+def from_os_error(error: OSError, doing: str) -> WorkspaceError:
+    """The workspace error for an OS error met while `doing` something."""
+    message = f"Cannot {doing}: {error.strerror or error}."
+    if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        return Denied(message, "check the permissions, and that the disk is not mounted read-only.")
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return Unavailable(message, "free some space and try again.")
+    return Unavailable(message, "check the disk and the directory, then try again.")
+
+
+def warn(message: str) -> None:
+    """Report something that does not fail the call, through the logger `workspace`."""
+    import logging
+
+    logging.getLogger("workspace").warning("%s", message)
 
 
 def how_to_install(extra: str) -> str:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from test_demo import PROJECT
+from helpers import PROJECT
 
 PATHS = ["/a.txt", "/d/b.md", "/d/e/c.txt", "/d-2/x.txt"]
 TEXTS = ["one\ntwo\nthree\n", "two two", "", "é\n\nlast"]

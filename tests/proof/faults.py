@@ -6,9 +6,9 @@ import threading
 from pathlib import Path
 
 from workspace import OutcomeUnknown, Unavailable
-from workspace.storage import disk
-from workspace.storage.objects import Changed
-from workspace.storage.system import explain
+from workspace.backends import disk
+from workspace.backends.objects import Changed
+from workspace.errors import from_os_error
 
 READS = ("stamp", "read", "listing", "get", "get_many", "head")
 WRITES = ("upload", "sync", "append", "truncate", "delete", "_sync_folder", "put", "copy")
@@ -48,7 +48,7 @@ class Fault:
                     real(args[0], args[1][: len(args[1]) // 2])
                 elif name not in ("upload", "put"):
                     return real(*args, **options)
-                raise explain(OSError(errno.ENOSPC, "No space left on device"), "write")
+                raise from_os_error(OSError(errno.ENOSPC, "No space left on device"), "write")
             if self.way != "not done":
                 result = real(*args, **options)
                 if self.way == "resent":

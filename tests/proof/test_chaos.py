@@ -45,7 +45,8 @@ def test_kills_and_stops_lose_nothing(root, connect, backend, tmp_path):
     for path in {one.path for one in told}:
         history = ws.history(path)
         contents = [
-            ws._store.vault.read(ws._store.recall(lambda c, a=a: c.by_ref(a.ref))).decode().strip() for a in history
+            ws._store.content.read(ws._store.read_cached(lambda c, a=a: c.by_ref(a.ref))).decode().strip()
+            for a in history
         ]
         assert [artifact.version for artifact in history] == list(range(1, len(history) + 1))
         if path in ("updated", "locked"):

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from workspace import Conflict, LeaseLost, Locked, NotFound, Workspace
-from workspace.folder import plain
-from workspace.store import appender
+from workspace.mirror import plain
 from workspace.store.draft import Draft
+from workspace.store.log import appender
 
 PATHS = ["a", "d/b", "d/c"]
 paths, sides, sizes = st.sampled_from(PATHS), st.integers(0, 1), st.sampled_from([1, 1, 2000])

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workspace import InvalidInput
-from workspace.store import blanking, lines, paths
+from workspace.store import paths
+from workspace.store.log import blanking, lines
 
 PATHS = paths.Paths("/srv/team")
 PIECES = ["/", ".", "..", "@", "3", "a", "A", "é", "e\u0301", "\\", " ", "art_0123456789", "workspace://", "/srv/team"]

@@ -11,9 +11,9 @@ from effort import LONG
 from faults import WAYS, Died, Fault, Platter
 
 from workspace import OutcomeUnknown, Workspace, WorkspaceError
-from workspace.storage.disk import Disk
-from workspace.store import appender
-from workspace.store.remote import journal
+from workspace.backends.disk import Disk
+from workspace.store.journal.bucket import journal
+from workspace.store.log import appender
 
 BIG = b"large " * 2000
 
@@ -77,7 +77,7 @@ def sweep(places, operation, ways, monkeypatch):
                 assert state(ws) in allowed, (way, n)
             with contextlib.suppress(Died):
                 ws.close()
-            ws._store.presence.leave()
+            ws._store.liveness.leave()
             if platter:
                 platter.cut_the_power()
             with Workspace(place) as again:

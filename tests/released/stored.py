@@ -20,7 +20,7 @@ import servers
 from places import Place, files
 
 from workspace import Locked, Workspace
-from workspace.store import appender
+from workspace.store.log import appender
 from workspace.web import grants
 
 HERE = Path(__file__).parent

@@ -10,12 +10,13 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from workspace.agents import outputs
+from workspace.agents.action_records import ActionRecord, concluded
 from workspace.agents.model import Action
-from workspace.agents.notes import Note, concluded
 from workspace.agents.records import Records, dated, id_of, missing, moment
 from workspace.errors import Conflict, InvalidInput, NotFound
-from workspace.store import checks, limits, listing, paths
-from workspace.store.content import Version
+from workspace.store import checks, limits, paths
+from workspace.store.catalog import listing
+from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 from workspace.store.model import Actor, Artifact
 from workspace.views.excerpt import clipped
@@ -23,7 +24,7 @@ from workspace.views.previews.dispatch import preview
 from workspace.views.source import Source
 
 if TYPE_CHECKING:
-    from workspace.search.finder import Finder
+    from workspace.search.engine import SearchEngine
 
 STATUSES = ("running", "succeeded", "failed", "unknown")
 
@@ -33,7 +34,7 @@ _PREVIEW_CHARS = 300
 class Actions:
     """`ws.actions`: what was called, by whom, and how it went."""
 
-    def __init__(self, records: Records, finder: Callable[[], Finder]) -> None:
+    def __init__(self, records: Records, finder: Callable[[], SearchEngine]) -> None:
         self._records, self._finder = records, finder
 
     def record(
@@ -52,7 +53,7 @@ class Actions:
         if not isinstance(arguments, dict | None):
             raise InvalidInput("`arguments` must be a dict.", 'pass one such as {"repo": "acme/api"}.')
         why = checks.text(description or "", "description", limits.DESCRIPTION_CHARS)
-        note = Note.new(records, records.actor(user_id), name, why, arguments or {})
+        note = ActionRecord.new(records, records.actor(user_id), name, why, arguments or {})
         if duration is not None:
             started = moment(records.store.clock() - checks.duration(duration, "duration"))
             note.fields.update(started=started.isoformat(), duration=round(duration, 3))
@@ -101,7 +102,9 @@ class Actions:
             raise Conflict(
                 f"The outcome of {id} is not unknown: its status is {status}.", "there is nothing to settle."
             )
-        note = Note(records, Actor(records.actor().agent, head.artifact.user_id), records.json(head), dict(about))
+        note = ActionRecord(
+            records, Actor(records.actor().agent, head.artifact.user_id), records.json(head), dict(about)
+        )
         entries = concluded(
             note, "succeeded" if happened else "failed", result, limits.OFFLOAD_CHARS, about["once"] * happened
         )
@@ -126,7 +129,9 @@ class Actions:
             if query is None:
                 return self._records.newest("actions", wanted)
             return iter(
-                self._finder().recollect(self._records.store, checks.query(query), {"actions": wanted}, limits.HITS)
+                self._finder().search_records(
+                    self._records.store, checks.query(query), {"actions": wanted}, limits.HITS
+                )
             )
 
         found = having(status=status) if status else having()
@@ -144,18 +149,18 @@ class Actions:
     def _stand_in(self, action_id: str) -> Version:
         """An action may be erased while its outcome is unknown, and its key must not stay blocked for ever."""
         records, actor, path = self._records, self._records.actor(), dated("actions", action_id, ".json")
-        states, erased = records.store.recall(lambda catalog: (catalog.entries.of("once"), catalog.floor(path)))
+        states, erased = records.store.read_cached(lambda catalog: (catalog.entries.of("once"), catalog.floor(path)))
         key = next((key for key, state in states.items() if state == {"action": action_id}), None)
         if key is None or not erased:
             raise missing(action_id)
-        note = Note.new(records, actor, "(erased)", "", {})
+        note = ActionRecord.new(records, actor, "(erased)", "", {})
         note.fields["id"], note.about["once"] = action_id, key
         records.commit(actor, note.entries("unknown"))
         return self._head(actor, action_id)
 
     def _head(self, actor: Actor, action_id: object, *, fresh: bool = False) -> Version:
         path, store = dated("actions", action_id, ".json"), self._records.store
-        head = (store.look if fresh else store.recall)(lambda catalog: catalog.head(path))
+        head = (store.read if fresh else store.read_cached)(lambda catalog: catalog.head(path))
         if head is None or not actor.sees(head.artifact.user_id):
             raise missing(action_id)
         return head
@@ -166,9 +171,11 @@ class Actions:
             return str(about["status"])
         if "until" in about:
             return "running" if store.clock() < about["until"] else "unknown"
-        holds = store.recall(lambda catalog: catalog.holds_touching(paths.key(f"{paths.RECORDS}/once/{about['once']}")))
+        holds = store.read_cached(
+            lambda catalog: catalog.holds_touching(paths.key(f"{paths.RECORDS}/once/{about['once']}"))
+        )
         own = [hold for hold in holds if hold.seq == about["fence"]]
-        return "running" if own and not own[0].lapse(store.clock() * 1000, store.presence.is_dead) else "unknown"
+        return "running" if own and not own[0].lapse(store.clock() * 1000, store.liveness.is_dead) else "unknown"
 
     def _of(self, version: Version) -> Action:
         fields, record = self._records.json(version), version.artifact
@@ -189,7 +196,7 @@ class Actions:
 
     def _glimpse(self, ref: str) -> str:
         store = self._records.store
-        if version := store.recall(lambda catalog: catalog.by_ref(ref)):
-            text = preview(Source(store.vault, version), outputs.REFERENCE_CHARS).text
+        if version := store.read_cached(lambda catalog: catalog.by_ref(ref)):
+            text = preview(Source(store.content, version), outputs.REFERENCE_CHARS).text
             return clipped(" ".join(self._records.redactor().text(text).split()), _PREVIEW_CHARS)
         return "The output is gone."

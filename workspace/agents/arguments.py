@@ -13,9 +13,9 @@ from typing import Any, TypeVar, cast
 
 from workspace.agents.reference import Reference
 from workspace.errors import InvalidInput, NotFound
-from workspace.folder.reading import Reader
+from workspace.operations.reading import Reader
 from workspace.store import limits, media, paths
-from workspace.store.content import Version
+from workspace.store.content.model import Version
 from workspace.store.model import Artifact
 from workspace.views.text import encoding_of, is_text
 
@@ -159,7 +159,7 @@ def _content(reader: Reader, version: Version, given: object, parameter: str, ac
         return given if isinstance(given, Reference) else Reference(str(given), artifact)
     if Artifact in accepted:
         return artifact
-    data = reader.store.vault.read(version)
+    data = reader.store.content.read(version)
     if accepted == {bytes}:
         return data
     text = data.decode(encoding_of(data, artifact.media_type), "replace")

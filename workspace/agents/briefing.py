@@ -9,7 +9,7 @@ from workspace.agents import tasks
 from workspace.agents.actions import Actions
 from workspace.agents.model import Action, Progress
 from workspace.agents.records import Records
-from workspace.store import listing
+from workspace.store.catalog import listing
 from workspace.views.excerpt import clipped
 
 _LATEST = 10

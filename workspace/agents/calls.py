@@ -12,14 +12,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from workspace.agents import keys, outputs, replay
-from workspace.agents.notes import Note, concluded
+from workspace.agents.action_records import ActionRecord, concluded
 from workspace.agents.records import Records, moment
-from workspace.errors import NotFound, OutcomeUnknown, WorkspaceError
-from workspace.folder.locking import Block
-from workspace.folder.mirror import warn
+from workspace.errors import NotFound, OutcomeUnknown, WorkspaceError, warn
+from workspace.operations.locking import Block
 from workspace.store import checks, limits
-from workspace.store.catalog import Catalog
-from workspace.store.content import Version
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 from workspace.store.model import Lease
 
@@ -50,14 +49,14 @@ class Call:
         kind, scope = "once" if terms.once else "cache", records.store.room.scope
         self._key = keys.digest(kind, scope, terms.tool, self._actor.user_id, key) if self.is_guarded else ""
         self._arguments = arguments
-        self._noted: Note | None = None
+        self._noted: ActionRecord | None = None
         self._began = time.monotonic()
         self._parents = tuple(dict.fromkeys(parents))[: limits.PARENTS]
 
     @property
-    def note(self) -> Note:
+    def note(self) -> ActionRecord:
         if self._noted is None:
-            self._noted = Note.new(self._records, self._actor, *self._terms[:2], self._arguments)
+            self._noted = ActionRecord.new(self._records, self._actor, *self._terms[:2], self._arguments)
         return self._noted
 
     def lock(self) -> Block:
@@ -70,7 +69,7 @@ class Call:
             return catalog.entries.get("once", self._key), catalog.head(replay.path_of(self._key))
 
         store, terms = self._records.store, self._terms
-        state, copy = (store.recall if alone else store.look)(earlier)
+        state, copy = (store.read_cached if alone else store.read)(earlier)
         if terms.once and not (state and state.get("done")):
             if state and alone:
                 raise self._unknown(state["action"])
@@ -95,7 +94,7 @@ class Call:
 
     def begun(self) -> str | None:
         """The id of the action that has this once-only key."""
-        state = self._records.store.look(lambda catalog: catalog.entries.get("once", self._key))
+        state = self._records.store.read(lambda catalog: catalog.entries.get("once", self._key))
         return state and str(state["action"])
 
     def begin(self, lease: Lease | None = None) -> None:

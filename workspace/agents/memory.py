@@ -13,13 +13,14 @@ from workspace.agents.actions import Actions
 from workspace.agents.model import Action, Memory
 from workspace.agents.records import Entry, Records, dated, id_of, missing
 from workspace.errors import Conflict, InvalidInput, NotFound
-from workspace.search.finder import Finder
-from workspace.store import checks, limits, listing, lookup, paths
-from workspace.store.content import Version
+from workspace.search.engine import SearchEngine
+from workspace.store import checks, limits, paths
+from workspace.store.catalog import listing, lookup
+from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 from workspace.store.model import Actor, Artifact
 from workspace.store.writes import Details
-from workspace.upkeep.choosing import Subject
+from workspace.upkeep.erasing import Subject
 from workspace.upkeep.upkeep import Upkeep
 from workspace.views.text import encoding_of
 
@@ -30,7 +31,7 @@ _OURS = ("_kind", "_pinned")
 class Memories:
     """`ws.memory`. `user_id` defaults to the acting user; with none, it means those stored with none."""
 
-    def __init__(self, records: Records, finder: Callable[[], Finder], upkeep: Callable[[], Upkeep]) -> None:
+    def __init__(self, records: Records, finder: Callable[[], SearchEngine], upkeep: Callable[[], Upkeep]) -> None:
         self._records, self._finder, self._upkeep = records, finder, upkeep
         self._actions = Actions(records, finder)
 
@@ -64,7 +65,7 @@ class Memories:
         """The best matches first. Actions are among them, with the kind `action`."""
         records, text = self._records, checks.query(query)
         wanted = self._wanted(user_id, kind, where)
-        found = self._finder().recollect(records.store, text, wanted, checks.whole(limit, "limit", 0, limits.HITS))
+        found = self._finder().search_records(records.store, text, wanted, checks.whole(limit, "limit", 0, limits.HITS))
         return self._memories(found)
 
     def list(
@@ -111,7 +112,7 @@ class Memories:
         records, actor = self._records, self._records.actor()
         is_action = isinstance(id, str) and id.startswith("act_")
         path = dated("actions", id, ".json") if is_action else dated("memory", id, ".md")
-        head = records.store.look(lambda catalog: catalog.head(path))
+        head = records.store.read(lambda catalog: catalog.head(path))
         if head is None or not actor.sees(head.artifact.user_id):
             raise missing(id)
         if is_action and (status := self._actions._of(head).status) in ("running", "unknown"):
@@ -120,12 +121,12 @@ class Memories:
         if is_action:  # with its large arguments, and the result that was kept for repeats
             arguments = (value for value in records.json(head)["arguments"].values() if isinstance(value, str))
             refs = [value.removeprefix(paths.SCHEME) for value in arguments if value.startswith(paths.SCHEME)]
-            named = records.store.recall(
+            named = records.store.read_cached(
                 lambda catalog: [one.artifact.path for ref in refs if (one := catalog.by_ref(ref))]
             )
             copies = records.newest(paths.REPLAY, listing.Records({"action": id}, listing.ANYBODY), fresh=False)
             names += [*(name for name in named if name.startswith(path[:-4])), *(one.artifact.path for one in copies)]
-        only = tuple(map(records.store.room.inward, names))
+        only = tuple(map(records.store.room.to_global, names))
         self._upkeep().erase(actor, Subject(only[0], only=only), dry_run=False)
 
     def briefing(self, *, user_id: str | None = None, max_chars: int = 4000) -> str:
@@ -144,7 +145,7 @@ class Memories:
         return self._records.entry(dated("memory", memory_id, ".md"), data, Details(_MEDIA_TYPE, "", (), about))
 
     def _stored(self, artifact: Artifact) -> Version:
-        return self._records.store.recall(
+        return self._records.store.read_cached(
             lambda catalog: lookup.require(catalog, paths.Address(artifact.ref), Actor(""))
         )
 
@@ -167,7 +168,7 @@ class Memories:
         return memories
 
     def _memory(self, version: Version) -> Memory:
-        artifact, data = version.artifact, self._records.store.vault.read(version)
+        artifact, data = version.artifact, self._records.store.content.read(version)
         about = dict(artifact.metadata)
         kind, pinned = about.pop("_kind", "fact"), about.pop("_pinned", False)
         if version.cause == "edit":  # as an editor saved it

@@ -10,8 +10,9 @@ from typing import Any
 from workspace.agents.records import Entry, Records
 from workspace.agents.reference import Reference
 from workspace.agents.results import render
-from workspace.folder.reading import Reader
-from workspace.store import checks, lookup, media, paths, sources
+from workspace.operations.reading import Reader
+from workspace.store import checks, media, paths, sources
+from workspace.store.catalog import lookup
 from workspace.store.ids import new_ref
 from workspace.store.paths import Address
 from workspace.store.writes import Details
@@ -69,8 +70,8 @@ def _is_for_a_framework(result: object) -> bool:
 
 
 def reference(reader: Reader, ref: str, value: Any = None, *, load: Callable[[], Any] | None = None) -> Reference:
-    version = reader.store.recall(lambda catalog: lookup.require(catalog, Address(ref), reader.acting.who()))
-    glance = preview(Source(reader.store.vault, version), REFERENCE_CHARS - 50)
+    version = reader.store.read_cached(lambda catalog: lookup.require(catalog, Address(ref), reader.acting.who()))
+    glance = preview(Source(reader.store.content, version), REFERENCE_CHARS - 50)
     advice = glance.note and f"\n{glance.note[0].upper()}{glance.note[1:]}, or pass {paths.SCHEME}{ref} to a tool."
     return Reference(f"{ref}  {version.artifact.path}  {glance.text}{advice}", version.artifact, value, load)
 

@@ -13,13 +13,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from workspace.agents.redaction import Redactor, Rules
 from workspace.errors import Corrupt, Denied, LeaseLost, NotFound
-from workspace.folder.locking import Block, Locks
-from workspace.folder.writing import Writer
-from workspace.store import checks, listing, paths
-from workspace.store.content import Version
+from workspace.operations.locking import Block, Locks
+from workspace.operations.writing import Writer
+from workspace.store import checks, paths
+from workspace.store.catalog import listing
+from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 from workspace.store.ids import ALPHABET, token
-from workspace.store.leases import Request
+from workspace.store.leases.rules import Request
 from workspace.store.model import Actor, Artifact
 from workspace.store.store import Staged
 from workspace.store.writes import Details, Writes
@@ -58,7 +59,9 @@ class Records:
         return Actor(who.agent, user)
 
     def redactor(self) -> Redactor:
-        default = None if self._rules else self.store.recall(lambda catalog: catalog.entries.get("setting", "redact"))
+        default = (
+            None if self._rules else self.store.read_cached(lambda catalog: catalog.entries.get("setting", "redact"))
+        )
         return Redactor(self._rules or default or "secrets")
 
     def new_id(self, kind: str) -> str:
@@ -100,14 +103,14 @@ class Records:
             def page(catalog: Any, before: str | None = before) -> tuple[list[Version], str | None]:
                 return listing.records(catalog, f"{paths.RECORDS}/{kind}", wanted, before)
 
-            found, before = (self.store.look if fresh and before is None else self.store.recall)(page)
+            found, before = (self.store.read if fresh and before is None else self.store.read_cached)(page)
             yield from found
             if before is None:
                 return
 
     def json(self, version: Version) -> Any:
         try:
-            return json.loads(self.store.vault.read(version))
+            return json.loads(self.store.content.read(version))
         except ValueError:
             raise Corrupt(f"The record {version.artifact.path} is not JSON.", "erase it.") from None
 

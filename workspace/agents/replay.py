@@ -12,7 +12,7 @@ from workspace.agents.reference import Reference
 from workspace.agents.results import briefly, render
 from workspace.errors import NotFound
 from workspace.store import limits, media, paths
-from workspace.store.content import Version
+from workspace.store.content.model import Version
 from workspace.store.ids import REF
 from workspace.store.model import Artifact
 from workspace.store.writes import Details
@@ -88,13 +88,13 @@ def restored(records: Records, version: Version, *, lenient: bool = False) -> An
         return named.artifact if "artifact" in part else _reference(records, named, part.get("value"))
 
     if version.artifact.media_type == media.BYTES:
-        return records.store.vault.read(version)
+        return records.store.content.read(version)
     return unpacked(records.json(version))
 
 
 def _reference(records: Records, version: Version, form: str | None) -> Reference:
     def value() -> object:
-        data = records.store.vault.read(version)
+        data = records.store.content.read(version)
         if form == "json" or (form is None and version.artifact.media_type == media.JSON):
             return json.loads(data) if version.artifact.media_type == media.JSON else data.decode()
         return data if form == "bytes" or version.artifact.media_type == media.BYTES else data.decode(errors="replace")

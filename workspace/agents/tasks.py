@@ -9,14 +9,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 from workspace.agents import keys, replay
+from workspace.agents.action_records import ActionRecord
 from workspace.agents.model import Progress
-from workspace.agents.notes import Note
 from workspace.agents.records import Entry, Records, as_json
 from workspace.agents.results import briefly
 from workspace.errors import Conflict, InvalidInput, Locked, NotFound
-from workspace.store import checks, limits, listing, media, paths
-from workspace.store.catalog import Catalog
-from workspace.store.content import Version
+from workspace.store import checks, limits, media, paths
+from workspace.store.catalog import listing
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.content.model import Version
 from workspace.store.model import Actor
 from workspace.store.writes import Details
 from workspace.views.excerpt import clipped
@@ -101,7 +102,9 @@ class Task:
             return  # a rerun, which must not bring back a procedure that was forgotten
         self._summary = checks.text(summary, "summary", limits.DESCRIPTION_CHARS)
         self._procedure = self._procedure or records.new_id("mem")
-        steps = [records.json(step) for step in records.store.recall(lambda catalog: _steps(catalog, self._folder))]
+        steps = [
+            records.json(step) for step in records.store.read_cached(lambda catalog: _steps(catalog, self._folder))
+        ]
         lines = [f"{n}. {step['name']}: {step['call']}" for n, step in enumerate(steps[:_STEPS_IN_A_PROCEDURE], 1)]
         lines += [f"and {len(steps) - len(lines):,} more steps"] * (len(steps) > len(lines))
         heading = f"Task {self.name}: {summary}".removesuffix(": ")
@@ -148,8 +151,10 @@ class Task:
             "arguments": given,
             "digest": keys.digest(args, kwargs, strict=False),
         }  # now, as the step may change them
-        given["shown"] = Note.new(self._records, self._actor, "step", "", {}).summarise(briefly(given["arguments"]))
-        copy = self._records.store.recall(lambda catalog: catalog.head(path))
+        given["shown"] = ActionRecord.new(self._records, self._actor, "step", "", {}).summarise(
+            briefly(given["arguments"])
+        )
+        copy = self._records.store.read_cached(lambda catalog: catalog.head(path))
         if copy and copy.artifact.metadata["arguments"] != given["digest"]:
             raise Conflict(
                 f"The step {name} of {self.name} was run with other arguments.",
@@ -190,7 +195,7 @@ def find(records: Records, name: str, user: str | None, *, fresh: bool = True) -
 
 def exact_state(records: Records, record: Version) -> Any:
     path = replay.path_of(f"{record.artifact.metadata['key']}/state")
-    copy = records.store.recall(lambda catalog: catalog.head(path))
+    copy = records.store.read_cached(lambda catalog: catalog.head(path))
     return copy and replay.restored(records, copy, lenient=True)
 
 
@@ -209,9 +214,9 @@ def listed(records: Records, user: object, *, done: bool) -> list[Progress]:
 def progress(records: Records, record: Version) -> Progress:
     store, artifact, fields = records.store, record.artifact, records.json(record)
     key = paths.key(f"{paths.RECORDS}/tasks/{artifact.metadata['key']}")
-    holds, steps = store.recall(lambda c: (c.holds_touching(key), _steps(c, artifact.path.rpartition("/")[0])))
+    holds, steps = store.read_cached(lambda c: (c.holds_touching(key), _steps(c, artifact.path.rpartition("/")[0])))
     granted = (hold for hold in holds if hold.key == key and hold.granted)
-    is_running = any(not hold.lapse(store.clock() * 1000, store.presence.is_dead) for hold in granted)
+    is_running = any(not hold.lapse(store.clock() * 1000, store.liveness.is_dead) for hold in granted)
     latest = max((one.artifact for one in (record, *steps)), key=lambda one: one.seq)
     return Progress(
         fields["name"],

@@ -24,7 +24,7 @@ from langgraph.store.base import (
 )
 
 from workspace import Artifact, InvalidInput, NotFound, Workspace
-from workspace.folder.mirror import warn
+from workspace.errors import warn
 from workspace.integrations._files import Files
 from workspace.integrations._names import file_name, folder_name
 

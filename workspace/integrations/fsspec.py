@@ -15,9 +15,9 @@ from typing import Any
 from fsspec import AbstractFileSystem
 
 from workspace import Artifact, Conflict, Denied, InvalidInput, NotFound, Workspace
-from workspace.folder.mirror import warn
+from workspace.backends.location import nearest, origin_of
+from workspace.errors import warn
 from workspace.integrations._files import Files
-from workspace.storage.location import nearest, origin_of
 from workspace.store.acting import user_at
 from workspace.store.model import Actor
 

@@ -15,10 +15,10 @@ from tantivy import Document, Schema, SchemaBuilder
 from workspace.errors import Corrupt, InvalidInput, NotFound
 from workspace.search.analysis import ANALYSER, indexable
 from workspace.store import paths
-from workspace.store.content import Version
+from workspace.store.catalog.replay import label, labels
+from workspace.store.content.model import Version
+from workspace.store.content.store import ContentStore
 from workspace.store.model import Artifact
-from workspace.store.replay import label, labels
-from workspace.store.vault import Vault
 from workspace.views.extraction import INSTALL
 from workspace.views.source import Source
 from workspace.views.text import without_colour
@@ -58,7 +58,7 @@ def group(path: str, user: str | None) -> int:
     return label(f"/{path}".partition(f"/{paths.RECORDS}/")[0], kind, user) if kind else 0
 
 
-def documents(vault: Vault, version: Version) -> Iterator[Document]:
+def documents(vault: ContentStore, version: Version) -> Iterator[Document]:
     """A document for each passage, so that a long output ranks by its best part and a snippet is quick to find.
 
     The first also has the manifest. One more says why the text is not all there, if it is not.
@@ -81,7 +81,7 @@ def documents(vault: Vault, version: Version) -> Iterator[Document]:
         yield Document(ref=artifact.ref, facts=[*facts, fact("gap")], stored=gap.encode())
 
 
-def gist(vault: Vault, version: Version) -> str:
+def gist(vault: ContentStore, version: Version) -> str:
     """The text that stands for a version when it is compared by meaning. Empty if it is not to be found so."""
     artifact = version.artifact
     if paths.hidden_kind(artifact.path):
@@ -91,7 +91,7 @@ def gist(vault: Vault, version: Version) -> str:
     return f"{name} {artifact.description} {next(_passages(vault, version, []), '')[:_GIST_CHARS]}".strip()
 
 
-def _of_a_record(vault: Vault, version: Version, facts: list[str]) -> Iterator[Document]:
+def _of_a_record(vault: ContentStore, version: Version, facts: list[str]) -> Iterator[Document]:
     """A record's path, member names and manifest are the library's, and would only match by accident."""
     artifact = version.artifact
     if _is_recollected(artifact):
@@ -107,7 +107,7 @@ def _is_recollected(artifact: Artifact) -> bool:
     return "_kind" in about or (about.get("record") == "action" and not about.get("cached"))
 
 
-def _words_of_a_record(vault: Vault, version: Version) -> tuple[str, str]:
+def _words_of_a_record(vault: ContentStore, version: Version) -> tuple[str, str]:
     about, text = version.artifact.metadata, next(_passages(vault, version, []), "")
     if about.get("record") == "action":
         with contextlib.suppress(ValueError, Corrupt, NotFound):
@@ -154,7 +154,7 @@ def _document(artifact: Artifact, facts: list[str], passage: str) -> Document:
     return document
 
 
-def _passages(vault: Vault, version: Version, gaps: list[str]) -> Iterator[str]:
+def _passages(vault: ContentStore, version: Version, gaps: list[str]) -> Iterator[str]:
     source = Source(vault, version)
     source.finds_tables = False
     try:

@@ -16,15 +16,15 @@ from typing import NamedTuple, TypeVar
 import orjson
 import tantivy
 
+from workspace.backends.system import on_fork
 from workspace.errors import Unavailable, WorkspaceError
 from workspace.search import parts
 from workspace.search.analysis import ANALYSER, analyser
 from workspace.search.documents import INDEXED_CHARS, documents, fact, schema
 from workspace.search.parts import Part, Table
-from workspace.storage.system import on_fork
 from workspace.store import paths
-from workspace.store.catalog import Catalog, Head
-from workspace.store.erasures import path_hash
+from workspace.store.catalog.catalog import Catalog, HeadSummary
+from workspace.store.catalog.erasures import path_hash
 from workspace.store.ids import token
 from workspace.store.store import Store
 from workspace.views.extraction import has_extra
@@ -54,8 +54,8 @@ class _Open(NamedTuple):
 class _Plan(NamedTuple):
     """The work that leads to one state of the log, by part."""
 
-    changed: dict[str, dict[str, Head | None]]
-    rebuilt: dict[str, list[Head]]
+    changed: dict[str, dict[str, HeadSummary | None]]
+    rebuilt: dict[str, list[HeadSummary]]
 
 
 class Index:
@@ -74,7 +74,7 @@ class Index:
         """Run `job` on the parts of a current index, rebuilding one that turns out to be damaged."""
         for remedy in (self._reopen, self.discard, self.discard, self._leave_the_disk, None):
             try:
-                anchor = self._store.look(Catalog.last_file_change)
+                anchor = self._store.read(Catalog.last_file_change)
                 if (current := self._current) is None or current[0] != (anchor, self._table_stamp()):
                     with _threads:
                         # Another thread may have done it meanwhile.
@@ -125,7 +125,7 @@ class Index:
         self._open = {part.folder: self._opened(part.folder) for part in table.parts.values() if part}
         return ((table.seq, table.anchor), self._table_stamp()), [one.searcher for one in self._open.values()]
 
-    def _write(self, part: Part, outdated: list[str] | None, heads: Iterable[Head]) -> Part:
+    def _write(self, part: Part, outdated: list[str] | None, heads: Iterable[HeadSummary]) -> Part:
         """Change a part or, with no `outdated` paths, make it."""
         if outdated is None:
             folder = self._directory and f"{self._directory}/{part.folder}"
@@ -140,8 +140,8 @@ class Index:
                 writer.delete_documents_by_term("facts", fact("path", path))
             for start in range(0, len(added), _BATCH):
                 numbers = [head.seq for head in added[start : start + _BATCH]]
-                for version in self._store.recall(partial(Catalog.by_seqs, numbers=numbers)):
-                    for document in documents(self._store.vault, version):
+                for version in self._store.read_cached(partial(Catalog.by_seqs, numbers=numbers)):
+                    for document in documents(self._store.content, version):
                         writer.add_document(document)
         handle.reload()
         self._open[part.folder] = _Open(handle, handle.searcher(), self._stamp(part.folder))
@@ -185,13 +185,13 @@ def _plan(catalog: Catalog, before: Table) -> tuple[Table, _Plan]:
     """All from one state of the catalog, so that a file that is being moved is found under one of its names."""
     table = Table(before.salt, *catalog.last_file_change(), before.purged, dict(before.parts))
     changes = catalog.changed_files(before.seq, _MOST_CHANGES) if any(table.parts.values()) else []
-    if len(changes) == _MOST_CHANGES or not catalog.leads_through(before.seq, before.anchor):
+    if len(changes) == _MOST_CHANGES or not catalog.has_change(before.seq, before.anchor):
         table.parts, table.purged, changes = {"": None}, 0, []
     table.drop_erased(catalog.erasures.since(table.purged))
     plan = _Plan({}, {})
     for path in {change.path for change in changes if paths.record_kind(change.path) != paths.REPLAY}:
         if table.parts[name := table.part_of(path_hash(table.salt, path))]:
-            plan.changed.setdefault(name, {})[path] = catalog.brief_head(path)
+            plan.changed.setdefault(name, {})[path] = catalog.head_summary(path)
     for name, heads in list(plan.changed.items()):
         part, added = table.parts[name], sum(_weight(head) for head in heads.values() if head)
         # Parts fill up at the same rate, so one search splits just one that has grown little by little.
@@ -200,7 +200,7 @@ def _plan(catalog: Catalog, before: Table) -> tuple[Table, _Plan]:
             del plan.changed[name]
     if missing := [name for name, part in table.parts.items() if part is None]:
         starts = tuple(missing)
-        hashed = ((parts.bits(path_hash(table.salt, head.path)), head) for head in catalog.brief_heads())
+        hashed = ((parts.bits(path_hash(table.salt, head.path)), head) for head in catalog.head_summaries())
         wanted = [(bits, head) for bits, head in hashed if bits.startswith(starts) and head.kind != paths.REPLAY]
         for name in missing:
             del table.parts[name]
@@ -209,7 +209,7 @@ def _plan(catalog: Catalog, before: Table) -> tuple[Table, _Plan]:
     return table, plan
 
 
-def _split(name: str, heads: list[tuple[str, Head]]) -> Iterator[tuple[str, list[Head]]]:
+def _split(name: str, heads: list[tuple[str, HeadSummary]]) -> Iterator[tuple[str, list[HeadSummary]]]:
     if sum(_weight(head) for _, head in heads) <= PART_WEIGHT or len(heads) < 2 or len(name) == 16:
         yield name, [head for _, head in heads]
     else:
@@ -217,7 +217,7 @@ def _split(name: str, heads: list[tuple[str, Head]]) -> Iterator[tuple[str, list
             yield from _split(name + digit, [one for one in heads if one[0][len(name)] == digit])
 
 
-def _weight(head: Head) -> int:
+def _weight(head: HeadSummary) -> int:
     return 1 + min(head.size, INDEXED_CHARS) // 8192
 
 

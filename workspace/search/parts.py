@@ -15,12 +15,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from workspace.backends.database import Damaged
+from workspace.backends.oslock import LOCK_TIMEOUT, OsLock
 from workspace.errors import Unavailable
-from workspace.storage.database import Damaged
-from workspace.storage.oslock import PATIENCE, OsLock
-from workspace.store.catalog import Catalog
-from workspace.store.erasures import Intent
-from workspace.store.rows import pack, unpack
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.catalog.erasures import ErasureIntent
+from workspace.store.catalog.rows import pack, unpack
 from workspace.store.store import Store
 
 TABLE = "parts"
@@ -65,7 +65,7 @@ class Table:
         digits = bits(path_hash)
         return next(digits[:length] for length in range(len(digits) + 1) if digits[:length] in self.parts)
 
-    def drop_erased(self, intents: list[Intent]) -> None:
+    def drop_erased(self, intents: list[ErasureIntent]) -> None:
         for intent in intents:
             hit = map(self.part_of, intent.paths) if intent.salt == self.salt else list(self.parts)
             self.parts.update(dict.fromkeys(hit))
@@ -80,10 +80,10 @@ def bits(path_hash: str) -> str:
 def locked(store: Store) -> Iterator[None]:
     """Waits for as long as the holder makes progress."""
     lock, seen = OsLock(f"{store.storage.local}/locks/index.lock"), None
-    while not lock.acquire(PATIENCE):
+    while not lock.acquire(LOCK_TIMEOUT):
         if seen == (seen := [Table.load(directory, store.salt) for directory in _directories(store)]):
             raise Unavailable(
-                f"Another process has been indexing for {PATIENCE:.0f} s with no progress.",
+                f"Another process has been indexing for {LOCK_TIMEOUT:.0f} s with no progress.",
                 "resume or end any suspended process that uses this workspace, then try again.",
             )
     try:
@@ -101,10 +101,10 @@ def purge(store: Store) -> None:
     with locked(store):
         for directory in _directories(store):
             table = Table.load(directory, store.salt)
-            table.drop_erased(store.recall(partial(_since, seq=table.purged)))
+            table.drop_erased(store.read_cached(partial(_since, seq=table.purged)))
             with contextlib.suppress(FileNotFoundError):
                 table.save(directory)
 
 
-def _since(catalog: Catalog, seq: int) -> list[Intent]:
+def _since(catalog: Catalog, seq: int) -> list[ErasureIntent]:
     return catalog.erasures.since(seq)

@@ -6,9 +6,9 @@ import glob
 import sqlite3
 from functools import partial
 
-from workspace.storage.database import Database
-from workspace.store.catalog import Catalog
-from workspace.store.erasures import each
+from workspace.backends.database import Database
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.catalog.erasures import each
 from workspace.store.store import Store
 
 _SCHEMA = """
@@ -32,7 +32,7 @@ def purge(store: Store) -> None:
         db.execute("BEGIN IMMEDIATE")
         with db:
             refs = [ref for (ref,) in db.execute("SELECT ref FROM vectors")]
-            gone = store.recall(partial(_gone, refs=refs))
+            gone = store.read_cached(partial(_gone, refs=refs))
             db.execute("DELETE FROM vectors WHERE ref IN (SELECT value FROM json_each(?))", (each(gone),))
 
     for directory in glob.glob(f"{glob.escape(store.storage.local)}/cache/vectors1-*"):

@@ -9,11 +9,11 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from workspace.backends.database import Damaged
 from workspace.search import documents, vector_cache
 from workspace.search.models import embedder
-from workspace.storage.database import Damaged
-from workspace.store.catalog import Catalog
-from workspace.store.erasures import path_hash
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.catalog.erasures import path_hash
 from workspace.store.store import Store
 
 LEAST_LIKENESS = 0.2
@@ -52,13 +52,13 @@ class Vectors:
         store = self._store
         while True:
             seq, anchor = self._database.run(vector_cache.progress)
-            is_same_log = store.recall(functools.partial(Catalog.leads_through, seq=seq, subject=anchor))
-            changes = store.recall(functools.partial(Catalog.changed_files, after=seq * is_same_log, limit=_BATCH))
+            is_same_log = store.read_cached(functools.partial(Catalog.has_change, seq=seq, subject=anchor))
+            changes = store.read_cached(functools.partial(Catalog.changed_files, after=seq * is_same_log, limit=_BATCH))
             if is_same_log and not changes:
                 return
             refs = [change.ref for change in changes if change.head == change.ref]
-            versions = store.recall(lambda catalog, refs=refs: list(filter(None, map(catalog.by_ref, refs))))  # type: ignore[misc]
-            gists = {one.artifact: gist for one in versions if (gist := documents.gist(store.vault, one))}
+            versions = store.read_cached(lambda catalog, refs=refs: list(filter(None, map(catalog.by_ref, refs))))  # type: ignore[misc]
+            gists = {one.artifact: gist for one in versions if (gist := documents.gist(store.content, one))}
             rows = [
                 (
                     path_hash(store.salt, one.path),
@@ -80,7 +80,7 @@ class Vectors:
                 with db:
                     if vector_cache.progress(db)[0] == seq:  # or another process has done the same
                         # Asked inside the transaction, which an eraser's own must either follow or precede.
-                        gone = store.recall(lambda catalog: catalog.erasures.gone_among(row[1] for row in rows))
+                        gone = store.read_cached(lambda catalog: catalog.erasures.gone_among(row[1] for row in rows))
                         if not same:
                             db.execute("DELETE FROM vectors")
                         outdated = [(path_hash(store.salt, change.path),) for change in changes]

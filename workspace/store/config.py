@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import orjson
 
+from workspace.backends.base import Missing, Storage
 from workspace.errors import Corrupt, InvalidInput, NotFound
-from workspace.storage.base import Missing, Storage
-from workspace.store import log
 from workspace.store.ids import token
+from workspace.store.log import segments
 
 FORMAT = 1
 _NAME = "config.json"
@@ -17,15 +17,15 @@ def prepare(storage: Storage, *, create: bool) -> str:
     """Check the format and return the identity, having created the workspace if there is none and `create` allows."""
     text = _read(storage)
     if text is None:
-        has_commits = log.has_commits(storage)
+        has_commits = segments.has_commits(storage)
         text = _read(storage)  # again, for a racing creator, whose commits can only follow its config
     if text is None:
         if has_commits:
             raise _damaged(storage, "is missing")
         if not create:
             raise NotFound(f"There is no workspace at {storage.location}.", "create one with `workspace init`.")
-        storage.qualify()
-        log.begin(storage)  # first, so that a config without a log is damage and never an empty workspace
+        storage.check_usable()
+        segments.begin(storage)  # first, so that a config without a log is damage and never an empty workspace
         write(storage)
         text = _read(storage)
     try:

@@ -6,11 +6,12 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from workspace.backends.base import Missing, Storage
 from workspace.errors import InvalidInput
-from workspace.storage.base import Missing, Storage
-from workspace.store import config, lines, log
-from workspace.store.appender import SEGMENT_BYTES
-from workspace.store.log import Position
+from workspace.store import config
+from workspace.store.log import lines, segments
+from workspace.store.log.appender import SEGMENT_BYTES
+from workspace.store.log.segments import Position
 
 _PIECE_BYTES = 8 * 1024 * 1024
 
@@ -19,11 +20,11 @@ class Copy:
     def __init__(self, source: Storage, destination: Storage) -> None:
         if not destination.is_empty():
             raise InvalidInput(f"{destination.location} is not empty.", "name a new folder.")
-        destination.qualify()
+        destination.check_usable()
         self._source, self._destination = source, destination
         self._copied: set[str] = set()
         self._number, self._last_id, self.seq = 1, "", 0
-        self._segment = bytearray(log.header(1, Position()))
+        self._segment = bytearray(segments.header(1, Position()))
 
     def add(self, commit: dict[str, Any]) -> None:
         """Append a commit under the next number, after its blobs."""
@@ -47,12 +48,12 @@ class Copy:
     def _flush(self) -> None:
         data = bytes(self._segment + lines.encode({"sealed": self.seq}))
         if (
-            not self._destination.create(name := log.segment_name(self._number), data)
+            not self._destination.create(name := segments.segment_name(self._number), data)
             and self._destination.read(name) != data
         ):
             raise InvalidInput(f"Someone else is writing to {self._destination.location}.", "name a new folder.")
         self._number += 1
-        self._segment = bytearray(log.header(self._number, Position(seq=self.seq, id=self._last_id)))
+        self._segment = bytearray(segments.header(self._number, Position(seq=self.seq, id=self._last_id)))
 
     def _copy_blob(self, key: str) -> None:
         if key not in self._copied:

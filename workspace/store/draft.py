@@ -8,12 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 from workspace.errors import InvalidInput, LeaseLost, Locked
-from workspace.store import limits, lines, paths, replay
-from workspace.store.catalog import Catalog, Hold
-from workspace.store.content import Span, Version
+from workspace.store import limits, paths
+from workspace.store.catalog import replay
+from workspace.store.catalog.catalog import Catalog, Hold
+from workspace.store.content.model import Span, Version
+from workspace.store.content.store import ContentStore
 from workspace.store.ids import token
+from workspace.store.log import lines
 from workspace.store.model import Actor
-from workspace.store.vault import Vault
 
 _ENDINGS = {
     "released": "was released",
@@ -23,7 +25,7 @@ _ENDINGS = {
 }
 
 
-class Unwritten(Exception):
+class ContentNotWritten(Exception):
     """The content rides in an earlier commit of the same segment, which is not written yet. Try in the next."""
 
 
@@ -31,9 +33,9 @@ class Draft:
     """Collects changes that were checked against the state after change `seq`. It writes nothing itself."""
 
     def __init__(
-        self, catalog: Catalog, vault: Vault, actor: Actor, seq: int, now: int, is_dead: Callable[[str], bool]
+        self, catalog: Catalog, vault: ContentStore, actor: Actor, seq: int, now: int, is_dead: Callable[[str], bool]
     ) -> None:
-        self.catalog, self.vault, self.actor, self.now = catalog, vault, actor, now
+        self.catalog, self.content, self.actor, self.now = catalog, vault, actor, now
         self.changes: list[dict[str, Any]] = []
         self.departed: list[str] = []
         """The dead processes whose leases this ends."""
@@ -50,7 +52,7 @@ class Draft:
     def add(self, change: dict[str, Any], **optional: object) -> int:
         """Add a change, with those optional members that have a value, and return its number."""
         change.update({name: value for name, value in optional.items() if value})
-        self.changes.append({**change, "path": self.catalog.inward(change["path"])} if "path" in change else change)
+        self.changes.append({**change, "path": self.catalog.to_global(change["path"])} if "path" in change else change)
         return self._seq + len(self.changes)
 
     def numbered(self) -> list[tuple[int, dict[str, Any]]]:
@@ -73,8 +75,8 @@ class Draft:
     def read(self, version: Version) -> bytes:
         source = version.content.source
         if isinstance(source, Span) and source.segment > replay.position(self.catalog.db).segment:
-            raise Unwritten
-        return self.vault.within_commit().read(version)
+            raise ContentNotWritten
+        return self.content.within_commit().read(version)
 
     def held(self, lease: str) -> list[Hold]:
         """The locks of a lease that has not ended. Having expired is not an end, until someone acts on it."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 
-from workspace.storage.base import Pace
+from workspace.backends.base import Polling
 
 
-def pauses(pace: Pace, timeout: float) -> Iterator[float]:
+def pauses(pace: Polling, timeout: float) -> Iterator[float]:
     """How long to sleep before each further look, until the time is up. The longer the wait, the rarer the looks."""
     started = time.monotonic()
 

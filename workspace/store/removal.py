@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from workspace.store import lineage, paths
-from workspace.store.content import Version
+from workspace.store import paths
+from workspace.store.catalog import lineage
+from workspace.store.catalog.erasures import each, path_hash
+from workspace.store.content.model import Version
 from workspace.store.draft import Draft
-from workspace.store.erasures import each, path_hash
 
 
 @dataclass

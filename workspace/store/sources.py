@@ -9,10 +9,9 @@ from typing import Any
 
 import orjson
 
-from workspace.errors import InvalidInput, NotFound
-from workspace.storage.system import explain
+from workspace.errors import InvalidInput, NotFound, from_os_error
 from workspace.store import limits, media
-from workspace.store.content import BLOCK_BYTES
+from workspace.store.content.model import BLOCK_BYTES
 from workspace.store.paths import shown
 
 Chunks = Iterable[bytes | memoryview]
@@ -76,7 +75,7 @@ def _from_path(path: str | bytes) -> Iterator[bytes | memoryview]:
     except IsADirectoryError:
         raise InvalidInput(f"{os.fsdecode(path)} is a directory.", "store its files one by one.") from None
     except OSError as error:
-        raise explain(error, f"read {os.fsdecode(path)}") from error
+        raise from_os_error(error, f"read {os.fsdecode(path)}") from error
 
 
 def _from_file(file: Any) -> Iterator[bytes | memoryview]:

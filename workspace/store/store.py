@@ -10,23 +10,23 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from workspace.backends.database import Database
+from workspace.backends.disk import Disk
 from workspace.errors import Corrupt, Denied, InvalidInput, NotFound, OutcomeUnknown, WorkspaceError
-from workspace.storage.database import Database
-from workspace.storage.disk import Disk
-from workspace.store import lineage, lookup, replay
-from workspace.store.cache import ContentCache
-from workspace.store.catalog import Catalog
-from workspace.store.content import Blob, Content, Version
-from workspace.store.disk_journal import DiskJournal
+from workspace.store.catalog import lineage, lookup, replay
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.catalog.scoped import Scope, ScopedCatalog
+from workspace.store.content.cache import ContentCache
+from workspace.store.content.model import Blob, Content, Version
+from workspace.store.content.store import ContentStore
 from workspace.store.draft import Draft
-from workspace.store.journal import Journal
+from workspace.store.journal.base import Journal
+from workspace.store.journal.disk import DiskJournal
+from workspace.store.liveness import Liveness
 from workspace.store.model import Actor
-from workspace.store.presence import Presence
-from workspace.store.rooms import Room, RoomCatalog
-from workspace.store.vault import Vault
 
 if TYPE_CHECKING:
-    from workspace.storage.bucket import Bucket
+    from workspace.backends.bucket import Bucket
 
 T = TypeVar("T")
 
@@ -48,30 +48,33 @@ class Store:
         self.storage = storage
         self.durable = durable
         self.clock: Callable[[], float] = storage.now
-        self.presence = Presence(storage)
+        self.liveness = Liveness(storage)
         self.database = Database(f"{storage.local}/cache", replay.STEM, replay.SCHEMA, derived=True)
-        self.room, self.whole = Room(), self
+        self.room, self.whole = Scope(), self
         self._closed = False
         self.journal: Journal
         if isinstance(storage, Disk):
-            self.vault, self.journal = Vault(storage, self._fate), DiskJournal(storage, self.database)
+            self.content, self.journal = ContentStore(storage, self._fate), DiskJournal(storage, self.database)
         else:
-            from workspace.store.remote.journal import BucketJournal
+            from workspace.store.journal.bucket.journal import BucketJournal
 
             cache = ContentCache(storage)
-            self.vault, self.journal = Vault(storage, self._fate, cache), BucketJournal(storage, self.database, cache)
+            self.content, self.journal = (
+                ContentStore(storage, self._fate, cache),
+                BucketJournal(storage, self.database, cache),
+            )
 
     @property
     def closed(self) -> bool:
         return self.whole._closed
 
-    def within(self, room: Room) -> Store:
+    def within(self, room: Scope) -> Store:
         """The same store, in which only what is in the room exists."""
         inner = copy.copy(self.whole)
         inner.room, inner.clock = room, lambda: self.whole.clock()
         return inner
 
-    def look(self, question: Callable[[Catalog], T]) -> T:
+    def read(self, question: Callable[[Catalog], T]) -> T:
         """Ask about a state that has every commit acknowledged so far. `question` may be asked again."""
         self._require_open()
         answer = self.journal.read(lambda db: question(self._catalog(db)), fresh=True)
@@ -80,14 +83,14 @@ class Store:
             self.after_erasure()
         return answer
 
-    def recall(self, question: Callable[[Catalog], T]) -> T:
+    def read_cached(self, question: Callable[[Catalog], T]) -> T:
         """Like `look`, but sure only of the commits that this handle has seen, which saves a bucket a request."""
         self._require_open()
         return self.journal.read(lambda db: question(self._catalog(db)), fresh=False)
 
-    def quick_head(self, path: str) -> Version | None:
+    def cached_head(self, path: str) -> Version | None:
         """What `look` would give as the path's head, if a shortcut leads there. `None` says nothing about the path."""
-        return self.journal.quick_head(path) if self is self.whole and not self._closed else None
+        return self.journal.cached_head(path) if self is self.whole and not self._closed else None
 
     def snapshot(self, question: Callable[[Catalog], T], *, fresh: bool = True) -> T:
         """For a question of several steps between which no commit may fall."""
@@ -97,9 +100,9 @@ class Store:
             with catalog.db:
                 return question(catalog)
 
-        return self.look(consistent) if fresh else self.recall(consistent)
+        return self.read(consistent) if fresh else self.read_cached(consistent)
 
-    def rehearse(self, actor: Actor, build: Callable[[Draft], T], *, fresh: bool = True) -> tuple[Draft, T]:
+    def dry_run(self, actor: Actor, build: Callable[[Draft], T], *, fresh: bool = True) -> tuple[Draft, T]:
         """Build a commit against the present state without writing it."""
         return self.snapshot(
             lambda catalog: self._propose(catalog.db, replay.position(catalog.db).seq, actor, build), fresh=fresh
@@ -112,13 +115,13 @@ class Store:
             lambda db, seq: self._propose(db, seq, actor, build), durable=self.durable if durable is None else durable
         )
         for process in draft.departed:
-            self.presence.forget(process)
+            self.liveness.forget(process)
         return result
 
     def stage(self, chunks: Iterable[bytes | memoryview]) -> Staged:
         """Store content ahead of its commit. Blobs are always synced: the log may reach the disk at any time."""
         self.require_writable()
-        fresh = self.vault.upload(chunks, lambda: self.presence.own[-12:])
+        fresh = self.content.upload(chunks, lambda: self.liveness.own[-12:])
         if not isinstance(fresh.source, list):
             return Staged(fresh, [])
         try:
@@ -126,7 +129,7 @@ class Store:
                 self.storage.sync(f"blobs/{blob.key}", new=True)
             return Staged(fresh._replace(twin=self._intact_copy(fresh.sha256)), fresh.source)
         except BaseException:
-            self.vault.remove(fresh.source)
+            self.content.remove(fresh.source)
             raise
 
     @contextlib.contextmanager
@@ -141,18 +144,18 @@ class Store:
             raise
         with contextlib.suppress(WorkspaceError):
             for one in staged:
-                if one.content.twin and not self.recall(partial(lineage.linked, name=one.own[0].key)):
+                if one.content.twin and not self.read_cached(partial(lineage.linked, name=one.own[0].key)):
                     self.unstage(one)
 
     def unstage(self, *staged: Staged) -> None:
         for one in staged:
-            self.vault.remove(one.own)
+            self.content.remove(one.own)
 
     def close(self) -> None:
         if not self.closed:
             self.journal.close()
         self._closed = True
-        self.presence.leave()
+        self.liveness.leave()
         self.database.close()
 
     def require_writable(self) -> None:
@@ -161,7 +164,7 @@ class Store:
             raise Denied("The workspace is read-only here.", "ask for access that may write.")
 
     def _catalog(self, db: sqlite3.Connection) -> Catalog:
-        return Catalog(db) if self is self.whole else RoomCatalog(db, self.room)
+        return Catalog(db) if self is self.whole else ScopedCatalog(db, self.room)
 
     def _require_open(self) -> None:
         if self.closed:
@@ -169,10 +172,10 @@ class Store:
 
     def _intact_copy(self, sha256: str) -> list[Blob] | None:
         """Equal content that is stored already. It is read first: sharing a damaged copy would lose the new one."""
-        equal = self.recall(lambda catalog: catalog.with_blobs_of(sha256))
+        equal = self.read_cached(lambda catalog: catalog.with_blobs_of(sha256))
         if equal and isinstance(equal.content.source, list):
             with contextlib.suppress(Corrupt, NotFound):
-                for _ in self.vault.uncached().chunks(equal):
+                for _ in self.content.uncached().chunks(equal):
                     pass
                 return equal.content.source
         return None
@@ -185,5 +188,5 @@ class Store:
         return None
 
     def _propose(self, db: sqlite3.Connection, seq: int, actor: Actor, build: Callable[[Draft], T]) -> tuple[Draft, T]:
-        draft = Draft(self._catalog(db), self.vault, actor, seq, int(self.clock() * 1000), self.presence.is_dead)
+        draft = Draft(self._catalog(db), self.content, actor, seq, int(self.clock() * 1000), self.liveness.is_dead)
         return draft, build(draft)

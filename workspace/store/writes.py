@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from workspace.errors import Conflict, Denied, InvalidInput, Unavailable
-from workspace.store import content, lookup, paths
-from workspace.store.content import Blob, Content, Span, Version
+from workspace.store import paths
+from workspace.store.catalog import lookup
+from workspace.store.content import model as content
+from workspace.store.content.model import Blob, Content, Span, Version
 from workspace.store.draft import Draft
 from workspace.store.ids import new_ref
 from workspace.store.model import Artifact, artifact_of
@@ -154,7 +156,7 @@ class Writes:
         In the order of keys, any path that clashes with this one has a like among its two neighbours.
         """
         key = paths.key(path)
-        if scope := self._catalog.inward(""):  # the room itself may have no place
+        if scope := self._catalog.to_global(""):  # the room itself may have no place
             for other in self._catalog.whole.nearest(paths.key(scope)):
                 if not other.startswith(f"{scope}/") and _clash(f"{scope}/{path}", other):
                     raise Denied(

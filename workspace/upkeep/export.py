@@ -12,14 +12,16 @@ from typing import Any
 
 import orjson
 
-from workspace.errors import InvalidInput, NotFound
-from workspace.folder.reading import Reader
-from workspace.storage.base import Storage
-from workspace.storage.location import open_storage
-from workspace.storage.system import explain, rename_new
-from workspace.store import content, listing, paths
-from workspace.store.catalog import Catalog
-from workspace.store.content import Version
+from workspace.backends.base import Storage
+from workspace.backends.location import open_storage
+from workspace.backends.system import rename_new
+from workspace.errors import InvalidInput, NotFound, from_os_error
+from workspace.operations.reading import Reader
+from workspace.store import paths
+from workspace.store.catalog import listing
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.content import model as content
+from workspace.store.content.model import Version
 from workspace.store.copying import Copy
 from workspace.store.ids import token
 from workspace.store.model import Actor, Artifact
@@ -35,7 +37,7 @@ def export(reader: Reader, destination: str | os.PathLike[str], options: object)
     store, actor = reader.store, reader.acting.who()
     for head in reader.select(reader.selection("")) if reader.folder.captures else ():
         reader.folder.before_read(head.path, head)
-    if not store.look(lambda catalog: listing.select(catalog, listing.Selection("", actor.user_id, limit=1))):
+    if not store.read(lambda catalog: listing.select(catalog, listing.Selection("", actor.user_id, limit=1))):
         raise NotFound("There are no files in that folder.", "name a folder; `workspace list` shows them.")
     if not isinstance(destination, str | os.PathLike) or (is_zip(text := os.fspath(destination)) and "://" in text):
         raise InvalidInput("The destination is a new folder, a URL, or a local zip file.", "name one such as acme.zip.")
@@ -68,7 +70,7 @@ def _as_zip(store: Store, actor: Actor, file: str) -> None:
                     0o100644 << 16,
                 )
                 with archive.open(entry, "w") as member:
-                    member.writelines(store.vault.chunks(head))
+                    member.writelines(store.content.chunks(head))
             manifests = [_seen(store, actor, head.artifact, refs) for head in heads]
             archive.writestr(
                 MANIFEST, orjson.dumps([_without_seq(one) for one in manifests], option=orjson.OPT_INDENT_2)
@@ -77,7 +79,7 @@ def _as_zip(store: Store, actor: Actor, file: str) -> None:
     except FileExistsError:
         raise InvalidInput(f"{file} exists.", "name a new file.") from None
     except OSError as error:
-        raise explain(error, f"write {file}") from error
+        raise from_os_error(error, f"write {file}") from error
     finally:
         with contextlib.suppress(OSError):
             os.unlink(draft)
@@ -97,13 +99,15 @@ def _as_workspace(store: Store, actor: Actor, destination: Storage) -> None:
 
 def _changes(store: Store, actor: Actor) -> Iterator[tuple[str, int, Any]]:
     """The room's versions and deletions, up to one moment."""
-    end, after, scope = store.look(Catalog.last_seq), 0, store.room.scope
-    while rows := store.whole.recall(partial(Catalog.file_changes, prefix=scope, after=after, end=end, limit=_PAGE)):
+    end, after, scope = store.read(Catalog.last_seq), 0, store.room.scope
+    while rows := store.whole.read_cached(
+        partial(Catalog.file_changes, prefix=scope, after=after, end=end, limit=_PAGE)
+    ):
         for fields in rows:
-            after, path = fields["seq"], store.room.outward(fields["path"])
+            after, path = fields["seq"], store.room.to_local(fields["path"])
             if path and actor.sees(owner := fields.get("user_id")):
                 deletion = {"op": "delete", "path": path, "ref": fields["ref"], **({"user_id": owner} if owner else {})}
-                change = deletion if fields["op"] == "delete" else store.recall(partial(_by_seq, seq=after))
+                change = deletion if fields["op"] == "delete" else store.read_cached(partial(_by_seq, seq=after))
                 yield from [(fields["agent"], fields["time"], change)] * bool(change)
 
 
@@ -114,8 +118,8 @@ def _by_seq(catalog: Catalog, seq: int) -> Version | None:
 def _put(store: Store, version: Version, copied: set[str]) -> dict[str, Any]:
     artifact, source = version.artifact, version.content.source
     if isinstance(source, list):
-        store.vault.uncached().check(version)  # damage must not be handed over as good
-    held = content.as_fields(source if isinstance(source, list) else store.vault.read(version))
+        store.content.uncached().check(version)  # damage must not be handed over as good
+    held = content.as_fields(source if isinstance(source, list) else store.content.read(version))
     parents = [ref for ref in artifact.parents if ref in copied]
     put = {"op": "put", "ref": artifact.ref, **held, "path": artifact.path, "version": artifact.version}
     put.update(size=artifact.size, sha256=artifact.sha256, media_type=artifact.media_type)
@@ -128,7 +132,7 @@ def _seen(store: Store, actor: Actor, artifact: Artifact, known: set[str]) -> Ar
     def is_visible(catalog: Catalog, ref: str) -> bool:
         return (parent := catalog.by_ref(ref)) is not None and actor.sees(parent.artifact.user_id)
 
-    parents = (ref for ref in artifact.parents if ref in known or store.recall(partial(is_visible, ref=ref)))
+    parents = (ref for ref in artifact.parents if ref in known or store.read_cached(partial(is_visible, ref=ref)))
     return dataclasses.replace(artifact, parents=tuple(parents))
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from workspace.store import lineage, paths
-from workspace.store.catalog import Catalog
-from workspace.store.content import Version
+from workspace.store import paths
+from workspace.store.catalog import lineage
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.content.model import Version
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from workspace.storage.base import Missing, Storage
-from workspace.store import lines, log
+from workspace.backends.base import Missing, Storage
 from workspace.store.copying import Copy
 from workspace.store.ids import token
+from workspace.store.log import lines, segments
 
 _COMMIT = re.compile(rb'\{"crc":"[0-9a-f]{8}","id":"[0-9a-z]+","seq":')
 _ABOUT_LOCKS = ("lock", "unlock", "claim", "renew", "withdraw")
@@ -38,9 +38,9 @@ def salvage(source: Storage, destination: Storage) -> list[str]:
 
 
 def _intact_commits(source: Storage) -> Iterator[dict[str, Any]]:
-    for number in log.segments(source):
+    for number in segments.numbers(source):
         try:
-            data = source.read(log.segment_name(number))
+            data = source.read(segments.segment_name(number))
         except Missing:
             continue
         for row in data.split(b"\n"):

@@ -6,14 +6,14 @@ import contextlib
 import os
 from functools import partial
 
-from workspace.errors import WorkspaceError
-from workspace.folder.mirror import Mirror
+from workspace.errors import WorkspaceError, from_os_error
+from workspace.mirror.base import Mirror
 from workspace.search import parts, vector_cache
-from workspace.storage.system import explain
-from workspace.store import blanking, erasures, log, packs
-from workspace.store.catalog import Catalog
+from workspace.store.catalog import erasures
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.catalog.erasures import ErasureIntent
 from workspace.store.draft import Draft
-from workspace.store.erasures import Intent
+from workspace.store.log import blanking, packs, segments
 from workspace.store.model import Actor
 from workspace.store.store import Store
 from workspace.views.scratch import sweep
@@ -31,7 +31,7 @@ class Scrubber:
         `known` has the paths of the caller's own. Those of any other are found among the copies, by their hashes.
         """
         store = self._store
-        pending = store.look(lambda catalog: catalog.erasures.pending())
+        pending = store.read(lambda catalog: catalog.erasures.pending())
         if not pending:
             return []
         self._blank(sorted({seq for intent in pending for seq in intent.changes}))
@@ -50,12 +50,12 @@ class Scrubber:
                     draft.add({"op": "erased", "erasure": intent.seq})
 
         store.commit(Actor(agent), done, durable=True)
-        self._note(store.recall(lambda catalog: catalog.erasures.latest()), only_if_idle=pending)
+        self._note(store.read_cached(lambda catalog: catalog.erasures.latest()), only_if_idle=pending)
         return left
 
     def follow(self) -> None:
         """Clean this host's caches if another has erased something since they were last cleaned."""
-        latest = self._store.recall(lambda catalog: catalog.erasures.latest())
+        latest = self._store.read_cached(lambda catalog: catalog.erasures.latest())
         if latest and latest != self._noted():
             try:
                 self.clean_host()
@@ -77,11 +77,11 @@ class Scrubber:
             parts.purge(self._store)
             sweep()
         except OSError as error:
-            raise explain(error, f"clean the cache in {local}") from error
+            raise from_os_error(error, f"clean the cache in {local}") from error
 
     def drop_packs(self) -> None:
         for pack in packs.listing(self._store.storage):
-            if self._store.recall(partial(_spoils, pack=pack)):
+            if self._store.read_cached(partial(_spoils, pack=pack)):
                 self._store.storage.delete(pack.name)
 
     def _blank(self, numbers: list[int]) -> None:
@@ -93,15 +93,21 @@ class Scrubber:
 
         def rewrite(number: int, own: list[int], data: bytes) -> bytes:
             if not blanking.is_blank(data := blanking.blanked(data, own), own):
-                raise log.damage(self._store.storage, log.segment_name(number), "is damaged, and cannot be erased from")
+                raise segments.damage(
+                    self._store.storage, segments.segment_name(number), "is damaged, and cannot be erased from"
+                )
             return data
 
-        segments = self._store.recall(by_segment)
-        self._store.storage.rewrite({log.segment_name(n): partial(rewrite, n, own) for n, own in segments.items()})
+        by_number = self._store.read_cached(by_segment)
+        self._store.storage.rewrite(
+            {segments.segment_name(n): partial(rewrite, n, own) for n, own in by_number.items()}
+        )
 
     def _drop_files(self, directory: str) -> None:
         names = os.listdir(directory) if os.path.isdir(directory) else []
-        gone = self._store.recall(lambda catalog: catalog.erasures.gone_among(name.partition(".")[0] for name in names))
+        gone = self._store.read_cached(
+            lambda catalog: catalog.erasures.gone_among(name.partition(".")[0] for name in names)
+        )
         for name in names:
             if name.partition(".")[0] in gone:
                 with contextlib.suppress(FileNotFoundError):
@@ -112,16 +118,16 @@ class Scrubber:
             return int(file.read())
         return 0
 
-    def _note(self, seq: int, only_if_idle: list[Intent] | None = None) -> None:
-        if only_if_idle and self._store.recall(lambda catalog: catalog.erasures.since(only_if_idle[-1].seq)):
+    def _note(self, seq: int, only_if_idle: list[ErasureIntent] | None = None) -> None:
+        if only_if_idle and self._store.read_cached(lambda catalog: catalog.erasures.since(only_if_idle[-1].seq)):
             return
         with contextlib.suppress(OSError), open(f"{self._store.storage.local}/cache/cleaned", "w") as file:
             file.write(str(seq))
 
 
-def _covers(intent: Intent, path: str) -> bool:
+def _covers(intent: ErasureIntent, path: str) -> bool:
     return erasures.path_hash(intent.salt, path) in intent.paths
 
 
 def _spoils(catalog: Catalog, pack: packs.Pack) -> bool:
-    return catalog.erasures.spoil(pack.first, pack.last, pack.seq)
+    return catalog.erasures.may_hold_erased(pack.first, pack.last, pack.seq)

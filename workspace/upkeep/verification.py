@@ -7,10 +7,11 @@ import hashlib
 import sqlite3
 from functools import partial
 
+from workspace.backends.database import Damaged
 from workspace.errors import Corrupt, NotFound
-from workspace.storage.database import Damaged
-from workspace.store import log, replay
-from workspace.store.catalog import Catalog
+from workspace.store.catalog import replay
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.log import segments
 from workspace.store.model import Actor
 from workspace.store.store import Store
 from workspace.upkeep.reports import Verification
@@ -24,8 +25,8 @@ def verify(store: Store, actor: Actor) -> Verification:
         if not problems:
             _check_catalog(store, db)
         # The shared catalog may still know the versions beyond the damage, which the replay cannot reach.
-        look = store.recall if problems and _is_usable(store) else lambda question: question(Catalog(db))
-        vault = store.vault.uncached()
+        look = store.read_cached if problems and _is_usable(store) else lambda question: question(Catalog(db))
+        vault = store.content.uncached()
         versions = size = after = 0
         sound: set[str] = set()
         while batch := look(partial(Catalog.versions, after=after, limit=1000)):
@@ -47,14 +48,14 @@ def verify(store: Store, actor: Actor) -> Verification:
 
 def _is_usable(store: Store) -> bool:
     try:
-        store.look(Catalog.last_seq)
+        store.read(Catalog.last_seq)
     except Corrupt:
         return False
     return True
 
 
 def _replay(store: Store, db: sqlite3.Connection) -> tuple[int, list[str]]:
-    commits, at = 0, log.Position()
+    commits, at = 0, segments.Position()
     try:
         for scan in store.journal.scans(at):
             replay.advance(db, at, scan)
@@ -68,7 +69,7 @@ def _replay(store: Store, db: sqlite3.Connection) -> tuple[int, list[str]]:
 def _check_catalog(store: Store, replayed: sqlite3.Connection) -> None:
     """Have the shared catalog rebuilt if it differs from the log. It is cache, so that is no problem to report."""
 
-    generation = store.look(lambda _: store.database.generation)
+    generation = store.read(lambda _: store.database.generation)
 
     def compare(catalog: Catalog) -> None:
         if store.database.generation != generation:

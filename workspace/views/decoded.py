@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import BinaryIO, NamedTuple
 
-from workspace.store.census import Census
-from workspace.store.content import BLOCK_BYTES
+from workspace.store.content.model import BLOCK_BYTES
+from workspace.store.content.text_offsets import TextOffsets
 
 _ONE_BYTE_EACH = ("cp125", "iso8859", "koi8", "mac-", "ascii")
 
@@ -24,20 +24,22 @@ class Piece(NamedTuple):
 
 
 class Decoded:
-    """With a census, any place costs one block. Without one, as in UTF-16, it costs all that comes before it."""
+    """With a text_offsets, any place costs one block. Without one, as in UTF-16, it costs all that comes before it."""
 
-    def __init__(self, opener: Callable[[], BinaryIO], size: int, encoding: str, census: Census | None = None) -> None:
+    def __init__(
+        self, opener: Callable[[], BinaryIO], size: int, encoding: str, text_offsets: TextOffsets | None = None
+    ) -> None:
         self.size, self.encoding = size, encoding
         self._opener = opener
         self._offsets, self._lines = [0], [0]
         with opener() as stream:
             self.start = codecs.getincrementaldecoder(encoding)("replace").decode(stream.read(64 * 1024))
         self.newline = "\r" if "\r" in self.start[:-1] and "\n" not in self.start else "\n"  # as old Macs save
-        if census and self.newline == "\n" and encoding.startswith(("utf-8", *_ONE_BYTE_EACH)):
+        if text_offsets and self.newline == "\n" and encoding.startswith(("utf-8", *_ONE_BYTE_EACH)):
             sizes = [min(BLOCK_BYTES, size - at) for at in range(0, size, BLOCK_BYTES)]
-            first, *rest = census.chars if encoding.startswith("utf-8") else sizes
+            first, *rest = text_offsets.chars if encoding.startswith("utf-8") else sizes
             self._offsets = [0, *accumulate([first - (encoding == "utf-8-sig"), *rest])]
-            self._lines = [0, *accumulate(census.lines)]
+            self._lines = [0, *accumulate(text_offsets.lines)]
 
     @classmethod
     def of(cls, text: str) -> Decoded:

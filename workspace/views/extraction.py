@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from workspace.backends.database import Damaged
 from workspace.errors import InvalidInput, how_to_install
-from workspace.storage.database import Damaged
+from workspace.store.catalog.rows import pack, unpack
 from workspace.store.ids import token
-from workspace.store.rows import pack, unpack
 from workspace.views.formats.document import Document
 from workspace.views.scratch import scratch
 
@@ -40,7 +40,7 @@ def extract(source: Source) -> Document:
         raise InvalidInput(f"Reading {kind.upper()} needs the `documents` extra.", INSTALL)
 
     reading = source.raw.encoding if kind == "html" else "bytes"
-    cached = f"{source.vault.storage.local}/cache/text1/{artifact.ref}.{kind}.{reading}"
+    cached = f"{source.content.storage.local}/cache/text1/{artifact.ref}.{kind}.{reading}"
     with contextlib.suppress(OSError, Damaged), open(cached, "rb") as file:
         return Document(*unpack(file.read()))
     document = _in_a_child(source)

@@ -9,8 +9,8 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 
-from workspace.storage.oslock import OsLock
-from workspace.storage.system import explain
+from workspace.backends.oslock import OsLock
+from workspace.errors import from_os_error
 
 _PREFIX = "workspace-scratch-"
 
@@ -26,7 +26,7 @@ def scratch() -> Iterator[str]:
                     os.rename(lock.path, f"{folder}/in-use")
                 yield files
     except OSError as error:
-        raise explain(error, "work in the directory for temporary files") from error
+        raise from_os_error(error, "work in the directory for temporary files") from error
 
 
 def sweep() -> None:

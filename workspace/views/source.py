@@ -7,9 +7,9 @@ import io
 from typing import BinaryIO
 
 from workspace.errors import InvalidInput
-from workspace.store import content
-from workspace.store.content import Version
-from workspace.store.vault import Vault
+from workspace.store.content import model as content
+from workspace.store.content.model import Version
+from workspace.store.content.store import ContentStore
 from workspace.views import extraction
 from workspace.views.decoded import Decoded
 from workspace.views.excerpt import size_in_words
@@ -25,15 +25,15 @@ class Source:
     finds_tables = True
     """Whether a text with no telling name is examined for columns, which takes longer than indexing it."""
 
-    def __init__(self, vault: Vault, version: Version, options: ReadAs = ReadAs()) -> None:  # noqa: B008
-        self.vault, self.version, self.artifact, self.options = vault, version, version.artifact, options
+    def __init__(self, vault: ContentStore, version: Version, options: ReadAs = ReadAs()) -> None:  # noqa: B008
+        self.content, self.version, self.artifact, self.options = vault, version, version.artifact, options
 
     def open(self) -> BinaryIO:
-        return self.vault.stream(self.version) if self._small is None else io.BytesIO(self._small)
+        return self.content.stream(self.version) if self._small is None else io.BytesIO(self._small)
 
     @functools.cached_property
     def _small(self) -> bytes | None:
-        return self.vault.read(self.version) if self.artifact.size <= content.INLINE_BYTES else None
+        return self.content.read(self.version) if self.artifact.size <= content.INLINE_BYTES else None
 
     @functools.cached_property
     def signature(self) -> tuple[str, str] | None:
@@ -63,13 +63,13 @@ class Source:
     def raw(self) -> Decoded:
         """The stored bytes as text."""
         blobs = self.version.content.source
-        census = blobs[0].census if isinstance(blobs, list) and len(blobs) == 1 else None
+        text_offsets = blobs[0].text_offsets if isinstance(blobs, list) and len(blobs) == 1 else None
         with self.open() as stream:
-            if census and census.ascii < self.artifact.size:
-                stream.seek(max(0, census.ascii - 1024))
-            sample = stream.read(_SNIFFED_BYTES if census else content.BLOCK_BYTES)
+            if text_offsets and text_offsets.ascii < self.artifact.size:
+                stream.seek(max(0, text_offsets.ascii - 1024))
+            sample = stream.read(_SNIFFED_BYTES if text_offsets else content.BLOCK_BYTES)
         encoding = encoding_of(sample, self.artifact.media_type, self.options.encoding)
-        return Decoded(self.open, self.artifact.size, encoding, census)
+        return Decoded(self.open, self.artifact.size, encoding, text_offsets)
 
     @functools.cached_property
     def document(self) -> Document | None:
@@ -102,10 +102,10 @@ class Source:
         blobs = self.version.content.source
         if not isinstance(blobs, list) or len(blobs) != 1 or (as_text and not self._is_plain_utf8):
             return None
-        return self.vault.storage.file(f"blobs/{blobs[0].key}")
+        return self.content.storage.file(f"blobs/{blobs[0].key}")
 
     def check(self) -> None:
-        for _ in self.vault.chunks(self.version):
+        for _ in self.content.chunks(self.version):
             pass
 
     @property
@@ -119,4 +119,4 @@ class Source:
                 for piece in self.raw.pieces():
                     file.write(piece.text.replace(self.raw.newline, "\n").encode())
             else:
-                file.writelines(self.vault.chunks(self.version))
+                file.writelines(self.content.chunks(self.version))

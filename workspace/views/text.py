@@ -6,7 +6,7 @@ import codecs
 import re
 
 from workspace.errors import InvalidInput
-from workspace.store.census import NOT_ASCII
+from workspace.store.content.text_offsets import NOT_ASCII
 
 _SAMPLE_BYTES = 8 * 1024
 

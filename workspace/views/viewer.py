@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from workspace.errors import InvalidInput, NotFound
-from workspace.folder.writing import Writer
+from workspace.operations.writing import Writer
 from workspace.store import checks, limits, paths
 from workspace.store.model import Artifact
 from workspace.views import options
@@ -126,7 +126,7 @@ class Viewer:
         return with_sql.query(sources, ask)
 
     def _source(self, target: object, reading: options.ReadAs) -> Source:
-        return Source(self._reader.store.vault, self._reader.resolve(target), reading)
+        return Source(self._reader.store.content, self._reader.resolve(target), reading)
 
     def _one_or_many(self, where: object, glob: object, reading: options.ReadAs) -> Source | Iterator[Source]:
         text = "" if hasattr(where, "ref") else str(where).removeprefix(paths.SCHEME)
@@ -144,7 +144,7 @@ class Viewer:
             after = page[-1]
             for artifact in page:
                 if head := self._reader.head(artifact.path, actor, fresh=False):
-                    yield Source(self._reader.store.vault, head, reading)
+                    yield Source(self._reader.store.content, head, reading)
 
 
 def _budget(max_chars: object) -> int:

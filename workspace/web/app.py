@@ -78,7 +78,7 @@ def _unless_unchanged(request: Request, ws: Workspace, show: Show) -> Response:
     """An open page asks again every second, and says in `X-Shown` which state it has."""
     if "x-shown" not in request.headers:
         return show(request, ws)
-    moment = f"{ws._store.look(lambda catalog: catalog.last_seq())} {int(time.time() // _STALE_SECONDS)}"
+    moment = f"{ws._store.read(lambda catalog: catalog.last_seq())} {int(time.time() // _STALE_SECONDS)}"
     state = hashlib.sha256(_SALT + moment.encode()).hexdigest()[:16]
     response = Response(None, 204) if request.headers["x-shown"] == state else show(request, ws)
     response.headers["x-shown"] = state

@@ -11,9 +11,9 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from workspace.store import media
-from workspace.store.content import BLOCK_BYTES
+from workspace.store.content.model import BLOCK_BYTES
 from workspace.views.source import Source
-from workspace.web.asking import version_of
+from workspace.web.parameters import version_of
 
 if TYPE_CHECKING:
     from workspace.api import Workspace
@@ -24,7 +24,7 @@ _INERT = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
 
 def download(request: Request, ws: Workspace) -> Response:
     artifact = version_of(request, ws)
-    kind, proven = Source(ws._store.vault, ws._reader.resolve(artifact)).signature or ("", "")
+    kind, proven = Source(ws._store.content, ws._reader.resolve(artifact)).signature or ("", "")
     is_svg = media.essence(artifact.media_type) == "image/svg+xml"
     media_type = proven if kind in ("image", "pdf") else "image/svg+xml" if is_svg else media.BYTES
     in_place = kind in ("image", "pdf") and "download" not in request.query_params

@@ -12,11 +12,12 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from workspace.errors import Conflict, InvalidInput, NotFound, WorkspaceError
-from workspace.store import lineage, listing, paths
-from workspace.store.catalog import Catalog
+from workspace.store import paths
+from workspace.store.catalog import lineage, listing
+from workspace.store.catalog.catalog import Catalog
 from workspace.store.model import Artifact
 from workspace.web import showing
-from workspace.web.asking import number, text, version_of
+from workspace.web.parameters import number, text, version_of
 from workspace.web.rendering import STATUSES, page, url
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def browse(request: Request, ws: Workspace) -> Response:
             return RedirectResponse(url(request, "files", f"{ws._reader.paths.prefix(path)}/"), 303)
     folder, user = ws._reader.paths.prefix(path), ws._acting.who().user_id
     after = request.query_params.get("after", "")
-    entries = ws._store.look(
+    entries = ws._store.read(
         lambda catalog: list(itertools.islice(listing.children(catalog, folder, user, after), PAGE + 1))
     )
     prefix = f"{folder}/" if folder else ""
@@ -78,10 +79,10 @@ def history(request: Request, ws: Workspace) -> Response:
     before = number(request, "before") or 2**62
 
     def recent(catalog: Catalog) -> list[Artifact]:
-        found = catalog.whole.latest_versions(catalog.inward(path), before, PAGE + 1)
+        found = catalog.whole.latest_versions(catalog.to_global(path), before, PAGE + 1)
         return [seen for one in found if user.sees(one.user_id) and (seen := catalog.shown(one))]
 
-    versions = ws._store.recall(recent) or ws.history(path)[:1]
+    versions = ws._store.read_cached(recent) or ws.history(path)[:1]
     chosen = ws.stat(f"{path}@{number(request, 'v')}") if "v" in request.query_params else versions[0]
     earlier = next((one for one in versions if one.version < chosen.version), None)
 
@@ -91,7 +92,7 @@ def history(request: Request, ws: Workspace) -> Response:
         kin = ([one.artifact for one in found if user.sees(one.artifact.user_id)] for found in (parents, children))
         return [[one for one in found if not paths.hidden_kind(one.path)][:_RELATIVES] for found in kin]
 
-    sources, derived = ws._store.recall(relatives)
+    sources, derived = ws._store.read_cached(relatives)
     return page(
         request,
         "history",

@@ -18,8 +18,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from workspace.api import Workspace
 from workspace.errors import WorkspaceError
+from workspace.store.catalog.scoped import Scope as Room
 from workspace.store.model import Actor
-from workspace.store.rooms import Room
 from workspace.web import grants
 from workspace.web.grants import Grant
 from workspace.web.rendering import signed_out

@@ -42,7 +42,7 @@ def create_link(ws: Workspace, target: str, expires: object) -> tuple[str, Grant
     """A path's link follows its versions. One to `path@3` or to a reference shows just that version."""
     fields, user = {"agent": ws.agent, "read_only": True}, ws._acting.who().user_id
     folder = ws._reader.paths.prefix(target)
-    if not folder or target.endswith("/") or ws._store.look(lambda catalog: catalog.is_folder(folder, user)):
+    if not folder or target.endswith("/") or ws._store.read(lambda catalog: catalog.is_folder(folder, user)):
         if not ws.list(folder, limit=1):
             raise NotFound(f"There is nothing in {folder}/.", "`workspace list` shows the folders.")
         return _create(ws, "link", ws.scoped(folder)._store.room.scope, user, expires, {**fields, "is_folder": True})
@@ -55,12 +55,12 @@ def create_link(ws: Workspace, target: str, expires: object) -> tuple[str, Grant
 
 
 def find(ws: Workspace, secret: str) -> Grant | None:
-    value = ws._store.look(lambda catalog: catalog.entries.get(_SPACE, _hash(secret)))
+    value = ws._store.read(lambda catalog: catalog.entries.get(_SPACE, _hash(secret)))
     return _grant(value) if value and _is_current(ws, value) else None
 
 
 def listed(ws: Workspace) -> list[Grant]:
-    values = ws._store.look(lambda catalog: catalog.entries.of(_SPACE)).values()
+    values = ws._store.read(lambda catalog: catalog.entries.of(_SPACE)).values()
     return [_grant(value) for value in values if _is_current(ws, value)]
 
 

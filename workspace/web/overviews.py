@@ -12,9 +12,9 @@ from starlette.responses import RedirectResponse, Response
 
 from workspace.errors import Conflict
 from workspace.search import queries, snippets
-from workspace.store.catalog import Catalog
+from workspace.store.catalog.catalog import Catalog
 from workspace.store.model import Event
-from workspace.web.asking import number, text
+from workspace.web.parameters import number, text
 from workspace.web.rendering import page, url
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def activity(request: Request, ws: Workspace) -> Response:
             found += events
         return found
 
-    events = ws._store.look(latest)
+    events = ws._store.read(latest)
     return page(
         request, "activity", events=events[:_SHOWN], following=events[_SHOWN - 1].seq if events[_SHOWN:] else None
     )

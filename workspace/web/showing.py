@@ -39,7 +39,7 @@ class Node(NamedTuple):
 
 def shown(ws: Workspace, artifact: Artifact, offset: int | None, link: Callable[..., str]) -> dict[str, Any]:
     """With an `offset`, as plain text."""
-    source = Source(ws._store.vault, ws._reader.resolve(artifact))
+    source = Source(ws._store.content, ws._reader.resolve(artifact))
     try:
         if offset is None:
             with contextlib.suppress(layout.Broken, ValueError, RecursionError):

@@ -1,0 +1,232 @@
+"""A SQLite database that the processes of one machine share, and that may vanish or break at any time."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import TypeVar
+
+from workspace.backends.oslock import LOCK_TIMEOUT, OsLock
+from workspace.backends.system import on_fork
+from workspace.errors import Unavailable
+
+T = TypeVar("T")
+
+_ATTEMPTS = 3
+_BUSY_SECONDS = 2.0
+_PRIVATE_SECONDS = 30.0
+_GLANCE_SECONDS, _INSPECT_SECONDS = 0.0005, 0.02
+_SHM_BYTES = 32768
+_BROKEN = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT}
+
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+_registry = threading.Lock()
+_forking: list[Database] = []
+
+
+class Damaged(Exception):
+    """Raised by a job that finds the database's content to be wrong."""
+
+
+class Database:
+    """Runs jobs against the database, and starts an empty one in place of one that is broken or gone.
+
+    A file's name is never used twice, so a process that still has the old one open cannot mix its write-ahead log
+    with the new one's. Where the directory cannot be written, or a stalled process blocks it, jobs run against a
+    private database in memory for a while.
+    """
+
+    def __init__(self, directory: str, stem: str, schema: str, *, derived: bool) -> None:
+        self._directory, self._stem, self._schema = directory, stem, schema
+        self._derived = derived
+        self._connection: sqlite3.Connection | None = None
+        self._path: str | None = None
+        self._inodes: tuple[int, ...] | None = None
+        self._next_glance = self._next_inspection = 0.0
+        self._lock = threading.RLock()
+        self.generation = 0
+        """Rises whenever the connection is replaced, so that users can drop what they remember of it."""
+        with _registry:
+            _databases.add(self)
+
+    @property
+    def private(self) -> bool:
+        return self._connection is not None and self._path is None
+
+    def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `job`, which must be safe to repeat, with no other thread in the database."""
+        with self._lock:
+            attempt = 0
+            while True:
+                try:
+                    if self._connection is None or (time.monotonic() >= self._next_glance and not self._glance()):
+                        self._inspect(shared=attempt < _ATTEMPTS)
+                    assert self._connection is not None
+                    return job(self._connection)
+                except (sqlite3.ProgrammingError, sqlite3.InterfaceError):
+                    raise
+                except (sqlite3.Error, Damaged) as error:
+                    attempt += 1
+                    if attempt > _ATTEMPTS:
+                        raise Unavailable(
+                            f"Cannot use the {self._stem} in {self._directory}: {error}.",
+                            "check the disk and the free memory, then try again.",
+                        ) from error
+                    self._drop(discard=_is_damage(error))
+
+    def purge(self) -> None:
+        """Leave no trace of deleted rows. SQLite's `secure_delete` would miss the copies that balancing leaves."""
+        self.run(lambda db: db.execute("VACUUM"))
+        deadline = time.monotonic() + LOCK_TIMEOUT
+        while self.run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]):
+            if time.monotonic() > deadline:
+                raise Unavailable(
+                    f"Another process has been using the {self._stem} in {self._directory} for {LOCK_TIMEOUT:.0f} s.",
+                    "resume or end any suspended process that uses this workspace, then try again.",
+                )
+            time.sleep(0.01)
+        family, own = self._stem.rstrip("0123456789"), os.path.basename(self._path or "/none")
+        for name in os.listdir(self._directory) if os.path.isdir(self._directory) else ():
+            if name.startswith(family) and ".db" in name and not name.startswith(own) and (self._derived or self._path):
+                _unlink(os.path.join(self._directory, name))
+
+    def close(self) -> None:
+        with self._lock:
+            self._drop(discard=False)
+
+    def __del__(self) -> None:
+        self.close()
+
+    def _glance(self) -> bool:
+        """Whether all looks well by the mapped file alone, which would crash this process if it were cut short."""
+        now = time.monotonic()
+        self._next_glance = now + _GLANCE_SECONDS
+        if now >= self._next_inspection:
+            return False
+        return self._inodes is None or _mapped(f"{self._path}-shm") == self._inodes[-1]
+
+    def _inspect(self, shared: bool) -> None:
+        if self._path is not None and _inodes(self._path) != self._inodes:
+            self._drop(discard=False)
+        if self._path is None and shared:
+            with contextlib.suppress(OSError):
+                self._open_shared()
+        if self._connection is None:
+            self._connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+            self._connection.executescript(self._schema)
+            self.generation += 1
+        self._next_inspection = time.monotonic() + (_PRIVATE_SECONDS if self._path is None else _INSPECT_SECONDS)
+
+    def _open_shared(self) -> None:
+        path = self._find() or self._create()
+        if not os.access(path, os.W_OK):
+            return
+        self._drop(discard=False)
+        self._path = path
+        self._connection = _connect(path, "rw")
+        self.generation += 1
+        self._connection.execute("PRAGMA synchronous=NORMAL")
+        self._connection.execute("PRAGMA wal_autocheckpoint=8000")
+        self._connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        self._inodes = _inodes(path)
+        if self._inodes is None:
+            raise Damaged("its write-ahead log is missing")
+
+    def _find(self) -> str | None:
+        try:
+            names = [name for name in os.listdir(self._directory) if name.startswith(f"{self._stem}-")]
+        except FileNotFoundError:
+            return None
+        oldest = min((name for name in names if name.endswith(".db")), default=None)
+        return oldest and os.path.join(self._directory, oldest)
+
+    def _create(self) -> str:
+        lock = OsLock(f"{self._directory}/{self._stem}.lock")
+        if not lock.acquire(_BUSY_SECONDS):
+            raise TimeoutError
+        try:
+            if path := self._find():
+                return path
+            for name in os.listdir(self._directory):
+                if name.startswith(f"{self._stem}-"):
+                    _unlink(os.path.join(self._directory, name))
+            path = os.path.join(self._directory, f"{self._stem}-{time.time_ns():x}{os.urandom(4).hex()}.db")
+            with contextlib.closing(_connect(f"{path}.tmp", "rwc")) as connection:
+                connection.execute("PRAGMA page_size=2048")  # a commit writes a whole page for each index
+                connection.executescript(f"BEGIN; {self._schema}; COMMIT; PRAGMA journal_mode=WAL")
+            os.rename(f"{path}.tmp", path)
+            return path
+        finally:
+            lock.release()
+
+    def _drop(self, *, discard: bool) -> None:
+        connection, path = self._connection, self._path
+        self._connection = self._path = None
+        # Closing could fold an orphaned write-ahead log into a file that others use, unless that file is gone. What
+        # cannot be rebuilt is kept all the same: its log is orphaned only by a process that had folded it in, and
+        # took itself for the last user because this one dropped its locks by copying the workspace.
+        orphaned = path is not None and self._inodes is not None and _inodes(path) != self._inodes
+        if path is not None and (discard or (orphaned and self._derived)):
+            for suffix in ("", "-wal", "-shm"):
+                _unlink(path + suffix)
+        self._inodes = None
+        if connection is not None:
+            connection.close()
+
+
+def _connect(path: str, mode: str) -> sqlite3.Connection:
+    quoted = path.replace("%", "%25").replace("?", "%3f").replace("#", "%23")
+    return sqlite3.connect(
+        f"file:{quoted}?mode={mode}", timeout=_BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+    )
+
+
+def _inodes(path: str) -> tuple[int, ...] | None:
+    """What identifies a database's files, or `None` if one is missing or the mapped one was cut short."""
+    try:
+        main, wal, shm = os.stat(path), os.stat(f"{path}-wal"), _mapped(f"{path}-shm")
+    except OSError:
+        return None
+    return None if shm is None else (main.st_ino, wal.st_ino, shm)
+
+
+def _mapped(path: str) -> int | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino if status.st_size >= _SHM_BYTES else None
+
+
+def _is_damage(error: Exception) -> bool:
+    code = getattr(error, "sqlite_errorcode", None)
+    return code is None or code & 0xFF in _BROKEN or code == sqlite3.SQLITE_IOERR_SHORT_READ
+
+
+def _unlink(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
+def _close_before_fork() -> None:
+    """A child that inherits a connection believes that it holds file locks which only its parent holds."""
+    _registry.acquire()
+    _forking.extend(_databases)
+    for database in _forking:
+        database._lock.acquire()
+        if not database.private:
+            database.close()
+
+
+def _resume_after_fork() -> None:
+    while _forking:
+        _forking.pop()._lock.release()
+    _registry.release()
+
+
+on_fork(before=_close_before_fork, after_in_parent=_resume_after_fork, after_in_child=_resume_after_fork)

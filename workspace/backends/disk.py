@@ -1,0 +1,211 @@
+"""Storage in a local directory."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from workspace.backends.base import META, Missing, Polling, Stamp, Stored
+from workspace.backends.oslock import OsLock
+from workspace.backends.system import (
+    BINARY,
+    read_at,
+    rename_new,
+    start_writing_back,
+    sync_directory,
+    sync_file,
+    write_all,
+)
+from workspace.errors import from_os_error
+
+
+class Disk:
+    """Keeps no descriptor between calls, so a fork or a replaced file cannot leave it with a stale one."""
+
+    polling = Polling(shortest=0.001, longest=0.025, slowing=0.05, per_waiter=0.004, claim=2.0)
+
+    def __init__(self, root: str) -> None:
+        self.location = root
+        self.local = os.path.join(root, META)
+
+    def check_usable(self) -> None:
+        """Any directory will do. In a repository, `git add` would take the store in, and `git clean` delete it."""
+        self.create(".gitignore", b"*\n")
+
+    def open_cache(self, identity: str) -> None:
+        """The directory holds its own cache."""
+
+    def now(self) -> float:
+        return time.time()
+
+    def stamp(self, name: str) -> Stamp | None:
+        try:
+            status = os.stat(f"{self.local}/{name}")
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise from_os_error(error, f"read {self.local}/{name}") from error
+        return Stamp(status.st_size, status.st_ino, status.st_mtime_ns)
+
+    def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
+        try:
+            descriptor = os.open(f"{self.local}/{name}", os.O_RDONLY | BINARY)
+            try:
+                if length is None:
+                    length = max(0, os.fstat(descriptor).st_size - offset)
+                data = read_at(descriptor, offset, length)
+                while len(data) < length and (more := read_at(descriptor, offset + len(data), length - len(data))):
+                    data += more
+                return data
+            finally:
+                os.close(descriptor)
+        except FileNotFoundError:
+            raise Missing(name) from None
+        except OSError as error:
+            raise from_os_error(error, f"read {self.local}/{name}") from error
+
+    def file(self, name: str) -> str | None:
+        return f"{self.local}/{name}"
+
+    def create(self, name: str, data: bytes) -> bool:
+        draft = f"{name}.{os.urandom(8).hex()}.tmp"
+        path = f"{self.local}/{name}"
+        try:
+            self.upload(draft, [data])
+            self.sync(draft)
+            try:
+                rename_new(f"{self.local}/{draft}", path)
+                created = True
+            except FileExistsError:
+                created = False
+            sync_directory(os.path.dirname(path))  # the loser too: it goes on to rely on the winner's object
+        except OSError as error:
+            raise from_os_error(error, f"write to {self.location}") from error
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(f"{self.local}/{draft}")
+        return created
+
+    def upload(self, name: str, chunks: Iterable[bytes | memoryview]) -> None:
+        path, flags = f"{self.local}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
+        try:
+            try:
+                descriptor = os.open(path, flags, 0o666)
+            except FileNotFoundError:
+                _make_durable_directory(os.path.dirname(path))
+                descriptor = os.open(path, flags, 0o666)
+        except OSError as error:
+            raise from_os_error(error, f"write to {self.location}") from error
+        try:
+            for chunk in chunks:  # the source's own errors are the caller's, so they stay outside the `try`
+                try:
+                    write_all(descriptor, chunk)
+                    start_writing_back(descriptor, len(chunk))
+                except OSError as error:
+                    raise from_os_error(error, f"write to {self.location}") from error
+        finally:
+            os.close(descriptor)
+
+    def sync(self, name: str, *, new: bool = False) -> None:
+        path = f"{self.local}/{name}"
+        try:
+            descriptor = os.open(path, os.O_WRONLY | BINARY)
+            try:
+                sync_file(descriptor)
+            finally:
+                os.close(descriptor)
+            if new:
+                sync_directory(os.path.dirname(path))
+        except OSError as error:
+            raise from_os_error(error, f"sync {path}") from error
+
+    def listing(self, folder: str, after: str = "") -> Iterator[Stored]:
+        try:
+            names = sorted(os.listdir(f"{self.local}/{folder}"))
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise from_os_error(error, f"list {self.local}/{folder}") from error
+        for name in names:
+            if name > after and (stamp := self.stamp(f"{folder}/{name}")):
+                yield Stored(name, stamp.size, stamp.modified / 1e9)
+
+    def delete(self, name: str) -> None:
+        try:
+            os.unlink(f"{self.local}/{name}")
+        except FileNotFoundError:
+            return
+        except OSError as error:
+            raise from_os_error(error, f"delete {self.local}/{name}") from error
+
+    def delete_many(self, names: Sequence[str]) -> None:
+        for name in names:
+            self.delete(name)
+        for folder in {name.rpartition("/")[0] for name in names}:
+            self._sync_folder(folder)
+
+    def rewrite(self, changes: Mapping[str, Callable[[bytes], bytes]]) -> None:
+        for name, change in changes.items():
+            with self.commit_lock():
+                if (new := change(old := self.read(name))) != old:
+                    draft = f"{name}.{os.urandom(8).hex()}.tmp"
+                    self.upload(draft, [new])
+                    self.sync(draft)
+                    try:
+                        os.replace(f"{self.local}/{draft}", f"{self.local}/{name}")
+                    except OSError as error:
+                        raise from_os_error(error, f"write to {self.location}") from error
+                self._sync_folder(name.rpartition("/")[0])  # before anybody appends to a file that could be lost
+
+    def is_empty(self) -> bool:
+        return not (os.path.isdir(self.location) and os.listdir(self.location))
+
+    def leftovers(self) -> list[Stored]:
+        with self.commit_lock():  # drafts in the log's folder are only written during a turn
+            found = [one for one in self.listing("log") if one.name.endswith((".tail", ".tmp"))]
+        return [one._replace(name=f"log/{one.name}") for one in found]
+
+    def unfinished(self) -> list[Stored]:
+        return []
+
+    def discard(self, found: list[Stored]) -> None:
+        self.delete_many([one.name for one in found])
+
+    def unreachable_copies(self) -> list[str]:
+        return []
+
+    def _sync_folder(self, folder: str) -> None:
+        try:
+            sync_directory(f"{self.local}/{folder}")
+        except OSError as error:
+            raise from_os_error(error, f"sync {self.local}/{folder}") from error
+
+    def commit_lock(self) -> OsLock:
+        return OsLock(f"{self.local}/locks/commit.lock")
+
+    def append(self, name: str, data: bytes) -> None:
+        try:
+            descriptor = os.open(f"{self.local}/{name}", os.O_WRONLY | os.O_APPEND | BINARY)
+            try:
+                write_all(descriptor, data)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise from_os_error(error, f"write to {self.location}") from error
+
+    def truncate(self, name: str, size: int) -> None:
+        try:
+            os.truncate(f"{self.local}/{name}", size)
+        except OSError as error:
+            raise from_os_error(error, f"write to {self.location}") from error
+
+
+def _make_durable_directory(path: str) -> None:
+    parent = os.path.dirname(path)
+    if not os.path.isdir(parent):
+        _make_durable_directory(parent)
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(path)
+    sync_directory(parent)

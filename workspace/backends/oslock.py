@@ -1,0 +1,117 @@
+"""Locks that the operating system frees when their process dies."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+import zlib
+
+from workspace.backends.system import on_fork, try_lock, unlock
+from workspace.errors import Unavailable, from_os_error
+
+LOCK_TIMEOUT = 30.0
+_STRIPES = 256
+
+_open: set[OsLock] = set()
+_opening = threading.RLock()
+
+
+class OsLock:
+    """One exclusive hold on a lock file. It has its own descriptor, so it excludes other threads as well."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._descriptor: int | None = None
+
+    @classmethod
+    def striped(cls, directory: str, purpose: str, key: str) -> OsLock:
+        """The lock for `key`, out of a fixed set whose file names tell nothing about the keys."""
+        return cls(f"{directory}/{purpose}-{zlib.crc32(key.encode()) % _STRIPES:02x}.lock")
+
+    def acquire(self, timeout: float, *, create: bool = True, pause: float = 0.001) -> bool:
+        descriptor = self._open_file(create)
+        try:
+            deadline = time.monotonic() + timeout
+            while not try_lock(descriptor):
+                if time.monotonic() >= deadline:
+                    self._close()
+                    return False
+                time.sleep(pause)
+        except BaseException:
+            self._close()
+            raise
+        return True
+
+    def is_free(self) -> bool:
+        """Whether the file exists and nobody holds it. Where there are shared locks, two who ask do not collide."""
+        try:
+            if sys.platform == "win32":
+                return self.acquire(0.005, create=False)
+            return try_lock(self._open_file(create=False), shared=True)
+        except OSError:
+            return False
+        finally:
+            self._close()
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            try:
+                unlock(self._descriptor)  # a child between fork and exec would keep a closed one locked
+            finally:
+                self._close()
+
+    close = release
+
+    def __enter__(self) -> OsLock:
+        try:
+            if self.acquire(LOCK_TIMEOUT):
+                return self
+        except OSError as error:
+            raise from_os_error(error, f"lock {self.path}") from error
+        raise Unavailable(
+            f"Another process has held {self.path} for {LOCK_TIMEOUT:.0f} s.",
+            "resume or end any suspended process that uses this workspace, then try again.",
+        )
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def _open_file(self, create: bool) -> int:
+        flags = os.O_RDWR | os.O_CREAT if create else os.O_RDONLY
+        with _opening:
+            try:
+                self._descriptor = os.open(self.path, flags, 0o666)
+            except FileNotFoundError:
+                if not create:
+                    raise
+                _make_directory(os.path.dirname(self.path))
+                self._descriptor = os.open(self.path, flags, 0o666)
+            _open.add(self)
+            return self._descriptor
+
+    def _close(self) -> None:
+        with _opening:
+            if self._descriptor is not None:
+                os.close(self._descriptor)
+                self._descriptor = None
+                _open.discard(self)
+
+
+def _make_directory(path: str) -> None:
+    """Make one level only: a workspace that was deleted must not come back in pieces."""
+    try:
+        os.mkdir(path)
+    except FileExistsError:
+        return
+
+
+def _close_in_child() -> None:
+    """A child that kept its copies would keep its parent's locks alive after the parent's death."""
+    for lock in list(_open):
+        lock._close()
+    _opening.release()
+
+
+on_fork(before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_close_in_child)

@@ -1,0 +1,48 @@
+"""The seam between reads and writes and the plain copies that people see: files on a disk, objects in a bucket."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Protocol
+
+from workspace.store.model import Artifact
+
+
+class Copies(Protocol):
+    """What reads and writes need."""
+
+    captures: bool
+    """Whether `before_read` and `before_write` look for edits."""
+
+    def before_read(self, path: str, head: Artifact) -> bool:
+        """Keep a person's edit to a live path, where that is cheap. True if the head may have changed."""
+
+    def before_write(self, path: str, arriving: str | None = None) -> None:
+        """Get ready for a commit that changes `path`, to content whose SHA-256 is `arriving`."""
+
+    def after_commit(self, changed: Iterable[str]) -> None:
+        """See to it that the copies of these paths follow their heads."""
+
+    def has_stray(self, path: str) -> bool:
+        """Whether a file is known to stand at a path that is not stored."""
+
+
+class Mirror(Copies, Protocol):
+    """What upkeep needs as well."""
+
+    def catch_up(self) -> None:
+        """Finish what a crash left undone."""
+
+    def names(self, folder: str = "") -> Iterator[str]:
+        """The paths of the plain copies in a folder, and of whatever else stands among them."""
+
+    def remove_erased(self, names: list[str]) -> list[str]:
+        """Remove or replace the copies of erased versions at these paths. Returns those that were saved since."""
+
+    def forget_erased(self) -> None:
+        """Leave no erased path in this host's records of the copies."""
+
+    def repair(self) -> None:
+        """Write every copy that is missing or behind."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,160 @@
+"""Reading and replacing plain files without following a link, writing in place or dropping anybody's save."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import hashlib
+import os
+import stat
+import sys
+import time
+from collections.abc import Iterable, Iterator
+
+from workspace.backends.system import BINARY, NO_FOLLOW, exchange, has_writer, rename_new, write_all
+from workspace.mirror.checkouts import stamp_of
+from workspace.store.content.model import BLOCK_BYTES
+
+SETTLE_SECONDS = 0.2
+SETTLE_OPEN_SECONDS = 2.0
+
+
+class Changing(Exception):
+    """The file is being written, or changed while it was being looked at."""
+
+    def __init__(self, wait: float = 0.0, *, displaced: bool = False) -> None:
+        self.wait = wait
+        self.displaced = displaced
+        """Whether the file that stood there before is still aside."""
+
+
+def status(file: str) -> os.stat_result | None:
+    try:
+        return os.lstat(file)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def check_way(root: str, path: str) -> None:
+    """Refuse a path that leads through anything but real directories, or that this system reads as something else."""
+    if sys.platform == "win32" and (":" in path or os.path.abspath(f"{root}/{path}").startswith("\\\\.\\")):
+        raise OSError(errno.EINVAL, "Windows does not allow that name")
+    end = 0
+    while (end := path.find("/", end + 1)) > 0 and (found := status(f"{root}/{path[:end]}")):
+        if not stat.S_ISDIR(found.st_mode):
+            raise OSError(errno.ENOTDIR, f"{path[:end]} is a file or a symbolic link, not a directory")
+
+
+def require_settled(file: str, seen: os.stat_result) -> None:
+    """A writer that has the file open gets longer: a pause between its writes is not the end of its save."""
+    age = abs(time.time() - (seen.st_mtime if sys.platform == "win32" else seen.st_ctime))
+    if age < SETTLE_SECONDS or (age < SETTLE_OPEN_SECONDS and is_open(file)):
+        raise Changing(SETTLE_SECONDS - age if age < SETTLE_SECONDS else 0.02)
+
+
+def is_open(file: str) -> bool:
+    with _opened(file) as descriptor:
+        return has_writer(descriptor)
+
+
+def read(file: str, seen: os.stat_result) -> Iterator[bytes]:
+    """The file's bytes, provided that it stays as it was seen until the last of them."""
+    with _opened(file) as descriptor:
+        while chunk := os.read(descriptor, BLOCK_BYTES):
+            yield chunk
+        if stamp_of(os.fstat(descriptor)) != stamp_of(seen):
+            raise Changing
+
+
+def sha256(file: str, seen: os.stat_result) -> str:
+    digest = hashlib.sha256()
+    for chunk in read(file, seen):
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def write(file: str, chunks: Iterable[bytes], modified: int, like: os.stat_result | None) -> os.stat_result:
+    """Write a new file that is dated `modified`, so that even a save in the same tick of the clock shows."""
+    flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY, like.st_mode & 0o777 if like else 0o666
+    try:
+        descriptor = os.open(file, flags, mode)
+    except FileExistsError:
+        os.unlink(file)
+        descriptor = os.open(file, flags, mode)
+    try:
+        for chunk in chunks:
+            write_all(descriptor, chunk)
+    finally:
+        os.close(descriptor)
+    os.utime(file, ns=(modified, modified))
+    written = os.lstat(file)
+    if like and written.st_mode & 0o777 != mode:
+        os.chmod(file, mode)
+    return written
+
+
+def place(new: str, file: str) -> None:
+    """Give `new` a name that must be free."""
+    for attempts_left in (2, 1, 0):  # a deletion next door may remove the empty directory again
+        try:
+            return rename_new(new, file)
+        except FileExistsError:
+            raise Changing from None
+        except FileNotFoundError:
+            if not attempts_left:
+                raise
+            os.makedirs(os.path.dirname(file), exist_ok=True)
+    return None
+
+
+def swap(new: str, file: str, aside: str) -> None:
+    """Put `new` in the place of `file`, which ends up at `aside`. In one step where the system can."""
+    os.rename(new, aside)
+    try:
+        if exchange(aside, file):
+            return
+    except OSError as error:
+        os.unlink(aside)
+        raise Changing if isinstance(error, FileNotFoundError) else error from None
+    os.rename(aside, new)
+    os.rename(file, aside)
+    try:
+        place(new, file)
+    except Changing:
+        raise Changing(displaced=True) from None
+
+
+def is_as_seen(aside: str, seen: os.stat_result, expected_sha256: str) -> bool:
+    """Whether a file that was moved aside is the one that was examined, with nobody about to write more to it."""
+    with _opened(aside) as descriptor:
+        writer = has_writer(descriptor)  # asked first: one who closes the file after this has changed it by then
+        if writer or not same_file(os.fstat(descriptor), seen):
+            return False
+        # On a disk with a coarse clock, only the bytes show a quick save of equal length.
+        return seen.st_size > BLOCK_BYTES or hashlib.sha256(os.read(descriptor, seen.st_size)).hexdigest() == (
+            expected_sha256
+        )
+
+
+def same_file(one: os.stat_result, other: os.stat_result) -> bool:
+    """Equal but for the time of the last change of status, which a rename moves."""
+    return (one.st_ino, one.st_size, one.st_mtime_ns) == (other.st_ino, other.st_size, other.st_mtime_ns)
+
+
+def prune(root: str, path: str) -> None:
+    """Remove the directories above a deleted file that are empty now, sparing the one that this process is in."""
+    with contextlib.suppress(OSError):
+        while (path := path.rpartition("/")[0]) and not os.path.samefile(f"{root}/{path}", "."):
+            os.rmdir(f"{root}/{path}")
+
+
+@contextlib.contextmanager
+def _opened(file: str) -> Iterator[int]:
+    try:
+        descriptor = os.open(file, os.O_RDONLY | BINARY | NO_FOLLOW | getattr(os, "O_NONBLOCK", 0))
+    except FileNotFoundError:
+        raise Changing from None
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

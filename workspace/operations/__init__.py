@@ -1,0 +1,1 @@
+"""Reading, writing, locking and transactions, written once against `StoreAccess`."""

@@ -1,0 +1,133 @@
+"""What the catalog remembers of erasures: which references and blobs are gone, and the work that is left."""
+
+from __future__ import annotations
+
+import hashlib
+import sqlite3
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import orjson
+
+from workspace.store.catalog.rows import pack, unpack
+
+SCHEMA = """
+CREATE TABLE erasures (seq INTEGER PRIMARY KEY, done INTEGER, packed BLOB);
+CREATE INDEX erasures_by_done ON erasures (done);
+CREATE TABLE gone (name TEXT PRIMARY KEY, cause TEXT) WITHOUT ROWID;
+CREATE TABLE floors (salt TEXT, hash TEXT, version INTEGER, cause TEXT, PRIMARY KEY (salt, hash)) WITHOUT ROWID;
+CREATE TABLE touched (segment INTEGER, erasure INTEGER, PRIMARY KEY (segment, erasure)) WITHOUT ROWID;
+"""
+
+_EACH = "(SELECT value FROM json_each(:each))"  # not `?1`, at which Python 3.12.1 warns
+_IN_HEADS = f"path IN (SELECT path FROM changes WHERE seq IN {_EACH}) AND +seq IN {_EACH}"
+
+
+class ErasureIntent(NamedTuple):
+    """An `erase` change."""
+
+    seq: int
+    time: int
+    cause: str
+    changes: list[int]
+    refs: list[str]
+    blobs: list[str]
+    salt: str
+    paths: dict[str, int]
+
+
+class Floor(NamedTuple):
+    version: int
+    cause: str
+
+
+def path_hash(salt: str, path: str) -> str:
+    return hashlib.sha256(f"{salt}/{path}".encode()).hexdigest()[:32]
+
+
+def each(values: Iterable[object]) -> str:
+    """A list as one SQL parameter, for `json_each`."""
+    return orjson.dumps(list(values)).decode()
+
+
+def apply(db: sqlite3.Connection, fields: dict[str, Any]) -> None:
+    """The changes may be blank already, so this must reach the same state whether or not they were applied."""
+    intent = _intent(fields)
+    numbers = {"each": each(intent.changes)}
+    db.execute(f"DELETE FROM labels WHERE path IN (SELECT path FROM heads WHERE {_IN_HEADS})", numbers)
+    db.execute(f"DELETE FROM heads WHERE {_IN_HEADS}", numbers)
+    for table in ("changes", "links", "namings", "locks", "entries"):
+        db.execute(f"DELETE FROM {table} WHERE seq IN {_EACH}", numbers)
+    db.executemany(
+        "INSERT OR IGNORE INTO gone VALUES (?, ?)", ((one, intent.cause) for one in intent.refs + intent.blobs)
+    )
+    db.executemany(
+        "INSERT INTO floors VALUES (?, ?, ?, ?)"
+        " ON CONFLICT DO UPDATE SET version = max(version, excluded.version), cause = excluded.cause",
+        ((intent.salt, name, version, intent.cause) for name, version in intent.paths.items()),
+    )
+    segments = {segment_of(db, seq) for seq in intent.changes}
+    db.executemany("INSERT INTO touched VALUES (?, ?)", ((segment, intent.seq) for segment in segments))
+    db.execute("INSERT INTO erasures VALUES (?, NULL, ?)", (intent.seq, pack(fields)))
+
+
+def segment_of(db: sqlite3.Connection, seq: int) -> int:
+    rows = db.execute("SELECT number FROM segments WHERE seq <= ? ORDER BY seq DESC LIMIT 1", (seq,)).fetchall()
+    return int(rows[0][0]) if rows else 1
+
+
+class Erasures:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def cause(self, name: str) -> str | None:
+        """`erased` or `pruned`, if the reference or blob with this name was."""
+        rows = self._db.execute("SELECT cause FROM gone WHERE name = ?", (name,)).fetchall()
+        return rows[0][0] if rows else None
+
+    def gone_among(self, names: Iterable[str]) -> set[str]:
+        rows = self._db.execute(f"SELECT name FROM gone WHERE name IN {_EACH}", {"each": each(names)})
+        return {name for (name,) in rows}
+
+    def floor(self, path: str) -> Floor | None:
+        """The highest version that was removed from a path."""
+        floors, salt = [], ""
+        while found := self._db.execute("SELECT min(salt) FROM floors WHERE salt > ?", (salt,)).fetchall()[0][0]:
+            query = "SELECT version, cause FROM floors WHERE salt = ? AND hash = ?"
+            floors += self._db.execute(query, (salt := found, path_hash(found, path))).fetchall()
+        return Floor(*max(floors)) if floors else None
+
+    def pending(self) -> list[ErasureIntent]:
+        return self._intents("done IS NULL")
+
+    def since(self, seq: int) -> list[ErasureIntent]:
+        return self._intents("seq > ?", seq)
+
+    def latest(self) -> int:
+        """The number of the last change that began or finished an erasure."""
+        query = "SELECT (SELECT max(seq) FROM erasures), (SELECT max(done) FROM erasures)"
+        return max(number or 0 for number in self._db.execute(query).fetchall()[0])
+
+    def covers_copy(self, path: str, saved: float) -> bool:
+        """Whether an erasure that is under way covers a plain copy of `path` that was last saved at that time."""
+        erasures = (one for one in self.pending() if one.cause == "erased" and saved * 1000 <= one.time)
+        return any(path_hash(one.salt, path) in one.paths for one in erasures)
+
+    def may_hold_erased(self, first: int, last: int, since: int) -> bool:
+        """Whether a copy of these segments, begun at change `since`, may hold what was erased."""
+        query = (
+            "SELECT 1 FROM touched JOIN erasures ON erasure = seq"
+            " WHERE segment BETWEEN ? AND ? AND (done IS NULL OR done > ?) LIMIT 1"
+        )
+        return bool(self._db.execute(query, (first, last, since)).fetchall())
+
+    def _intents(self, condition: str, *values: int) -> list[ErasureIntent]:
+        rows = self._db.execute(f"SELECT packed FROM erasures WHERE {condition}", values).fetchall()
+        return [_intent(unpack(packed)) for (packed,) in rows]
+
+
+def _intent(fields: dict[str, Any]) -> ErasureIntent:
+    changes, refs, blobs = (fields.get(name, []) for name in ("changes", "refs", "blobs"))
+    return ErasureIntent(
+        fields["seq"], fields["time"], fields["cause"], changes, refs, blobs, fields["salt"], fields.get("paths", {})
+    )

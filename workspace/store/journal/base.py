@@ -1,0 +1,35 @@
+"""The seam between the store and the two ways of keeping its log: appended on a disk, or an object per step."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from typing import Protocol, TypeVar
+
+from workspace.store.content.model import Version
+from workspace.store.draft import Draft
+from workspace.store.log.segments import Position, Scan
+
+T = TypeVar("T")
+
+Proposal = Callable[[sqlite3.Connection, int], tuple[Draft, T]]
+"""Checks a request against a catalog that stands at a change's number. It may run again, and refuses by raising."""
+
+
+class Journal(Protocol):
+    saw_erasure: bool
+    """Set when caches that only this host has may hold something that was erased."""
+
+    def read(self, job: Callable[[sqlite3.Connection], T], *, fresh: bool) -> T:
+        """Run `job` on a catalog with all that this handle has seen or, if `fresh`, all that was acknowledged."""
+
+    def cached_head(self, path: str) -> Version | None:
+        """A path's latest version, fresh, if that takes next to nothing. `None` says nothing about the path."""
+
+    def commit(self, propose: Proposal[T], *, durable: bool) -> tuple[Draft, T]:
+        """Make the proposal's changes the next commit, if it has any."""
+
+    def scans(self, start: Position) -> Iterator[Scan]:
+        """The segments themselves from `start` to the end, with no catalog, cache or pack involved."""
+
+    def close(self) -> None: ...

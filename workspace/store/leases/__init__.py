@@ -1,0 +1,1 @@
+"""Granting locks, waiting for them and renewing them."""

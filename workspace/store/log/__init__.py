@@ -1,0 +1,1 @@
+"""The log's format: lines, segments and packs."""
