@@ -33,14 +33,15 @@ def mcp(
     """
     import asyncio
 
-    from workspace.mcp_adapter import groups, server, toolset
+    from workspace.mcp_adapter.server import stdio, toolset
+    from workspace.mcp_adapter.tools import groups
 
     from workspace.mirror.sync.watching import in_the_background
 
     chosen = groups.choose(tools, read_only=read_only, allow_import=allow_import or [])
     session.may_create, session.semantic = not read_only, semantic
     with contextlib.nullcontext() if read_only else in_the_background(session.ws._syncer(session.copy)):
-        asyncio.run(server.serve(toolset.Toolset(_room(session, scope, read_only), chosen)))
+        asyncio.run(stdio.serve(toolset.Toolset(_room(session, scope, read_only), chosen)))
 
 
 def proxy(
@@ -74,10 +75,11 @@ def proxy(
         raise InvalidInput("The proxy takes either a command after `--` or --config.", "see `workspace proxy --help`.")
     import asyncio
 
-    from workspace.mcp_adapter import groups, toolset
-    from workspace.mcp_adapter.config import from_command, from_file
-    from workspace.mcp_adapter.proxy import Proxy
-    from workspace.mcp_adapter.recording import Repeats
+    from workspace.mcp_adapter.proxy.config import from_command, from_file
+    from workspace.mcp_adapter.proxy.recording import Repeats
+    from workspace.mcp_adapter.proxy.server import Proxy
+    from workspace.mcp_adapter.server import toolset
+    from workspace.mcp_adapter.tools import groups
 
     repeats = Repeats.parse(cache or [], once or [])
     endpoints = from_file(config) if config else [from_command(command or [])]

@@ -30,7 +30,7 @@ def serve(
       workspace serve --host 0.0.0.0 --allow-host files.example.org
     """
     import uvicorn
-    from workspace.mcp_adapter.http import Endpoint
+    from workspace.mcp_adapter.server.http import Endpoint
 
     from workspace.mirror.sync.watching import in_the_background
     from workspace.store.ids import token

@@ -14,8 +14,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 from mcp import types
-from workspace.mcp_adapter import config, shrinking
-from workspace.mcp_adapter.expanding import Expansion
+from workspace.mcp_adapter.proxy import config, results
+from workspace.mcp_adapter.proxy.arguments import Expansion
 
 from workspace import InvalidInput, Unavailable, Workspace
 
@@ -266,7 +266,7 @@ def test_the_same_from_the_official_typescript_client(node, root, five_megabytes
     ],
 )
 def test_a_widened_schema_allows_the_stand_in_and_nothing_else_new(schema, valid, invalid):
-    validator = jsonschema.Draft202012Validator(shrinking.widened(schema))
+    validator = jsonschema.Draft202012Validator(results.widened(schema))
     assert [validator.is_valid(one) for one in (valid, {"workspace_reference": "art_"}, invalid)] == [True, True, False]
 
 
@@ -274,14 +274,14 @@ def test_nothing_of_a_mixed_result_is_lost():
     picture = types.ImageContent(data="aGk=", mime_type="image/png")
     items = [types.TextContent(text=json.dumps({"n": "x" * 60})) for _ in range(2)]
     result, stored = types.CallToolResult(content=[*items, picture], structured_content={"other": "y" * 200}), []
-    shrunk = shrinking.shrunk(result, 100, lambda data: stored.append(data) or f"ref{len(stored)}")
+    shrunk = results.shrunk(result, 100, lambda data: stored.append(data) or f"ref{len(stored)}")
     assert list(map(json.loads, stored)) == [[{"n": "x" * 60}] * 2, {"other": "y" * 200}]
     assert (shrunk.content[1], shrunk.structured_content) == (picture, {"workspace_reference": "ref2"})
 
     def full(data):
         raise Unavailable("Full.")
 
-    assert "did run" in shrinking.shrunk(result, 100, full).content[0].text
+    assert "did run" in results.shrunk(result, 100, full).content[0].text
 
 
 def test_content_takes_the_form_that_the_schema_wants(ws):
@@ -344,7 +344,7 @@ def test_a_terminated_proxy_ends_its_servers(root):
 def test_embedded_files_are_stored_one_by_one_under_their_names():
     files = [types.TextResourceContents(uri=f"file:///{name}", text=name * 80) for name in "ab"]
     blocks, stored = [types.TextContent(text="Two files"), *(types.EmbeddedResource(resource=one) for one in files)], []
-    shrunk = shrinking.shrunk(types.CallToolResult(content=blocks), 100, lambda data: stored.append(data) or "ref")
+    shrunk = results.shrunk(types.CallToolResult(content=blocks), 100, lambda data: stored.append(data) or "ref")
     assert stored == ["a" * 80, "b" * 80]
     assert [block.text for block in shrunk.content] == ["Two files", "file:///a: ref", "file:///b: ref"]
 

@@ -9,7 +9,8 @@ import threading
 import pytest
 from helpers import png
 from mcp import MCPError, types
-from workspace.mcp_adapter import groups, toolset
+from workspace.mcp_adapter.server import toolset
+from workspace.mcp_adapter.tools import groups
 
 pytestmark = pytest.mark.anyio
 

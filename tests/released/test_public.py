@@ -7,8 +7,9 @@ from pathlib import Path
 
 import typer
 from workspace.cli.main import app
-from workspace.mcp_adapter import groups, resources
-from workspace.mcp_adapter.http import Endpoint
+from workspace.mcp_adapter.server import resources
+from workspace.mcp_adapter.server.http import Endpoint
+from workspace.mcp_adapter.tools import groups
 
 import workspace
 from workspace.integrations.tools import Toolbox

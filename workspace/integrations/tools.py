@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from workspace import Workspace
-from workspace.mcp_adapter import groups
+from workspace.mcp_adapter.tools import groups
 
 
 class Answer(str):

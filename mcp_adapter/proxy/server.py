@@ -16,17 +16,18 @@ from mcp.server import NotificationOptions, ServerRequestContext
 from mcp.server.stdio import stdio_server
 from mcp.shared.subscriptions import PromptsListChanged, ServerEvent, ToolsListChanged
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
-from workspace.mcp_adapter import resources, shrinking
-from workspace.mcp_adapter.config import Endpoint
-from workspace.mcp_adapter.definitions import Reply, failure
-from workspace.mcp_adapter.directory import Directory, Entry, everything, patience
-from workspace.mcp_adapter.downstream import Downstream
-from workspace.mcp_adapter.expanding import Expansion, has_reference
-from workspace.mcp_adapter.notices import Notices
-from workspace.mcp_adapter.recording import Repeats, recorded
-from workspace.mcp_adapter.server import new_server
-from workspace.mcp_adapter.toolset import Toolset, as_result
-from workspace.mcp_adapter.upstream import Down, Upstream
+from workspace.mcp_adapter.proxy import results
+from workspace.mcp_adapter.proxy.arguments import Expansion, has_reference
+from workspace.mcp_adapter.proxy.config import Endpoint
+from workspace.mcp_adapter.proxy.directory import Directory, Entry, everything, patience
+from workspace.mcp_adapter.proxy.downstream import Downstream
+from workspace.mcp_adapter.proxy.recording import Repeats, recorded
+from workspace.mcp_adapter.proxy.upstream import Down, Upstream
+from workspace.mcp_adapter.server import resources
+from workspace.mcp_adapter.server.handlers import new_server
+from workspace.mcp_adapter.server.notifications import Notices
+from workspace.mcp_adapter.server.toolset import Toolset, as_result
+from workspace.mcp_adapter.tools.definitions import Reply, failure
 
 from workspace import Artifact, Reference, WorkspaceError
 from workspace.store.paths import SCHEME
@@ -132,7 +133,7 @@ class Proxy:
         theirs = []
         for name, entry in (await self._tools.refresh()).items():
             tool = entry.item
-            schema = tool.output_schema and shrinking.widened(tool.output_schema)
+            schema = tool.output_schema and results.widened(tool.output_schema)
             theirs.append(tool.model_copy(update={"name": name, "output_schema": schema, "execution": None}))
         for name in self._repeats.unknown(self._tools.names()):
             print(f"--cache or --once names {name}, which no server offers now.", file=sys.stderr)
@@ -170,10 +171,10 @@ class Proxy:
                     raise
                 result = as_result(Reply(said, True))
             result.meta = _foreign(result.meta)
-            if not shrinking.is_large(result, self._threshold):
+            if not results.is_large(result, self._threshold):
                 return result
             store = functools.partial(self._store, params.name, entry, expansion.inputs, stored)
-            return await self._toolset.in_thread(lambda: shrinking.shrunk(result, self._threshold, store))
+            return await self._toolset.in_thread(lambda: results.shrunk(result, self._threshold, store))
 
         try:
             if self._repeats.once:

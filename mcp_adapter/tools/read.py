@@ -6,7 +6,7 @@ import contextlib
 import re
 from typing import Any
 
-from workspace.mcp_adapter.definitions import MAX_CHARS, WAIT_SECONDS, Reply, Tool, unescaped
+from workspace.mcp_adapter.tools.definitions import MAX_CHARS, WAIT_SECONDS, Reply, Tool, unescaped
 
 from workspace import Artifact, InvalidInput, Workspace
 from workspace.store import checks, paths

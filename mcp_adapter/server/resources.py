@@ -7,8 +7,8 @@ import contextlib
 from urllib.parse import quote
 
 from mcp import MCPError, types
-from workspace.mcp_adapter.definitions import unescaped
-from workspace.mcp_adapter.reading import IMAGE_BYTES
+from workspace.mcp_adapter.tools.definitions import unescaped
+from workspace.mcp_adapter.tools.read import IMAGE_BYTES
 
 from workspace import InvalidInput, NotFound, Workspace, WorkspaceError
 from workspace.store.paths import SCHEME

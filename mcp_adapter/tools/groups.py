@@ -6,8 +6,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from workspace.mcp_adapter import locking, reading, remembering, working, writing
-from workspace.mcp_adapter.definitions import Tool
+from workspace.mcp_adapter.tools import locks, memory, read, work, write
+from workspace.mcp_adapter.tools.definitions import Tool
 
 from workspace import InvalidInput
 
@@ -24,11 +24,11 @@ def choose(groups: Sequence[str], *, read_only: bool, allow_import: Sequence[str
         raise InvalidInput(f"{missing[0]} is not a directory.", "name an existing folder to import from.")
     can_save = "write" in groups and not read_only
     offered = {
-        "read": reading.tools(can_save=can_save),
-        "write": writing.tools(importable),
-        "locks": locking.tools(),
-        "memory": remembering.tools(),
-        "work": working.tools(),
+        "read": read.tools(can_save=can_save),
+        "write": write.tools(importable),
+        "locks": locks.tools(),
+        "memory": memory.tools(),
+        "work": work.tools(),
     }
     tools = [tool for group in GROUPS if group in groups for tool in offered[group]]
     return [tool for tool in tools if tool.hints["readOnlyHint"] or not read_only]

@@ -20,7 +20,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.shared.subscriptions import ServerEvent, event_from_wire
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
-from workspace.mcp_adapter.config import Endpoint
+from workspace.mcp_adapter.proxy.config import Endpoint
 
 T = TypeVar("T")
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from workspace.mcp_adapter.definitions import Reply, Tool, failure
-from workspace.mcp_adapter.locking import covers
+from workspace.mcp_adapter.tools.definitions import Reply, Tool, failure
+from workspace.mcp_adapter.tools.locks import covers
 
 from workspace import Artifact, Conflict, Denied, InvalidInput, NotFound, Workspace
 from workspace.views.excerpt import size_in_words

@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from mcp import types
-from workspace.mcp_adapter.definitions import Reply, Tool
+from workspace.mcp_adapter.tools.definitions import Reply, Tool
 
 from workspace import Workspace, WorkspaceError
 

@@ -11,9 +11,9 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
-from workspace.mcp_adapter import server, toolset
-from workspace.mcp_adapter.groups import choose
-from workspace.mcp_adapter.toolset import Toolset
+from workspace.mcp_adapter.server import handlers, toolset
+from workspace.mcp_adapter.server.toolset import Toolset
+from workspace.mcp_adapter.tools.groups import choose
 
 from workspace.web.gate import Visitor
 
@@ -34,7 +34,7 @@ class Endpoint:
             return of_visitor(context.request.scope["visitor"])
 
         self.manager = StreamableHTTPSessionManager(
-            server.with_handlers(of_request, resources_too="read" in groups),
+            handlers.with_handlers(of_request, resources_too="read" in groups),
             json_response=True,
             stateless=True,
             security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),  # the gate does that

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Collection
 from typing import Any, NamedTuple
 
 from mcp import Client, MCPError
-from workspace.mcp_adapter.upstream import START_SECONDS, Upstream
+from workspace.mcp_adapter.proxy.upstream import START_SECONDS, Upstream
 
 _LONGEST_NAME = 64
 _PAGES = 1000

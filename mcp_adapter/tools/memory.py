@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from workspace.mcp_adapter.definitions import MAX_CHARS, Tool
+from workspace.mcp_adapter.tools.definitions import MAX_CHARS, Tool
 
 from workspace import Workspace
 from workspace.views.excerpt import clipped

@@ -1,25 +1,15 @@
-"""`workspace mcp`: the workspace's tools and resources over stdio."""
+"""The request handlers that the stdio server and the HTTP endpoint share."""
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
 from collections.abc import Callable
 from importlib.metadata import version
-from itertools import islice
 from typing import Any
 
 from mcp import types
-from mcp.server import NotificationOptions, Server, ServerRequestContext
-from mcp.server.stdio import stdio_server
-from mcp.shared.subscriptions import ResourcesListChanged, ResourceUpdated
-from workspace.mcp_adapter import resources
-from workspace.mcp_adapter.definitions import unescaped
-from workspace.mcp_adapter.notices import Notices
-from workspace.mcp_adapter.toolset import Toolset
-
-from workspace import WorkspaceError
-from workspace.store.paths import SCHEME
+from mcp.server import Server, ServerRequestContext
+from workspace.mcp_adapter.server import resources
+from workspace.mcp_adapter.server.toolset import Toolset
 
 Context = ServerRequestContext[Any]
 
@@ -28,7 +18,6 @@ INSTRUCTIONS = (
     "something from a large file, look at its preview, then query or grep it; do not page through it. Search before "
     "you fetch something again."
 )
-_POLL_SECONDS = 0.2
 
 
 def new_server(name: str, instructions: str) -> Server[Any]:
@@ -68,40 +57,3 @@ def with_handlers(toolset_of: Callable[[Context], Toolset], *, resources_too: bo
         server.add_request_handler("resources/templates/list", types.PaginatedRequestParams, list_templates)
         server.add_request_handler("resources/read", types.ReadResourceRequestParams, read_resource)
     return server
-
-
-async def serve(toolset: Toolset) -> None:
-    can_read, watching = "workspace_read" in toolset.tools, None
-    server = with_handlers(lambda _: toolset, resources_too=can_read)
-    if can_read:
-        latest = toolset.ws._store.read(lambda catalog: catalog.last_seq())
-        watching = asyncio.create_task(_watch(toolset, Notices(server), latest))
-    try:
-        async with stdio_server() as (incoming, outgoing):
-            await server.run(
-                incoming, outgoing, server.create_initialization_options(NotificationOptions(resources_changed=True))
-            )
-    finally:
-        if watching:
-            watching.cancel()
-
-
-async def _watch(toolset: Toolset, notices: Notices, after: int) -> None:
-    """Pass on what any process has changed. A look at a subscribed path also captures a person's edit to it."""
-    ws = toolset.ws
-
-    def changes() -> tuple[int, set[str]]:
-        for uri in list(notices.wanted)[:200]:
-            with contextlib.suppress(WorkspaceError):
-                ws.stat(unescaped(ws, uri))
-        events = list(islice(ws.events(after), 5000))
-        return events[-1].seq if events else after, {event.path for event in events if event.artifact}
-
-    while True:
-        await asyncio.sleep(max(_POLL_SECONDS, ws._store.storage.polling.longest))
-        with contextlib.suppress(WorkspaceError):  # calls will report it, and the next look may succeed
-            after, changed = await toolset.in_thread(changes)
-            for uri in (uri for path in changed for uri in {resources.uri_of(path), SCHEME + path}):
-                await notices.publish(ResourceUpdated(uri))
-            if changed:  # the list shows sizes too
-                await notices.publish(ResourcesListChanged())

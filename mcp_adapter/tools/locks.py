@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from workspace.mcp_adapter.definitions import WAIT_SECONDS, Reply, Tool, failure
+from workspace.mcp_adapter.tools.definitions import WAIT_SECONDS, Reply, Tool, failure
 
 from workspace import InvalidInput, Lease, Locked, Workspace
 from workspace.store import paths

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from workspace.mcp_adapter.definitions import Tool
+from workspace.mcp_adapter.tools.definitions import Tool
 
 from workspace import InvalidInput, NotFound, OutcomeUnknown, Workspace
 from workspace.agents import tasks

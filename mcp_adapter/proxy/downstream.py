@@ -7,7 +7,7 @@ import contextlib
 from typing import Any
 
 from mcp import MCPError, types
-from workspace.mcp_adapter.notices import Notices
+from workspace.mcp_adapter.server.notifications import Notices
 
 _ROOTS = "workspace-proxy-roots"
 _SETTLE_SECONDS = 0.2

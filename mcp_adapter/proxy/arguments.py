@@ -6,7 +6,7 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
-from workspace.mcp_adapter.definitions import unescaped
+from workspace.mcp_adapter.tools.definitions import unescaped
 
 from workspace import Artifact, InvalidInput, Workspace
 from workspace.agents.arguments import is_reference, look_up, parsed

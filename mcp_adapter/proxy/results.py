@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mcp import types
-from workspace.mcp_adapter.reading import IMAGE_BYTES
+from workspace.mcp_adapter.tools.read import IMAGE_BYTES
 
 from workspace import WorkspaceError
 

@@ -1,0 +1,1 @@
+"""The MCP server: the tools and resources of a workspace, over stdio or HTTP."""
