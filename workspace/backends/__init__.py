@@ -1,1 +1,1 @@
-"""Bytes at rest, and the operating system's part in keeping them."""
+"""Where bytes are stored (a directory or a bucket), and the calls to the operating system that this needs."""

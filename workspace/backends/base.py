@@ -1,4 +1,4 @@
-"""The seam between the store and whatever holds its bytes."""
+"""The interface between the store and whatever holds its bytes."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ class Stamp(NamedTuple):
 
 
 class Stored(NamedTuple):
+    """An object in a listing, or an upload that has yet to become one."""
+
     name: str
     size: int
     modified: float
@@ -37,9 +39,9 @@ class Polling(NamedTuple):
     slowing: float
     """Between the two, the pause is this share of the time waited so far."""
     per_waiter: float
-    """How much more seldom to look for each waiter that is ahead in a lock's line."""
+    """How much longer to pause for each waiter that is ahead in a lock's queue."""
     claim: float
-    """For how long a place in that line is kept without a commit to renew it."""
+    """For how long a place in that queue is kept without a commit to renew it."""
 
 
 class Storage(Protocol):
@@ -94,13 +96,13 @@ class Storage(Protocol):
         """Whether there is nothing at all at the location."""
 
     def leftovers(self) -> list[Stored]:
-        """Tails that were set aside, and drafts whose writers have died."""
+        """Torn ends of the log that were set aside, and temporary files whose writers have died."""
 
     def unfinished(self) -> list[Stored]:
         """Uploads that have begun and are no objects yet."""
 
     def discard(self, found: list[Stored]) -> None:
-        """Remove litter and unfinished uploads."""
+        """Remove what `leftovers` and `unfinished` found."""
 
     def unreachable_copies(self) -> list[str]:
         """A sentence for each place where erased bytes may stay."""

@@ -16,11 +16,17 @@ from workspace.backends.pools import Pool
 from workspace.errors import Denied, InvalidInput, OutcomeUnknown, Unavailable, WorkspaceError
 
 _PROBE = f"{META}/probe"
-_AT_ONCE = 16
-_RACERS, _RACES = 4, 3
+_THREADS = 16
+_PROBE_WRITERS = 4
+_PROBE_ROUNDS = 3
 
 
 class Bucket:
+    """The `Storage` that owns the objects beneath a bucket's `.workspace/`, and this host's cache folder for them.
+
+    It checks that the server enforces conditional writes before anything relies on one.
+    """
+
     polling = Polling(shortest=0.02, longest=1.0, slowing=0.25, per_waiter=0.05, claim=15.0)
 
     def __init__(self, location: str, objects: Objects) -> None:
@@ -78,7 +84,7 @@ class Bucket:
         return True
 
     def upload(self, name: str, chunks: Iterable[bytes | memoryview]) -> None:
-        with _unseen():
+        with _outcome_is_irrelevant():
             self.objects.put(f"{META}/{name}", chunks)
 
     def sync(self, name: str, *, new: bool = False) -> None:
@@ -86,34 +92,45 @@ class Bucket:
 
     def listing(self, folder: str, after: str = "") -> Iterator[Stored]:
         prefix = f"{META}/{folder}/"
-        for found in self.objects.listing(prefix, after and prefix + after):
+        start_after = prefix + after if after else ""
+        for found in self.objects.listing(prefix, start_after):
             yield Stored(found.key.removeprefix(prefix), found.size, found.modified)
 
     def delete(self, name: str) -> None:
         self.objects.delete(f"{META}/{name}")
 
     def delete_many(self, names: Sequence[str]) -> None:
-        with Pool(_AT_ONCE) as pool:
+        with Pool(_THREADS) as pool:
             list(pool.map(self.delete, names))
 
     def rewrite(self, changes: Mapping[str, Callable[[bytes], bytes]]) -> None:
-        def one(name: str) -> None:
-            while found := self.objects.head(key := f"{META}/{name}"):
-                with contextlib.suppress(Changed):  # by another eraser, whose blanks must stay
-                    if (new := changes[name](old := self.objects.get(key, expect=found.tag))) != old:
-                        self.objects.put(key, [new], found.tag)
-                    if self.objects.conditional or new == old:
-                        return
-            raise Missing(name)
-
         self.check_usable()
-        with _unseen(), Pool(_AT_ONCE) as pool:
-            list(pool.map(one, changes))
+        with _outcome_is_irrelevant(), Pool(_THREADS) as pool:
+            list(pool.map(self._rewrite_one, changes.keys(), changes.values()))
+
+    def _rewrite_one(self, name: str, change: Callable[[bytes], bytes]) -> None:
+        key = f"{META}/{name}"
+        while True:
+            found = self.objects.head(key)
+            if found is None:
+                raise Missing(name)
+            # Another erasure may rewrite the object meanwhile. We then start again, so that its changes stay.
+            with contextlib.suppress(Changed):
+                old = self.objects.get(key, expect=found.tag)
+                new = change(old)
+                if new == old:
+                    return
+                self.objects.put(key, [new], found.tag)
+                # Where the server does not check the tag, go round again to see that the change has held.
+                if self.objects.conditional:
+                    return
 
     def plain_objects(self) -> Iterator[Object]:
         """All that is outside `.workspace/`, which is skipped without being listed."""
         yield from itertools.takewhile(lambda found: found.key < f"{META}/", self.objects.listing(""))
-        yield from (found for found in self.objects.listing("", f"{META}/~") if found.key >= f"{META}0")
+        for found in self.objects.listing("", f"{META}/~"):
+            if found.key >= f"{META}0":  # "0" is the character after "/"
+                yield found
 
     def is_empty(self) -> bool:
         return all(found.key == _PROBE or found.key.endswith("/") for found in self.objects.listing(""))
@@ -128,18 +145,19 @@ class Bucket:
 
     def discard(self, found: list[Stored]) -> None:
         for one in found:
-            self.objects.abort(one.name, one.upload) if one.upload else self.delete(one.name)
+            if one.upload:
+                self.objects.abort(one.name, one.upload)
+            else:
+                self.delete(one.name)
 
     def unreachable_copies(self) -> list[str]:
-        versioning = {
-            True: ["The bucket keeps versions of its objects, and so has the old bytes until those expire."],
-            None: ["If the bucket keeps versions of its objects, it has the old bytes until those expire."],
-            False: [],
-        }
-        return [
-            "Other hosts' caches keep their copies until they next read.",
-            *versioning[self.objects.keeps_versions()],
-        ]
+        places = ["Other hosts' caches keep their copies until they next read."]
+        keeps_versions = self.objects.keeps_versions()
+        if keeps_versions is None:
+            places.append("If the bucket keeps versions of its objects, it has the old bytes until those expire.")
+        elif keeps_versions:
+            places.append("The bucket keeps versions of its objects, and so has the old bytes until those expire.")
+        return places
 
     def close(self) -> None:
         self.objects.close()
@@ -154,13 +172,9 @@ class Bucket:
             return
         if expect != ABSENT:
             self.probe(ABSENT)
-        with _unseen():
-            if expect != ABSENT:
-                obeyed = not self.objects.conditional or not self._accepts(_PROBE, f'"{"0" * 32}"')
-            else:
-                obeyed = not (self._accepts(_PROBE, ABSENT) and self._accepts(_PROBE, ABSENT))
-                obeyed = obeyed and (self.objects.conditional or all(self._has_one_winner() for _ in range(_RACES)))
-        if not obeyed:
+        with _outcome_is_irrelevant():
+            is_enforced = self._enforces_if_none_match() if expect == ABSENT else self._enforces_if_match()
+        if not is_enforced:
             with contextlib.suppress(WorkspaceError):
                 self.objects.delete(_PROBE)
             raise InvalidInput(
@@ -169,6 +183,18 @@ class Bucket:
             )
         self._probed.add(condition)
         self._note_probed(condition)
+
+    def _enforces_if_match(self) -> bool:
+        if not self.objects.conditional:
+            return True  # the client compares the tags itself
+        wrong_tag = f'"{"0" * 32}"'
+        return not self._accepts(_PROBE, wrong_tag)
+
+    def _enforces_if_none_match(self) -> bool:
+        # The first write may rightly create the object. The second must then be refused.
+        if self._accepts(_PROBE, ABSENT) and self._accepts(_PROBE, ABSENT):
+            return False
+        return self.objects.conditional or all(self._has_one_winner() for _ in range(_PROBE_ROUNDS))
 
     def _accepts(self, key: str, expect: str) -> bool:
         try:
@@ -180,11 +206,12 @@ class Bucket:
         return True
 
     def _has_one_winner(self) -> bool:
+        """Whether at most one succeeds of several writers that create the same object at once."""
         key = f"{_PROBE}-{os.urandom(8).hex()}"
-        with Pool(_RACERS) as pool:
-            winners = sum(pool.map(lambda _: self._accepts(key, ABSENT), range(_RACERS)))
+        with Pool(_PROBE_WRITERS) as pool:
+            accepted = list(pool.map(lambda _: self._accepts(key, ABSENT), range(_PROBE_WRITERS)))
         self.objects.delete(key)
-        return winners <= 1
+        return accepted.count(True) <= 1
 
     def _note_probed(self, condition: str) -> None:
         if self._local:
@@ -193,8 +220,8 @@ class Bucket:
 
 
 @contextlib.contextmanager
-def _unseen() -> Iterator[None]:
-    """Around writes that no commit names, of which it does not matter whether they landed."""
+def _outcome_is_irrelevant() -> Iterator[None]:
+    """Around writes that no commit refers to. Whether they landed does not matter, so a failure is just that."""
     try:
         yield
     except OutcomeUnknown as error:

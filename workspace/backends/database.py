@@ -20,13 +20,14 @@ T = TypeVar("T")
 _ATTEMPTS = 3
 _BUSY_SECONDS = 2.0
 _PRIVATE_SECONDS = 30.0
-_GLANCE_SECONDS, _INSPECT_SECONDS = 0.0005, 0.02
+_QUICK_CHECK_SECONDS = 0.0005
+_FULL_CHECK_SECONDS = 0.02
 _SHM_BYTES = 32768
-_BROKEN = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT}
+_DAMAGE_CODES = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT}
 
 _databases: weakref.WeakSet[Database] = weakref.WeakSet()
-_registry = threading.Lock()
-_forking: list[Database] = []
+_databases_lock = threading.Lock()
+_held_for_fork: list[Database] = []
 
 
 class Damaged(Exception):
@@ -42,20 +43,22 @@ class Database:
     """
 
     def __init__(self, directory: str, stem: str, schema: str, *, derived: bool) -> None:
+        """The file's name starts with `stem`. A database is `derived` if all of it can be rebuilt from the log."""
         self._directory, self._stem, self._schema = directory, stem, schema
         self._derived = derived
         self._connection: sqlite3.Connection | None = None
         self._path: str | None = None
         self._inodes: tuple[int, ...] | None = None
-        self._next_glance = self._next_inspection = 0.0
+        self._next_quick_check = self._next_full_check = 0.0
         self._lock = threading.RLock()
         self.generation = 0
         """Rises whenever the connection is replaced, so that users can drop what they remember of it."""
-        with _registry:
+        with _databases_lock:
             _databases.add(self)
 
     @property
     def private(self) -> bool:
+        """Whether jobs run in memory for now, where other processes do not see them."""
         return self._connection is not None and self._path is None
 
     def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
@@ -64,8 +67,9 @@ class Database:
             attempt = 0
             while True:
                 try:
-                    if self._connection is None or (time.monotonic() >= self._next_glance and not self._glance()):
-                        self._inspect(shared=attempt < _ATTEMPTS)
+                    is_check_due = time.monotonic() >= self._next_quick_check
+                    if self._connection is None or (is_check_due and not self._quick_check()):
+                        self._full_check(shared=attempt < _ATTEMPTS)
                     assert self._connection is not None
                     return job(self._connection)
                 except (sqlite3.ProgrammingError, sqlite3.InterfaceError):
@@ -77,42 +81,67 @@ class Database:
                             f"Cannot use the {self._stem} in {self._directory}: {error}.",
                             "check the disk and the free memory, then try again.",
                         ) from error
-                    self._drop(discard=_is_damage(error))
+                    self._disconnect(discard=_is_damage(error))
 
     def purge(self) -> None:
         """Leave no trace of deleted rows. SQLite's `secure_delete` would miss the copies that balancing leaves."""
         self.run(lambda db: db.execute("VACUUM"))
         deadline = time.monotonic() + LOCK_TIMEOUT
-        while self.run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]):
+        while not self.run(_empty_write_ahead_log):
             if time.monotonic() > deadline:
                 raise Unavailable(
                     f"Another process has been using the {self._stem} in {self._directory} for {LOCK_TIMEOUT:.0f} s.",
                     "resume or end any suspended process that uses this workspace, then try again.",
                 )
             time.sleep(0.01)
-        family, own = self._stem.rstrip("0123456789"), os.path.basename(self._path or "/none")
-        for name in os.listdir(self._directory) if os.path.isdir(self._directory) else ():
-            if name.startswith(family) and ".db" in name and not name.startswith(own) and (self._derived or self._path):
-                _unlink(os.path.join(self._directory, name))
+        self._delete_older_files()
 
     def close(self) -> None:
         with self._lock:
-            self._drop(discard=False)
+            self._disconnect(discard=False)
 
     def __del__(self) -> None:
         self.close()
 
-    def _glance(self) -> bool:
-        """Whether all looks well by the mapped file alone, which would crash this process if it were cut short."""
-        now = time.monotonic()
-        self._next_glance = now + _GLANCE_SECONDS
-        if now >= self._next_inspection:
-            return False
-        return self._inodes is None or _mapped(f"{self._path}-shm") == self._inodes[-1]
+    def before_fork(self) -> None:
+        """Close the file, and keep other threads out until `after_fork`.
 
-    def _inspect(self, shared: bool) -> None:
+        A child that inherits a connection believes that it holds file locks which only its parent holds.
+        """
+        self._lock.acquire()
+        if not self.private:
+            self.close()
+
+    def after_fork(self) -> None:
+        self._lock.release()
+
+    def _delete_older_files(self) -> None:
+        """Delete the files of earlier databases, including those of other versions of the schema."""
+        family = self._stem.rstrip("0123456789")
+        current = os.path.basename(self._path or "/none")
+        if not os.path.isdir(self._directory):
+            return
+        for name in os.listdir(self._directory):
+            is_older = name.startswith(family) and ".db" in name and not name.startswith(current)
+            # With no file open we cannot tell which one is in use, and may delete only what can be rebuilt.
+            if is_older and (self._derived or self._path):
+                _unlink(os.path.join(self._directory, name))
+
+    def _quick_check(self) -> bool:
+        """False if a full check is needed.
+
+        Looks only at the `-shm` file, which is mapped into memory and would crash this process if it were cut short.
+        """
+        now = time.monotonic()
+        self._next_quick_check = now + _QUICK_CHECK_SECONDS
+        if now >= self._next_full_check:
+            return False
+        return self._inodes is None or _shm_inode(f"{self._path}-shm") == self._inodes[-1]
+
+    def _full_check(self, shared: bool) -> None:
+        """Reconnect if the files were replaced: to the shared database if `shared` and possible, else in memory."""
         if self._path is not None and _inodes(self._path) != self._inodes:
-            self._drop(discard=False)
+            self._disconnect(discard=False)
         if self._path is None and shared:
             with contextlib.suppress(OSError):
                 self._open_shared()
@@ -120,13 +149,13 @@ class Database:
             self._connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
             self._connection.executescript(self._schema)
             self.generation += 1
-        self._next_inspection = time.monotonic() + (_PRIVATE_SECONDS if self._path is None else _INSPECT_SECONDS)
+        self._next_full_check = time.monotonic() + (_PRIVATE_SECONDS if self._path is None else _FULL_CHECK_SECONDS)
 
     def _open_shared(self) -> None:
         path = self._find() or self._create()
         if not os.access(path, os.W_OK):
             return
-        self._drop(discard=False)
+        self._disconnect(discard=False)
         self._path = path
         self._connection = _connect(path, "rw")
         self.generation += 1
@@ -143,13 +172,14 @@ class Database:
         except FileNotFoundError:
             return None
         oldest = min((name for name in names if name.endswith(".db")), default=None)
-        return oldest and os.path.join(self._directory, oldest)
+        return os.path.join(self._directory, oldest) if oldest else None
 
     def _create(self) -> str:
         lock = OsLock(f"{self._directory}/{self._stem}.lock")
         if not lock.acquire(_BUSY_SECONDS):
             raise TimeoutError
         try:
+            # Another process may have created it while we waited for the lock.
             if path := self._find():
                 return path
             for name in os.listdir(self._directory):
@@ -164,12 +194,12 @@ class Database:
         finally:
             lock.release()
 
-    def _drop(self, *, discard: bool) -> None:
+    def _disconnect(self, *, discard: bool) -> None:
         connection, path = self._connection, self._path
         self._connection = self._path = None
-        # Closing could fold an orphaned write-ahead log into a file that others use, unless that file is gone. What
-        # cannot be rebuilt is kept all the same: its log is orphaned only by a process that had folded it in, and
-        # took itself for the last user because this one dropped its locks by copying the workspace.
+        # Closing could checkpoint an orphaned write-ahead log into a file that others use, so that file is deleted
+        # first. A database that cannot be rebuilt is kept all the same. Its log is orphaned only by a process that had
+        # checkpointed it, and took itself for the last user because this one lost its locks by copying the workspace.
         orphaned = path is not None and self._inodes is not None and _inodes(path) != self._inodes
         if path is not None and (discard or (orphaned and self._derived)):
             for suffix in ("", "-wal", "-shm"):
@@ -186,16 +216,22 @@ def _connect(path: str, mode: str) -> sqlite3.Connection:
     )
 
 
+def _empty_write_ahead_log(db: sqlite3.Connection) -> bool:
+    """False if another process is in the way."""
+    is_busy = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]
+    return not is_busy
+
+
 def _inodes(path: str) -> tuple[int, ...] | None:
     """What identifies a database's files, or `None` if one is missing or the mapped one was cut short."""
     try:
-        main, wal, shm = os.stat(path), os.stat(f"{path}-wal"), _mapped(f"{path}-shm")
+        main, wal, shm = os.stat(path), os.stat(f"{path}-wal"), _shm_inode(f"{path}-shm")
     except OSError:
         return None
     return None if shm is None else (main.st_ino, wal.st_ino, shm)
 
 
-def _mapped(path: str) -> int | None:
+def _shm_inode(path: str) -> int | None:
     try:
         status = os.stat(path)
     except OSError:
@@ -205,7 +241,7 @@ def _mapped(path: str) -> int | None:
 
 def _is_damage(error: Exception) -> bool:
     code = getattr(error, "sqlite_errorcode", None)
-    return code is None or code & 0xFF in _BROKEN or code == sqlite3.SQLITE_IOERR_SHORT_READ
+    return code is None or code & 0xFF in _DAMAGE_CODES or code == sqlite3.SQLITE_IOERR_SHORT_READ
 
 
 def _unlink(path: str) -> None:
@@ -213,20 +249,17 @@ def _unlink(path: str) -> None:
         os.unlink(path)
 
 
-def _close_before_fork() -> None:
-    """A child that inherits a connection believes that it holds file locks which only its parent holds."""
-    _registry.acquire()
-    _forking.extend(_databases)
-    for database in _forking:
-        database._lock.acquire()
-        if not database.private:
-            database.close()
+def _before_fork() -> None:
+    _databases_lock.acquire()
+    _held_for_fork.extend(_databases)
+    for database in _held_for_fork:
+        database.before_fork()
 
 
-def _resume_after_fork() -> None:
-    while _forking:
-        _forking.pop()._lock.release()
-    _registry.release()
+def _after_fork() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop().after_fork()
+    _databases_lock.release()
 
 
-on_fork(before=_close_before_fork, after_in_parent=_resume_after_fork, after_in_child=_resume_after_fork)
+on_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

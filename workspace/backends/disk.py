@@ -22,7 +22,10 @@ from workspace.errors import from_os_error
 
 
 class Disk:
-    """Keeps no descriptor between calls, so a fork or a replaced file cannot leave it with a stale one."""
+    """The `AppendableStorage` that owns the files beneath a directory's `.workspace/`.
+
+    It keeps no descriptor between calls, so a fork or a replaced file cannot leave it with a stale one.
+    """
 
     polling = Polling(shortest=0.001, longest=0.025, slowing=0.05, per_waiter=0.004, claim=2.0)
 
@@ -56,7 +59,10 @@ class Disk:
                 if length is None:
                     length = max(0, os.fstat(descriptor).st_size - offset)
                 data = read_at(descriptor, offset, length)
-                while len(data) < length and (more := read_at(descriptor, offset + len(data), length - len(data))):
+                while len(data) < length:
+                    more = read_at(descriptor, offset + len(data), length - len(data))
+                    if not more:
+                        break
                     data += more
                 return data
             finally:
@@ -70,26 +76,28 @@ class Disk:
         return f"{self.local}/{name}"
 
     def create(self, name: str, data: bytes) -> bool:
-        draft = f"{name}.{os.urandom(8).hex()}.tmp"
+        temporary = f"{name}.{os.urandom(8).hex()}.tmp"
         path = f"{self.local}/{name}"
         try:
-            self.upload(draft, [data])
-            self.sync(draft)
+            self.upload(temporary, [data])
+            self.sync(temporary)
             try:
-                rename_new(f"{self.local}/{draft}", path)
+                rename_new(f"{self.local}/{temporary}", path)
                 created = True
             except FileExistsError:
                 created = False
-            sync_directory(os.path.dirname(path))  # the loser too: it goes on to rely on the winner's object
+            # The loser of a race syncs too: it goes on to rely on the winner's object.
+            sync_directory(os.path.dirname(path))
         except OSError as error:
             raise from_os_error(error, f"write to {self.location}") from error
         finally:
             with contextlib.suppress(OSError):
-                os.unlink(f"{self.local}/{draft}")
+                os.unlink(f"{self.local}/{temporary}")
         return created
 
     def upload(self, name: str, chunks: Iterable[bytes | memoryview]) -> None:
-        path, flags = f"{self.local}/{name}", os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
+        path = f"{self.local}/{name}"
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
         try:
             try:
                 descriptor = os.open(path, flags, 0o666)
@@ -129,7 +137,10 @@ class Disk:
         except OSError as error:
             raise from_os_error(error, f"list {self.local}/{folder}") from error
         for name in names:
-            if name > after and (stamp := self.stamp(f"{folder}/{name}")):
+            if name <= after:
+                continue
+            # A file may be deleted after it was listed.
+            if stamp := self.stamp(f"{folder}/{name}"):
                 yield Stored(name, stamp.size, stamp.modified / 1e9)
 
     def delete(self, name: str) -> None:
@@ -149,21 +160,24 @@ class Disk:
     def rewrite(self, changes: Mapping[str, Callable[[bytes], bytes]]) -> None:
         for name, change in changes.items():
             with self.commit_lock():
-                if (new := change(old := self.read(name))) != old:
-                    draft = f"{name}.{os.urandom(8).hex()}.tmp"
-                    self.upload(draft, [new])
-                    self.sync(draft)
+                old = self.read(name)
+                new = change(old)
+                if new != old:
+                    temporary = f"{name}.{os.urandom(8).hex()}.tmp"
+                    self.upload(temporary, [new])
+                    self.sync(temporary)
                     try:
-                        os.replace(f"{self.local}/{draft}", f"{self.local}/{name}")
+                        os.replace(f"{self.local}/{temporary}", f"{self.local}/{name}")
                     except OSError as error:
                         raise from_os_error(error, f"write to {self.location}") from error
-                self._sync_folder(name.rpartition("/")[0])  # before anybody appends to a file that could be lost
+                # Still under the lock, or another process could append to a file whose name a power cut would undo.
+                self._sync_folder(name.rpartition("/")[0])
 
     def is_empty(self) -> bool:
         return not (os.path.isdir(self.location) and os.listdir(self.location))
 
     def leftovers(self) -> list[Stored]:
-        with self.commit_lock():  # drafts in the log's folder are only written during a turn
+        with self.commit_lock():  # temporary files in the log's folder are written only under this lock
             found = [one for one in self.listing("log") if one.name.endswith((".tail", ".tmp"))]
         return [one._replace(name=f"log/{one.name}") for one in found]
 

@@ -29,17 +29,21 @@ def origin_of(folder: str) -> str | None:
 
 
 def nearest() -> str:
+    """The current directory, or the closest one above it, that has a `.workspace/`."""
     folder = os.getcwd()
     while not os.path.isdir(os.path.join(folder, META)):
-        if folder == (folder := os.path.dirname(folder)):
+        parent = os.path.dirname(folder)
+        if parent == folder:
             raise NotFound(
                 "There is no workspace here or in any folder above.",
                 "create one with `workspace init`, or name one with -w or WORKSPACE_URL.",
             )
+        folder = parent
     return folder
 
 
 def open_storage(location: str | os.PathLike[str], options: object = None) -> Disk | Bucket:
+    """The storage at a directory's path or a URL. `options` are fsspec's `storage_options`."""
     text = os.fspath(location) if isinstance(location, str | os.PathLike) else None
     if not isinstance(text, str) or not text.strip() or "\0" in text:
         raise InvalidInput(f"{location!r} is not a location.", "name a directory, such as `team` or `.`.")
@@ -48,17 +52,21 @@ def open_storage(location: str | os.PathLike[str], options: object = None) -> Di
             f"{text} is a Windows path, and this system is not Windows.",
             "name the directory as this system knows it, such as /mnt/c/Users/... under WSL.",
         )
+    url = re.fullmatch(r"([A-Za-z][A-Za-z0-9+.:-]+)://(.*)", text.strip(), re.DOTALL)
     if text.startswith("file://"):
         from urllib.request import url2pathname
 
         text = url2pathname(text.removeprefix("file://").removeprefix("localhost"))
-    elif url := re.fullmatch(r"([A-Za-z][A-Za-z0-9+.:-]+)://(.*)", text.strip(), re.DOTALL):
+    elif url:
         return _open_bucket(url[1].lower(), url[2], {} if options is None else options)
     elif re.match(r"(?i)s3a?:/", text):  # what `Path` makes of a URL
         raise InvalidInput(f"{text} lacks a slash.", "write s3://bucket/folder, as text and not as a `Path`.")
     if options:
         raise InvalidInput("A local directory takes no `storage_options`.", "leave them out.")
+    return _open_disk(text)
 
+
+def _open_disk(text: str) -> Disk:
     root = os.path.realpath(os.path.expanduser(text))
     if META in root.split(os.sep):
         raise InvalidInput(f"{text} is inside a workspace's own data.", f"name the directory that holds {META}.")

@@ -12,6 +12,8 @@ ABSENT = "*"
 
 
 class Object(NamedTuple):
+    """What a listing or `head` tells of an object."""
+
     key: str
     size: int
     tag: str
@@ -30,8 +32,9 @@ class UnsupportedHeader(InvalidInput):
 
 
 class Objects(Protocol):
-    """Each call retries what may pass, and raises `Missing`, `Changed` or a `WorkspaceError`.
+    """The requests to one object store.
 
+    Each call retries transient failures, and raises `Missing`, `Changed` or a `WorkspaceError`.
     A write that may still land after the call has failed raises `OutcomeUnknown`.
     """
 

@@ -14,8 +14,8 @@ from workspace.errors import Unavailable, from_os_error
 LOCK_TIMEOUT = 30.0
 _STRIPES = 256
 
-_open: set[OsLock] = set()
-_opening = threading.RLock()
+_open_locks: set[OsLock] = set()
+_open_locks_guard = threading.RLock()  # held during a fork, so that a child finds every open descriptor in the set
 
 
 class OsLock:
@@ -31,16 +31,17 @@ class OsLock:
         return cls(f"{directory}/{purpose}-{zlib.crc32(key.encode()) % _STRIPES:02x}.lock")
 
     def acquire(self, timeout: float, *, create: bool = True, pause: float = 0.001) -> bool:
+        """Try every `pause` seconds. False if the lock is still taken after `timeout`."""
         descriptor = self._open_file(create)
         try:
             deadline = time.monotonic() + timeout
             while not try_lock(descriptor):
                 if time.monotonic() >= deadline:
-                    self._close()
+                    self.close_descriptor()
                     return False
                 time.sleep(pause)
         except BaseException:
-            self._close()
+            self.close_descriptor()
             raise
         return True
 
@@ -53,14 +54,15 @@ class OsLock:
         except OSError:
             return False
         finally:
-            self._close()
+            self.close_descriptor()
 
     def release(self) -> None:
         if self._descriptor is not None:
             try:
-                unlock(self._descriptor)  # a child between fork and exec would keep a closed one locked
+                # Closing is not enough: a child between fork and exec has a copy of the descriptor.
+                unlock(self._descriptor)
             finally:
-                self._close()
+                self.close_descriptor()
 
     close = release
 
@@ -80,7 +82,7 @@ class OsLock:
 
     def _open_file(self, create: bool) -> int:
         flags = os.O_RDWR | os.O_CREAT if create else os.O_RDONLY
-        with _opening:
+        with _open_locks_guard:
             try:
                 self._descriptor = os.open(self.path, flags, 0o666)
             except FileNotFoundError:
@@ -88,15 +90,16 @@ class OsLock:
                     raise
                 _make_directory(os.path.dirname(self.path))
                 self._descriptor = os.open(self.path, flags, 0o666)
-            _open.add(self)
+            _open_locks.add(self)
             return self._descriptor
 
-    def _close(self) -> None:
-        with _opening:
+    def close_descriptor(self) -> None:
+        """Close the file without unlocking it, which in a forked child would unlock it for the parent too."""
+        with _open_locks_guard:
             if self._descriptor is not None:
                 os.close(self._descriptor)
                 self._descriptor = None
-                _open.discard(self)
+                _open_locks.discard(self)
 
 
 def _make_directory(path: str) -> None:
@@ -108,10 +111,10 @@ def _make_directory(path: str) -> None:
 
 
 def _close_in_child() -> None:
-    """A child that kept its copies would keep its parent's locks alive after the parent's death."""
-    for lock in list(_open):
-        lock._close()
-    _opening.release()
+    """A child that kept its copies of the descriptors would keep its parent's locks alive after the parent's death."""
+    for lock in list(_open_locks):
+        lock.close_descriptor()
+    _open_locks_guard.release()
 
 
-on_fork(before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_close_in_child)
+on_fork(before=_open_locks_guard.acquire, after_in_parent=_open_locks_guard.release, after_in_child=_close_in_child)

@@ -20,11 +20,14 @@ from workspace.errors import Denied, InvalidInput, OutcomeUnknown, Unavailable, 
 
 _VERSION_FIELDS = ("ETag", "etag", "generation", "mtime", "updated", "last_modified", "LastModified", "created")
 
-_memory = PerProcess(threading.RLock)  # makes memory:// atomic, since it belongs to one process
+_memory_lock = PerProcess(threading.RLock)  # makes memory:// atomic, since it belongs to one process
 
 
 class Fsspec:
-    """fsspec has no conditional replace, so here a tag is compared just before the write."""
+    """The `Objects` of an fsspec file system, of which it owns one for each process.
+
+    fsspec has no conditional replace, so here a tag is compared just before the write.
+    """
 
     conditional = False
     clock_offset = 0.0
@@ -44,7 +47,7 @@ class Fsspec:
                 "use a local directory, or a store with conditional writes such as S3.",
             )
         fixed = {"use_listings_cache": False, "skip_instance_cache": True}
-        self._systems = PerProcess(lambda: fsspec.url_to_fs(location, **{**options, **fixed}))
+        self._filesystem = PerProcess(lambda: fsspec.url_to_fs(location, **{**options, **fixed}))
         self._in_memory = issubclass(kind, MemoryFileSystem)
         self.server = tokenize(options)
 
@@ -52,7 +55,7 @@ class Fsspec:
         with self._using(key) as (system, path):
             end = None if length is None else offset + length
             data: bytes = b"" if length == 0 else system.cat_file(path, start=offset or None, end=end)
-        self._require(key, expect)
+        self._require_tag(key, expect)
         return data
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
@@ -76,7 +79,7 @@ class Fsspec:
         media_type: str = "",
         ref: str = "",
     ) -> str:
-        if expect is None:  # a name of the caller's own, on which a part of the data harms nobody
+        if expect is None:  # only the caller knows this name, so a partial object harms nobody
             with self._using(key) as (system, path):
                 file = system.open(path, "wb")
             try:
@@ -89,19 +92,22 @@ class Fsspec:
             return ""
         data = b"".join(bytes(chunk) for chunk in chunks)
         with self._using(key, OutcomeUnknown) as (system, path):
-            self._require(key, None if expect == ABSENT else expect)
-            system.pipe_file(path, data, mode="create" if expect == ABSENT else "overwrite")
+            if expect == ABSENT:
+                system.pipe_file(path, data, mode="create")
+            else:
+                self._require_tag(key, expect)
+                system.pipe_file(path, data, mode="overwrite")
         return ""
 
     def copy(self, source: str, size: int, key: str, expect: str, media_type: str, ref: str) -> str:
-        self._require(key, expect)
+        self._require_tag(key, expect)
         with self._using(source) as (system, origin), self._using(key) as (_, path):
             system.cp_file(origin, path)
         return ""
 
     def delete(self, key: str, expect: str | None = None) -> None:
         with contextlib.suppress(Missing), self._using(key) as (system, path):
-            self._require(key, expect)
+            self._require_tag(key, expect)
             system.rm_file(path)
 
     def listing(self, prefix: str, after: str = "") -> Iterator[Object]:
@@ -121,17 +127,22 @@ class Fsspec:
         return False if self._in_memory else None
 
     def close(self) -> None:
-        self._systems.take()
+        self._filesystem.take()
 
-    def _require(self, key: str, expect: str | None) -> None:
-        if expect is not None and expect != (found.tag if (found := self.head(key)) else ABSENT):
+    def _require_tag(self, key: str, expect: str | None) -> None:
+        if expect is None:
+            return
+        found = self.head(key)
+        tag = found.tag if found else ABSENT
+        if tag != expect:
             raise Changed
 
     @contextlib.contextmanager
     def _using(self, key: str, failure: type[WorkspaceError] = Unavailable) -> Iterator[tuple[Any, str]]:
+        """Yields the file system and the key's path in it, and turns its errors into ours."""
         try:
-            system, root = self._systems.get()
-            with _memory.get() if self._in_memory else contextlib.nullcontext():
+            system, root = self._filesystem.get()
+            with _memory_lock.get() if self._in_memory else contextlib.nullcontext():
                 yield system, f"{root.rstrip('/')}/{key}".rstrip("/")
         except FileNotFoundError:
             raise Missing(key) from None
@@ -153,6 +164,7 @@ def _checks_then_writes(kind: Any) -> bool:
 
 
 def _object(key: str, info: dict[str, Any]) -> Object:
+    """Each implementation names its fields differently. The tag is made of the size and the first that is there."""
     values = [info[name] for name in _VERSION_FIELDS if name in info]
     times = [value.timestamp() if isinstance(value, datetime) else value for value in values]
     modified = next((value for value in times if isinstance(value, float)), 0.0)

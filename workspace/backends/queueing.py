@@ -1,4 +1,4 @@
-"""Taking turns at something, for fairness alone: whoever waits for one that is stuck goes ahead without a turn."""
+"""A queue for a lock. It serves fairness alone: a thread that waits behind a stuck one goes on without the lock."""
 
 from __future__ import annotations
 
@@ -10,35 +10,50 @@ from collections.abc import Iterator
 from workspace.backends.oslock import OsLock
 from workspace.backends.system import PerProcess
 
-_PATIENCE = 2.0
-_PAUSE = 0.01  # waiters that look more often take the processor from the one whose turn it is
+_TIMEOUT = 2.0
+_POLL_SECONDS = 0.01  # waiters that poll more often take the processor from the lock's holder
 
-_lines: PerProcess[tuple[threading.Lock, dict[str, deque[threading.Event]]]] = PerProcess(
-    lambda: (threading.Lock(), {})
-)
+
+class _Queues:
+    """The threads of this process that want each lock file. A thread's event is set when it reaches the front."""
+
+    def __init__(self) -> None:
+        self.guard = threading.Lock()
+        self.by_path: dict[str, deque[threading.Event]] = {}
+
+
+_queues = PerProcess(_Queues)
 
 
 @contextlib.contextmanager
 def queued(lock: OsLock) -> Iterator[None]:
     """The threads of a process go in order of arrival, and only the first of them competes for the lock."""
-    (guard, lines), own = _lines.get(), threading.Event()
-    with guard:
-        line = lines.setdefault(lock.path, deque())
-        line.append(own)
-        first = line[0]
+    queues = _queues.get()
+    own = threading.Event()
+    with queues.guard:
+        queue = queues.by_path.setdefault(lock.path, deque())
+        queue.append(own)
+        front = queue[0]
     try:
-        while first is not own and not own.wait(_PATIENCE):
-            if first is (first := line[0]):
-                break
-        else:
+        if _reach_front(queue, own, front):
             with contextlib.suppress(OSError):
-                lock.acquire(_PATIENCE, pause=_PAUSE)
+                lock.acquire(_TIMEOUT, pause=_POLL_SECONDS)
         yield
     finally:
         lock.release()
-        with guard:
-            line.remove(own)
-            if line:
-                line[0].set()
+        with queues.guard:
+            queue.remove(own)
+            if queue:
+                queue[0].set()
             else:
-                del lines[lock.path]
+                del queues.by_path[lock.path]
+
+
+def _reach_front(queue: deque[threading.Event], own: threading.Event, front: threading.Event) -> bool:
+    """Wait for as long as the queue moves. False if one thread stays at the front for a whole timeout."""
+    while front is not own and not own.wait(_TIMEOUT):
+        previous = front
+        front = queue[0]
+        if front is previous:
+            return False
+    return True

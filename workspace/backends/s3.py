@@ -34,33 +34,38 @@ PART_BYTES = 8 * 1024 * 1024
 _PARTS_AT_ONCE = 4
 _PARTS_OF_A_SIZE = 1000  # the size then doubles, since an upload has at most 10,000 parts
 _COPIED_PART_BYTES = 512 * 1024 * 1024
-_REF = "workspace-ref"
+_REF_METADATA = "workspace-ref"
 _CLOCK_TOLERANCE = 5.0
 _POOL = PerProcess(Pool)
 _LOADER = create_loader(os.environ.get("AWS_DATA_PATH"))
-_ANSWER_SECONDS, _SLOWEST_BYTES_A_SECOND = 7, 50_000
-_CLIENT = {"connect_timeout": 3, "read_timeout": 60, "max_pool_connections": 64}
+_ANSWER_SECONDS = 7
+_SLOW_ANSWER_SECONDS = 600
+_SLOWEST_BYTES_A_SECOND = 50_000
+_CLIENT_CONFIG = {"connect_timeout": 3, "read_timeout": 60, "max_pool_connections": 64}
 
-_inherited: list[Any] = []
+_inherited_clients: list[Any] = []
 
 
 class S3:
+    """The `Objects` of an S3 server. It owns each process's connections, and all retries and timeouts."""
+
     conditional = True
 
     def __init__(self, location: str, options: dict[str, Any]) -> None:
         self._location, self._options = location, options
         self._bucket, _, root = location.partition("://")[2].partition("/")
-        self._root = root and f"{root}/"
-        self._systems = PerProcess(self._connect)
+        self._root = f"{root}/" if root else ""
+        self._filesystem = PerProcess(self._connect)
         self.clock_offset = 0.0
-        self.server: str = self._systems.get().s3.meta.endpoint_url
+        self.server: str = self._filesystem.get().s3.meta.endpoint_url
 
     def get(self, key: str, offset: int = 0, length: int | None = None, expect: str | None = None) -> bytes:
         if length == 0:
             return b""
         request: dict[str, Any] = {"IfMatch": expect} if expect else {}
         if offset or length is not None:
-            request["Range"] = f"bytes={offset}-{'' if length is None else offset + length - 1}"
+            last = "" if length is None else offset + length - 1
+            request["Range"] = f"bytes={offset}-{last}"
         try:
             data: bytes = self._call("get_object", key, **request)["Body"]
         except s3_errors.PastTheEnd:
@@ -69,7 +74,8 @@ class S3:
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
         found: list[bytes | None] = []
-        for key, reply in [(key, self._start("get_object", key)) for key in keys]:
+        replies = [self._start("get_object", key) for key in keys]
+        for key, reply in zip(keys, replies, strict=True):
             try:
                 found.append(self._call("get_object", key, reply)["Body"])
             except Missing:
@@ -81,7 +87,7 @@ class S3:
             reply = self._call("head_object", key)
         except Missing:
             return None
-        ref = next((value for name, value in reply.get("Metadata", {}).items() if name.lower() == _REF), "")
+        ref = next((value for name, value in reply.get("Metadata", {}).items() if name.lower() == _REF_METADATA), "")
         return Object(key, reply["ContentLength"], reply["ETag"], reply["LastModified"].timestamp(), ref)
 
     def put(
@@ -92,17 +98,16 @@ class S3:
         media_type: str = "",
         ref: str = "",
     ) -> str:
+        headers = _headers(media_type, ref)
         parts = _parts(chunks)
-        first = deque(itertools.islice(parts, 2))
-        if len(first) < 2:
-            body = b"".join(first)
-            return str(
-                self._call("put_object", key, Body=body, **_condition(expect), **_described(media_type, ref))["ETag"]
-            )
-        bodies = itertools.chain((first.popleft() for _ in range(2)), parts)
-        return self._in_parts(
-            key, "upload_part", ({"Body": body} for body in bodies), expect, _described(media_type, ref)
-        )
+        first_two = deque(itertools.islice(parts, 2))
+        if len(first_two) < 2:
+            reply = self._call("put_object", key, Body=b"".join(first_two), **_condition(expect), **headers)
+            return str(reply["ETag"])
+        # The first two are popped as they are sent, so that they do not stay in memory for the whole upload.
+        bodies = itertools.chain((first_two.popleft() for _ in range(2)), parts)
+        requests = ({"Body": body} for body in bodies)
+        return self._upload_in_parts(key, "upload_part", requests, expect, headers)
 
     def copy(self, source: str, size: int, key: str, expect: str, media_type: str, ref: str) -> str:
         # In parts, because few servers check a condition on the destination of a plain copy.
@@ -111,7 +116,7 @@ class S3:
             {"CopySource": origin, "CopySourceRange": f"bytes={start}-{min(start + _COPIED_PART_BYTES, size) - 1}"}
             for start in range(0, size, _COPIED_PART_BYTES)
         )
-        return self._in_parts(key, "upload_part_copy", parts, expect, _described(media_type, ref))
+        return self._upload_in_parts(key, "upload_part_copy", parts, expect, _headers(media_type, ref))
 
     def delete(self, key: str, expect: str | None = None) -> None:
         with contextlib.suppress(Missing):
@@ -152,10 +157,10 @@ class S3:
             return None
 
     def close(self) -> None:
-        self._systems.take()  # s3fs closes its connections when it is collected
+        self._filesystem.take()  # s3fs closes its connections when it is collected
 
     def _connect(self) -> Any:
-        config = {**_CLIENT, **(self._options.get("config_kwargs") or {}), "retries": {"total_max_attempts": 1}}
+        config = {**_CLIENT_CONFIG, **(self._options.get("config_kwargs") or {}), "retries": {"total_max_attempts": 1}}
         fixed = {"use_listings_cache": False, "skip_instance_cache": True, "asynchronous": False}
         try:
             options = {**self._options, **fixed, "config_kwargs": config}
@@ -172,59 +177,69 @@ class S3:
             ) from error
         except Exception as error:
             raise s3_errors.explain(error, self._location, "", writing=False) from error
-        system.loop.set_default_executor(_POOL.get())  # which looks up host names
+        system.loop.set_default_executor(_POOL.get())  # the loop looks up host names in it
         system.retries = 1  # retries multiply, so `_call` alone makes them
         return system
 
-    def _in_parts(
-        self, key: str, method: str, parts: Iterable[dict[str, Any]], expect: str | None, described: dict[str, Any]
+    def _upload_in_parts(
+        self, key: str, method: str, parts: Iterable[dict[str, Any]], expect: str | None, headers: dict[str, Any]
     ) -> str:
-        upload = {"UploadId": self._call("create_multipart_upload", key, **described)["UploadId"]}
-        flying: deque[tuple[dict[str, Any], Future[Any]]] = deque()
-        landed = []
+        upload = {"UploadId": self._call("create_multipart_upload", key, **headers)["UploadId"]}
+        in_flight: deque[tuple[dict[str, Any], Future[Any]]] = deque()
+        finished: list[dict[str, Any]] = []
 
-        def land() -> None:
-            request, reply = flying.popleft()
+        def finish_oldest() -> None:
+            request, reply = in_flight.popleft()
             result = self._call(method, key, reply, **request)
-            landed.append({"PartNumber": request["PartNumber"], "ETag": result.get("CopyPartResult", result)["ETag"]})
+            tag = result.get("CopyPartResult", result)["ETag"]
+            finished.append({"PartNumber": request["PartNumber"], "ETag": tag})
 
         try:
             for number, part in enumerate(parts, 1):
                 request = {**upload, **part, "PartNumber": number}
-                flying.append((request, self._start(method, key, **request)))
-                if len(flying) == _PARTS_AT_ONCE:
-                    land()
-            while flying:
-                land()
-            if expect not in (None, ABSENT) and ((now := self.head(key)) is None or now.tag != expect):
-                raise Changed  # some servers check `If-Match` on a plain upload, and not on one in parts
-            whole = {**upload, **_condition(expect), "MultipartUpload": {"Parts": landed}}
-            try:
-                return str(self._call("complete_multipart_upload", key, **whole)["ETag"])
-            except s3_errors.UploadGone:  # as after a first try whose reply was lost
-                if expect is not None:
-                    raise Changed from None
-                if not (made := self.head(key)):
-                    raise
-                return made.tag
+                in_flight.append((request, self._start(method, key, **request)))
+                if len(in_flight) == _PARTS_AT_ONCE:
+                    finish_oldest()
+            while in_flight:
+                finish_oldest()
+            return self._complete_upload(key, upload, finished, expect)
         except BaseException:
-            for _, reply in flying:
+            for _, reply in in_flight:
                 reply.cancel()
             with contextlib.suppress(Exception):
                 self._start("abort_multipart_upload", key, **upload).result()
             raise
 
+    def _complete_upload(
+        self, key: str, upload: dict[str, Any], parts: list[dict[str, Any]], expect: str | None
+    ) -> str:
+        if expect not in (None, ABSENT):
+            # Some servers check `If-Match` on a plain upload, and not on one in parts.
+            current = self.head(key)
+            if current is None or current.tag != expect:
+                raise Changed
+        request = {**upload, **_condition(expect), "MultipartUpload": {"Parts": parts}}
+        try:
+            return str(self._call("complete_multipart_upload", key, **request)["ETag"])
+        except s3_errors.UploadGone:  # a first try may have completed it, and its reply been lost
+            if expect is not None:
+                raise Changed from None
+            completed = self.head(key)
+            if completed is None:
+                raise
+            return completed.tag
+
     def _start(self, method: str, key: str | None, **request: Any) -> Future[Any]:
-        system = self._systems.get()
-        names = {"Bucket": self._bucket} if key is None else {"Bucket": self._bucket, "Key": self._root + key}
+        """Send a request once, without waiting for its reply."""
+        system = self._filesystem.get()
+        names = {"Bucket": self._bucket}
+        if key is not None:
+            names["Key"] = self._root + key
 
         async def send() -> Any:
             sent = time.time()
-            slow = method in ("upload_part_copy", "complete_multipart_upload")
-            async with asyncio.timeout(
-                600 if slow else _ANSWER_SECONDS + len(request.get("Body", "")) / _SLOWEST_BYTES_A_SECOND
-            ):
-                reply = await system._call_s3(method, **names, **request)
+            async with asyncio.timeout(_timeout(method, request)):
+                reply = await system._call_s3(method, **names, **request)  # noqa: SLF001 (s3fs has no public async form)
             self._note_clock(reply, sent)
             if body := reply.get("Body"):
                 try:
@@ -236,39 +251,60 @@ class S3:
         return asyncio.run_coroutine_threadsafe(send(), system.loop)
 
     def _call(self, method: str, key: str | None, started: Future[Any] | None = None, **request: Any) -> Any:
-        deadline, pause, in_flight = time.monotonic() + RETRY_SECONDS, 0.02, False
+        """Make a request, with retries. `started` is its first try, if that was sent already."""
+        deadline = time.monotonic() + RETRY_SECONDS
+        pause = 0.02
+        may_still_land = False
         writing = not method.startswith(("get", "head", "list"))
-        large = method.startswith("upload") or "Range" in request
+        # A large transfer may use up the time by itself, and still gets a second try.
+        has_extra_try = method.startswith("upload") or "Range" in request
         while True:
             try:
                 return (started or self._start(method, key, **request)).result()
             except Exception as error:
                 cause = s3_errors.cause(error)
             started = None
-            in_flight |= writing and s3_errors.may_still_land(cause)
-            # A large transfer may have used up the time by itself, and still gets a second try.
-            if s3_errors.may_pass(cause) and (time.monotonic() + pause < deadline or large):
+            if writing and s3_errors.may_still_land(cause):
+                may_still_land = True
+            if s3_errors.is_transient(cause) and (time.monotonic() + pause < deadline or has_extra_try):
                 time.sleep(pause * random.uniform(0.5, 1))
-                pause, large = min(2 * pause, 1.0), False
+                pause = min(2 * pause, 1.0)
+                has_extra_try = False
                 continue
             failure = s3_errors.explain(cause, self._location, self.server, writing=writing)
-            if in_flight and method == "put_object" and not isinstance(failure, Changed | Missing):
-                raise OutcomeUnknown(*s3_errors.words(failure)) from cause
+            if may_still_land and method == "put_object" and not isinstance(failure, Changed | Missing):
+                raise OutcomeUnknown(*s3_errors.message_and_hint(failure)) from cause
             raise failure from cause
 
     def _note_clock(self, reply: Any, sent: float) -> None:
         with contextlib.suppress(KeyError, ValueError):
-            there = email.utils.parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"]).timestamp()
+            date = reply["ResponseMetadata"]["HTTPHeaders"]["date"]
+            server_time = email.utils.parsedate_to_datetime(date).timestamp() + 0.5  # the header has whole seconds
             now = time.time()
-            if now - sent < 1 and abs(there + 0.5 - now - self.clock_offset) > _CLOCK_TOLERANCE:
-                self.clock_offset = there + 0.5 - now  # the header has whole seconds
+            offset = server_time - now
+            if now - sent < 1 and abs(offset - self.clock_offset) > _CLOCK_TOLERANCE:
+                self.clock_offset = offset
+
+
+def _timeout(method: str, request: dict[str, Any]) -> float:
+    if method in ("upload_part_copy", "complete_multipart_upload"):
+        return _SLOW_ANSWER_SECONDS
+    return _ANSWER_SECONDS + len(request.get("Body", "")) / _SLOWEST_BYTES_A_SECOND
+
+
+def _is_in_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _close_session(owner: int, loop: Any, client: Any) -> None:
     """A forked child must neither close nor collect its parent's connections, whose sockets it shares."""
     if os.getpid() != owner:
-        _inherited.append(client)
-    elif asyncio._get_running_loop() is None:
+        _inherited_clients.append(client)
+    elif not _is_in_event_loop():
         s3fs.S3FileSystem.close_session(loop, client)
     else:  # s3fs would close them on the loop that happens to collect it, which is not theirs
         asyncio.run_coroutine_threadsafe(client.__aexit__(None, None, None), loop)
@@ -283,23 +319,35 @@ def _session(options: dict[str, Any]) -> AioSession:
 
 
 def _parts(chunks: Iterable[bytes | memoryview]) -> Iterator[bytes]:
-    pending, count = bytearray(), 0
+    """The same bytes, cut into the parts of an upload."""
+    pending = bytearray()
+    count = 0
     for chunk in chunks:
         view = memoryview(chunk)
-        while len(pending) + len(view) >= (size := PART_BYTES << count // _PARTS_OF_A_SIZE):
-            taken = size - len(pending)
+        while len(pending) + len(view) >= _part_size(count):
+            taken = _part_size(count) - len(pending)
             pending += view[:taken]
             yield bytes(pending)
             pending.clear()
-            view, count = view[taken:], count + 1
+            view = view[taken:]
+            count += 1
         pending += view
     if pending:
         yield bytes(pending)
 
 
+def _part_size(index: int) -> int:
+    doublings = index // _PARTS_OF_A_SIZE
+    return PART_BYTES << doublings
+
+
 def _condition(expect: str | None) -> dict[str, Any]:
-    return {} if expect is None else {"IfNoneMatch": "*"} if expect == ABSENT else {"IfMatch": expect}
+    if expect is None:
+        return {}
+    if expect == ABSENT:
+        return {"IfNoneMatch": "*"}
+    return {"IfMatch": expect}
 
 
-def _described(media_type: str, ref: str) -> dict[str, Any]:
-    return {"ContentType": media_type, "Metadata": {_REF: ref}} if ref else {}
+def _headers(media_type: str, ref: str) -> dict[str, Any]:
+    return {"ContentType": media_type, "Metadata": {_REF_METADATA: ref}} if ref else {}

@@ -10,10 +10,16 @@ from workspace.backends.base import Missing
 from workspace.backends.objects import Changed, UnsupportedHeader
 from workspace.errors import Denied, InvalidInput, NotFound, Unavailable
 
-_CREDENTIALS = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE, or `storage_options`."
-_REJECTED = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "InvalidClientTokenId"}
-_PASSING = {"RequestTimeout", "BadDigest", "XAmzContentSHA256Mismatch", "IncompleteBody", "InternalError"}
-_LOGIN = (
+_CREDENTIALS_HINT = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE, or `storage_options`."
+_REJECTED_CODES = {
+    "InvalidAccessKeyId",
+    "SignatureDoesNotMatch",
+    "ExpiredToken",
+    "InvalidToken",
+    "InvalidClientTokenId",
+}
+_TRANSIENT_CODES = {"RequestTimeout", "BadDigest", "XAmzContentSHA256Mismatch", "IncompleteBody", "InternalError"}
+_CREDENTIAL_ERRORS = (
     boto.NoCredentialsError,
     boto.PartialCredentialsError,
     boto.CredentialRetrievalError,
@@ -36,35 +42,42 @@ def cause(error: Exception) -> Exception:
     return error.__cause__ if isinstance(error.__cause__, boto.ClientError) else error
 
 
-def may_pass(error: Exception) -> bool:
+def is_transient(error: Exception) -> bool:
+    """Whether the same request may succeed if it is sent again."""
     if isinstance(error, boto.ClientError):
-        code, status, _ = _answer(error)
-        return code in _PASSING or status in (408, 409, 429) or (status >= 500 and status != 501)
-    final = (*_LOGIN, boto.ValidationError, boto.ParamValidationError, boto.SSLError)
+        code, status, _ = _parse_answer(error)
+        return code in _TRANSIENT_CODES or status in (408, 409, 429) or (status >= 500 and status != 501)
+    final = (*_CREDENTIAL_ERRORS, boto.ValidationError, boto.ParamValidationError, boto.SSLError)
     return not (isinstance(error, final) or _is_bad_header(error))
 
 
 def may_still_land(error: Exception) -> bool:
     """Whether the request may be on its way yet, as it may without an answer, or with one from a gateway."""
     if isinstance(error, boto.ClientError):
-        return _answer(error)[1] in (500, 502, 504)
-    return may_pass(error)
+        _, status, _ = _parse_answer(error)
+        return status in (500, 502, 504)
+    return is_transient(error)
 
 
 def explain(error: Exception, location: str, server: str, *, writing: bool) -> Exception:
-    if isinstance(error, _LOGIN):
-        return Denied(f"There are no usable credentials for {location}: {_plain(error)}.", _CREDENTIALS)
+    """The exception to raise in place of botocore's."""
+    if isinstance(error, _CREDENTIAL_ERRORS):
+        return Denied(f"There are no usable credentials for {location}: {_first_line(error)}.", _CREDENTIALS_HINT)
     if isinstance(error, boto.ParamValidationError | boto.ValidationError):
-        said = " ".join(str(error).partition("\n")[2].split())[:120] or _plain(error)
-        return InvalidInput(f"{location} or a setting is not valid: {said}.", "write it as s3://bucket/folder.")
+        detail = " ".join(str(error).partition("\n")[2].split())[:120] or _first_line(error)
+        return InvalidInput(f"{location} or a setting is not valid: {detail}.", "write it as s3://bucket/folder.")
     if _is_bad_header(error):
-        return Denied(f"The credentials for {location} have a line break in them.", _CREDENTIALS)
+        return Denied(f"The credentials for {location} have a line break in them.", _CREDENTIALS_HINT)
     if not isinstance(error, boto.ClientError):
         return Unavailable(
-            f"Cannot reach {server or 'the server'} for {location}: {_plain(error)}.",
+            f"Cannot reach {server or 'the server'} for {location}: {_first_line(error)}.",
             "check the network, and the endpoint in AWS_ENDPOINT_URL or `storage_options`.",
         )
-    code, status, said = _answer(error)
+    return _explain_answer(error, location, server, writing=writing)
+
+
+def _explain_answer(error: Exception, location: str, server: str, *, writing: bool) -> Exception:
+    code, status, detail = _parse_answer(error)
     if code in ("NoSuchKey", "404"):
         return Missing(location)
     if status == 412:
@@ -73,8 +86,8 @@ def explain(error: Exception, location: str, server: str, *, writing: bool) -> E
         return PastTheEnd()
     if code == "NoSuchBucket":
         return NotFound(f"The bucket of {location} does not exist at {server}.", "create it, or check its name.")
-    if code in _REJECTED:
-        return Denied(f"{server} rejects the credentials for {location} ({code}).", _CREDENTIALS)
+    if code in _REJECTED_CODES:
+        return Denied(f"{server} rejects the credentials for {location} ({code}).", _CREDENTIALS_HINT)
     if code == "RequestTimeTooSkewed":
         return Denied(f"{server} refuses requests, as this machine's clock is far from its own.", "set the clock.")
     if status in (401, 403):
@@ -83,14 +96,16 @@ def explain(error: Exception, location: str, server: str, *, writing: bool) -> E
             f"These credentials have no permission to {'write to' if writing else 'read'} {location} ({code}).",
             f"that needs {needs}.",
         )
-    message = f"{server} answers {status} for {location}: {said}."
-    if may_pass(error) or code == "NoSuchUpload":
-        return (Unavailable if may_pass(error) else UploadGone)(message, "try again later.")
+    message = f"{server} answers {status} for {location}: {detail}."
+    if is_transient(error):
+        return Unavailable(message, "try again later.")
+    if code == "NoSuchUpload":
+        return UploadGone(message, "try again later.")
     kind = UnsupportedHeader if status == 501 else InvalidInput
     return kind(message, "check the location, the endpoint and the region.")
 
 
-def words(failure: Exception) -> tuple[str, str]:
+def message_and_hint(failure: Exception) -> tuple[str, str]:
     return getattr(failure, "message", str(failure)), getattr(failure, "hint", "")
 
 
@@ -98,12 +113,15 @@ def _is_bad_header(error: Exception) -> bool:
     return isinstance(error, boto.HTTPClientError) and isinstance(error.kwargs.get("error"), ValueError)
 
 
-def _answer(error: Any) -> tuple[str, int, str]:
-    detail = error.response.get("Error", {})
-    code, status = str(detail.get("Code", "")), error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
-    return code, status, " ".join(str(detail.get("Message") or code).split())[:300].rstrip(".")
+def _parse_answer(error: Any) -> tuple[str, int, str]:
+    """The server's error code, HTTP status and message."""
+    fields = error.response.get("Error", {})
+    code = str(fields.get("Code", ""))
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+    message = " ".join(str(fields.get("Message") or code).split())
+    return code, status, message[:300].rstrip(".")
 
 
-def _plain(error: Exception) -> str:
+def _first_line(error: Exception) -> str:
     """The first line of what a library says, without the address of the request."""
     return str(error).partition("\n")[0].partition(': "http')[0].rstrip(".: ")[:300] or type(error).__name__

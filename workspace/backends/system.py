@@ -1,4 +1,4 @@
-"""Calls that differ between operating systems, each with a portable path beside it."""
+"""Calls that differ between operating systems, each with a portable fallback."""
 
 from __future__ import annotations
 
@@ -55,8 +55,10 @@ def unlock(descriptor: int) -> None:
 
 def start_writing_back(descriptor: int, length: int) -> None:
     """Have the disk begin on the bytes that were just written, so that the sync has less to wait for."""
-    if sys.platform == "linux" and length >= 1 << 20:  # where this advice leaves unwritten pages in memory
-        os.posix_fadvise(descriptor, os.lseek(descriptor, 0, os.SEEK_CUR) - length, length, os.POSIX_FADV_DONTNEED)
+    if sys.platform == "linux" and length >= 1 << 20:
+        # On Linux this advice starts the writing of dirty pages, and leaves them in memory.
+        end = os.lseek(descriptor, 0, os.SEEK_CUR)
+        os.posix_fadvise(descriptor, end - length, length, os.POSIX_FADV_DONTNEED)
 
 
 def sync_file(descriptor: int) -> None:
@@ -92,8 +94,11 @@ def exchange(one: str, other: str) -> bool:
 
 
 def _rename_with(flag: int, source: str, destination: str) -> bool:
+    """Rename with a flag of Linux's `renameat2`. False where the system or the file system lacks it."""
     rename = _renameat2()
-    code = rename(os.fsencode(source), os.fsencode(destination), flag) if rename else errno.ENOSYS
+    if rename is None:
+        return False
+    code = rename(os.fsencode(source), os.fsencode(destination), flag)
     if code in (errno.ENOSYS, errno.EINVAL, errno.ENOTSUP):
         return False
     if code:
@@ -111,7 +116,13 @@ def _renameat2() -> Callable[[bytes, bytes, int], int] | None:
         call = ctypes.CDLL(None, use_errno=True).renameat2
     except (ImportError, AttributeError, OSError):
         return None
-    return lambda old, new, flag: ctypes.get_errno() if call(_AT_FDCWD, old, _AT_FDCWD, new, flag) else 0
+
+    def rename(old: bytes, new: bytes, flag: int) -> int:
+        """Returns the error number, or 0."""
+        failed = call(_AT_FDCWD, old, _AT_FDCWD, new, flag)
+        return ctypes.get_errno() if failed else 0
+
+    return rename
 
 
 def has_writer(descriptor: int) -> bool:
@@ -121,8 +132,8 @@ def has_writer(descriptor: int) -> bool:
     import signal
 
     try:
-        # The kernel refuses a read lease beside a writer. One who opens the file while we have the lease
-        # would have us sent SIGIO, which kills; SIGURG is ignored.
+        # The kernel refuses a read lease while the file has a writer. If a program opens the file while we have the
+        # lease, we are sent a signal. The default, SIGIO, would kill this process; SIGURG is ignored.
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
@@ -146,7 +157,9 @@ def boot_id() -> str:
 
 def boot_time() -> float:
     """When this machine started. Where its clock stops during sleep, somewhat later."""
-    return time.time() - (time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.monotonic())
+    if sys.platform == "linux":
+        return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return time.time() - time.monotonic()
 
 
 def user_name(uid: int | None = None) -> str:
@@ -185,8 +198,12 @@ class PerProcess(Generic[T]):
         self._made: dict[int, T] = {}
 
     def get(self) -> T:
+        """This process's value, which is made at the first call."""
         pid = os.getpid()
-        return self._made[pid] if pid in self._made else self._made.setdefault(pid, self._make())
+        if pid in self._made:
+            return self._made[pid]
+        return self._made.setdefault(pid, self._make())  # of two threads that race here, both get the first value
 
     def take(self) -> T | None:
+        """Remove and return this process's value, if it has made one."""
         return self._made.pop(os.getpid(), None)
