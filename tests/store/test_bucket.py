@@ -329,7 +329,7 @@ def packed(ws, root, monkeypatch):
     monkeypatch.setattr(packer, "LONG", 16)
     for n in range(41):
         ws.put(f"f{n % 3}", f"text {n}")
-        ws._store.journal._lines.get().packer.finish()
+        ws._store.journal._queue.get().packer.finish()
     return root / ".workspace/packs"
 
 

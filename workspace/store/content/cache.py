@@ -11,11 +11,14 @@ from workspace.errors import InvalidInput
 from workspace.store.ids import token
 
 _UNIT = 4096  # what the smallest file takes on most disks
-_GROWTH = "growth"
+_GROWTH = "growth"  # a file to which every process appends a byte for each unit that it adds
 
 
 class ContentCache:
-    """A file for each piece. Once a quarter of the limit has been added, those used longest ago go."""
+    """Owns a folder with a file for each block of a blob and each inline content, shared by this host's processes.
+
+    Whenever a quarter of the limit has been added, the least recently used files are removed.
+    """
 
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
@@ -31,37 +34,39 @@ class ContentCache:
     def get(self, name: str) -> bytes | None:
         path = f"{self._directory}/{name}"
         with contextlib.suppress(OSError), open(path, "rb") as file:
-            os.utime(path)
+            os.utime(path)  # marks it as recently used
             return file.read()
         return None
 
     def add(self, name: str, data: bytes | memoryview) -> None:
+        """Keep a piece, unless it is too large or the disk fails."""
         if len(data) >= self.limit / 4:
             return
         directory = self._directory
-        draft = f"{directory}/{name}.{token(8)}"
+        temporary = f"{directory}/{name}.{token(8)}"
         with contextlib.suppress(OSError):
             if not os.path.isdir(directory):
                 os.makedirs(directory, exist_ok=True)
-            with open(f"{directory}/{_GROWTH}", "ab", buffering=0) as growth:  # a byte for each unit, from any process
+            with open(f"{directory}/{_GROWTH}", "ab", buffering=0) as growth:
                 growth.write(bytes(_units(len(data))))
                 if growth.tell() * _UNIT > self.limit / 4:
                     growth.truncate(_units(len(data)))
                     self._trim(directory)
-            with open(draft, "wb") as file:
+            with open(temporary, "wb") as file:
                 file.write(data)
-            os.replace(draft, f"{directory}/{name}")
+            os.replace(temporary, f"{directory}/{name}")
 
-    def drop(self, subjects: Collection[str]) -> None:
+    def drop(self, keys: Collection[str]) -> None:
         """Remove the pieces of these blobs."""
         directory = self._directory
         with contextlib.suppress(FileNotFoundError):
             for name in os.listdir(directory):
-                if name.partition(".")[0] in subjects:
+                if name.partition(".")[0] in keys:
                     with contextlib.suppress(FileNotFoundError):
                         os.unlink(f"{directory}/{name}")
 
     def _trim(self, directory: str) -> None:
+        """Keep the most recently used pieces, up to three quarters of the limit."""
         pieces = []
         for entry in os.scandir(directory):
             with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""Content: small enough to ride in its commit, or in blobs with a checksum for each block."""
+"""Content: inline in its commit if it is small, or in blobs with a checksum for each block."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ BLOCK_BYTES = 1024 * 1024
 
 
 class Blob(NamedTuple):
+    """The object `blobs/<key>`, as a commit describes it."""
+
     key: str
     size: int
     crc32: str
@@ -26,16 +28,16 @@ class Blob(NamedTuple):
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Blob:
-        text_offsets = TextOffsets(fields["ascii"], fields["chars"], fields["lines"]) if "chars" in fields else None
+        text_offsets = None
+        if "chars" in fields:
+            text_offsets = TextOffsets(fields["ascii"], fields["chars"], fields["lines"])
         return cls(fields["key"], fields["size"], fields["crc32"], text_offsets)
 
     def fields(self) -> dict[str, Any]:
-        return {
-            "key": self.key,
-            "size": self.size,
-            "crc32": self.crc32,
-            **(self.text_offsets._asdict() if self.text_offsets else {}),
-        }
+        fields = {"key": self.key, "size": self.size, "crc32": self.crc32}
+        if self.text_offsets:
+            fields.update(self.text_offsets._asdict())
+        return fields
 
 
 class Span(NamedTuple):
@@ -48,7 +50,7 @@ class Span(NamedTuple):
 
 
 class Content(NamedTuple):
-    """Some bytes, and the one way to get them: at hand, in the log or in blobs."""
+    """Some bytes, and the one way to get them: in memory, in the log or in blobs."""
 
     size: int
     sha256: str
@@ -58,6 +60,8 @@ class Content(NamedTuple):
 
 
 class Version(NamedTuple):
+    """One version of a file: what callers see of it, where its bytes are, and the `cause` of its `put`."""
+
     artifact: Artifact
     content: Content
     cause: str | None = None
@@ -74,5 +78,7 @@ def as_fields(source: bytes | list[Blob]) -> dict[str, Any]:
 
 
 def inline(put: dict[str, Any]) -> bytes:
-    """The content that rides in a `put` change."""
-    return binascii.a2b_base64(put["base64"]) if "base64" in put else str(put["text"]).encode()
+    """The content that is inline in a `put` change."""
+    if "base64" in put:
+        return binascii.a2b_base64(put["base64"])
+    return str(put["text"]).encode()

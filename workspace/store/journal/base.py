@@ -1,4 +1,4 @@
-"""The seam between the store and the two ways of keeping its log: appended on a disk, or an object per step."""
+"""What the store needs from its log, which is appended to on a disk and has an object per segment in a bucket."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from workspace.store.log.segments import Position, Scan
 T = TypeVar("T")
 
 Proposal = Callable[[sqlite3.Connection, int], tuple[Draft, T]]
-"""Checks a request against a catalog that stands at a change's number. It may run again, and refuses by raising."""
+"""Builds a commit, given the catalog and the number of its last change. It may run again, and refuses by raising."""
 
 
 class Journal(Protocol):
+    """Owns the order of commits, and keeps this host's catalog up to date with them."""
+
     saw_erasure: bool
     """Set when caches that only this host has may hold something that was erased."""
 

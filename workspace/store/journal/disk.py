@@ -25,25 +25,32 @@ from workspace.store.log.appender import Appender
 T = TypeVar("T")
 
 
-class _Seen(NamedTuple):
+class _LogState(NamedTuple):
+    """The end of the log, as this handle last saw it."""
+
     generation: int
+    """The database's, which changes whenever the catalog is opened anew."""
     end: segments.Position
     watch: segments.Watch
-    packed: bytes
+    packed_end: bytes
+    """`end` as the catalog stores it."""
     heads: Heads
-    """Only a thread that holds the database changes it."""
+    """Latest versions as of `end`. Only a thread that holds the database changes it."""
 
 
 class DiskJournal:
+    """The `Journal` on a disk. It owns the commit lock, and what this handle last saw of the log."""
+
     saw_erasure = False  # whoever erases here cleans the one cache that there is
 
     def __init__(self, storage: AppendableStorage, database: Database) -> None:
-        self.storage, self.database = storage, database
+        self.storage = storage
+        self.database = database
         self._appender = Appender(storage)
-        self._seen: _Seen | None = None
-        self._trusted_generation = 0
-        self._threads = PerProcess(threading.Lock)
-        self._unsynced = False
+        self._seen: _LogState | None = None
+        self._trusted_generation = 0  # that of the last catalog which passed the thorough check
+        self._thread_lock = PerProcess(threading.Lock)
+        self._unsynced = False  # whether `close` has commits to sync
 
     def read(self, job: Callable[[sqlite3.Connection], T], *, fresh: bool) -> T:
         def current(db: sqlite3.Connection) -> T:
@@ -53,32 +60,40 @@ class DiskJournal:
         return self.database.run(current)
 
     def cached_head(self, path: str) -> Version | None:
-        if (seen := self._quiet()) is None:
+        seen = self._seen_if_current()
+        if seen is None:
             return None
         packed = seen.heads.get(path) or self.database.run(lambda db: self._fetch_head(db, seen, path))
+        if not packed:
+            return None
         try:
-            head = version_of(packed) if packed else None
+            head = version_of(packed)
         except Damaged:
             return None
-        return head if head and head.artifact.path == path else None
+        return head if head.artifact.path == path else None
 
     def commit(self, propose: Proposal[T], *, durable: bool) -> tuple[Draft, T]:
         def job(db: sqlite3.Connection) -> tuple[segments.Position, Draft, T]:
             seen = self._catch_up(db)
             while self._appender.make_room(seen.end, seen.watch):
                 seen = self._catch_up(db)
-            return seen.end, *propose(db, seen.end.seq)
+            draft, result = propose(db, seen.end.seq)
+            return seen.end, draft, result
 
-        if not self._quiet():  # so that a long way to the end holds up no other process
+        if not self._seen_if_current():  # catch up before locking, so that a long replay holds up no other process
             self.database.run(self._catch_up)
-        with self._turn():
+        with self._commit_lock():
             end, draft, result = self.database.run(job)
             if draft.changes:
                 durable = durable and not draft.transient
-                scan = self._appender.commit(end, *draft.finished(), durable=durable)
-                self._unsynced = not durable and (self._unsynced or not draft.transient)
-                with contextlib.suppress(WorkspaceError):  # the commit stands, and the next look applies it
-                    self.database.run(lambda db: self._adopt(db, end, scan))
+                commit, line = draft.finished()
+                scan = self._appender.commit(end, commit, line, durable=durable)
+                if durable:
+                    self._unsynced = False
+                elif not draft.transient:
+                    self._unsynced = True
+                with contextlib.suppress(WorkspaceError):  # the commit stands, and the next read applies it
+                    self.database.run(lambda db: self._apply(db, end, scan))
         return draft, result
 
     def scans(self, start: segments.Position) -> Iterator[segments.Scan]:
@@ -94,60 +109,74 @@ class DiskJournal:
 
     def close(self) -> None:
         if self._unsynced:
-            with contextlib.suppress(WorkspaceError), self._turn():
+            with contextlib.suppress(WorkspaceError), self._commit_lock():
                 seen = self.database.run(self._catch_up)
-                if seen.watch.stamp and seen.watch.stamp.size == seen.end.offset > seen.end.synced:
+                stamp = seen.watch.stamp
+                has_no_tail = stamp is not None and stamp.size == seen.end.offset
+                if has_no_tail and seen.end.offset > seen.end.synced:
                     self._appender.sync(seen.end)
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
-        threads = self._threads.get()  # they queue here instead of polling the OS lock
-        if not threads.acquire(timeout=2 * LOCK_TIMEOUT):
+    def _commit_lock(self) -> Iterator[None]:
+        thread_lock = self._thread_lock.get()  # threads queue here instead of polling the OS lock
+        if not thread_lock.acquire(timeout=2 * LOCK_TIMEOUT):
             raise Unavailable("Other threads have kept the log busy for a minute.", "check the disk, then try again.")
         try:
             with self.storage.commit_lock():
                 yield
         finally:
-            threads.release()
+            thread_lock.release()
 
-    def _fetch_head(self, db: sqlite3.Connection, seen: _Seen, path: str) -> bytes | None:
-        is_latest = seen is self._seen and seen.generation == self.database.generation
-        if packed := head_at(db, seen.packed, path) if is_latest else None:
+    def _fetch_head(self, db: sqlite3.Connection, seen: _LogState, path: str) -> bytes | None:
+        if seen is not self._seen or seen.generation != self.database.generation:
+            return None  # another thread has moved on while this one waited for the database
+        packed = head_at(db, seen.packed_end, path)
+        if packed:
             seen.heads.note(path, packed)
         return packed
 
-    def _quiet(self) -> _Seen | None:
+    def _seen_if_current(self) -> _LogState | None:
         """What was last seen of the log, if nothing has been added since."""
         seen = self._seen
-        is_current = seen and seen.generation == self.database.generation
-        return seen if seen and is_current and self.storage.stamp(seen.watch.name) == seen.watch.stamp else None
+        if seen is None or seen.generation != self.database.generation:
+            return None
+        if self.storage.stamp(seen.watch.name) != seen.watch.stamp:
+            return None
+        return seen
 
-    def _catch_up(self, db: sqlite3.Connection) -> _Seen:
-        seen, generation = self._quiet(), self.database.generation
+    def _catch_up(self, db: sqlite3.Connection) -> _LogState:
+        """Bring the catalog to the end of the log."""
+        seen = self._seen_if_current()
+        generation = self.database.generation
         # The catalog is asked too: damage, or an old copy put in its place, can take it backwards.
-        if seen and replay.is_at(db, seen.packed):
+        if seen and replay.is_at(db, seen.packed_end):
             return seen
         while True:
             start = replay.position(db)
-            if not segments.holds(self.storage, start, thorough=self._trusted_generation != generation):
+            is_unchecked = self._trusted_generation != generation
+            if not segments.holds(self.storage, start, thorough=is_unchecked):
                 raise Damaged("it does not match the log")
-            if self._trusted_generation != generation:
+            if is_unchecked:
                 Catalog(db).check_holds()
             self._trusted_generation = generation
             scan = segments.scan(self.storage, start)
-            if self._adopt(db, start, scan):
+            if self._apply(db, start, scan):
                 assert self._seen is not None
                 return self._seen
 
-    def _adopt(self, db: sqlite3.Connection, start: segments.Position, scan: segments.Scan) -> bool:
+    def _apply(self, db: sqlite3.Connection, start: segments.Position, scan: segments.Scan) -> bool:
         """Bring the catalog to the end of a scan. True if that is the end of the log."""
-        before, generation = self._seen, self.database.generation
-        heads = before.heads if before and (before.generation, before.end) == (generation, start) else Heads()
+        before = self._seen
+        generation = self.database.generation
+        # The cached heads can be carried forward only from the state in which the scan starts.
+        heads = before.heads if before and before.generation == generation and before.end == start else Heads()
         if scan.end != start and not replay.advance(db, start, scan, heads):
-            ahead, heads = replay.position(db), Heads()
-            if (ahead.segment, ahead.offset) < (scan.end.segment, scan.end.offset):
+            # Another process has moved the catalog meanwhile, perhaps not as far as this scan.
+            heads = Heads()
+            reached = replay.position(db)
+            if (reached.segment, reached.offset) < (scan.end.segment, scan.end.offset):
                 return False
         if scan.watch is None:
             return False
-        self._seen = _Seen(generation, scan.end, scan.watch, pack(tuple(scan.end)), heads)
+        self._seen = _LogState(generation, scan.end, scan.watch, pack(tuple(scan.end)), heads)
         return True

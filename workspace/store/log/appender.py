@@ -15,7 +15,10 @@ SEGMENT_BYTES = 4 * 1024 * 1024
 
 
 class Appender:
-    """Every method is called during the storage's `turn`, with the position at which the log ends."""
+    """Owns the end of the log on a disk: appends commits and marks, seals a full segment and starts the next.
+
+    Call every method under the storage's `commit_lock`, with the position at which the log ends.
+    """
 
     def __init__(self, storage: AppendableStorage) -> None:
         self._storage = storage
@@ -36,6 +39,7 @@ class Appender:
         return True
 
     def commit(self, end: Position, commit: dict[str, Any], line: bytes, *, durable: bool) -> Scan:
+        """Append a commit's line, and return what a reader at `end` would now find."""
         self._append(end, line)
         seq = end.seq + len(commit["changes"])
         after = Position(end.segment, end.offset + len(line), seq, commit["id"], end.offset, end.synced)
@@ -62,7 +66,8 @@ class Appender:
             self._append(end, mark)
         except WorkspaceError:
             return end
-        return end._replace(offset=end.offset + len(mark), synced=end.offset + len(mark))
+        offset = end.offset + len(mark)
+        return end._replace(offset=offset, synced=offset)
 
     def _append(self, end: Position, line: bytes) -> None:
         name = segment_name(end.segment)

@@ -13,6 +13,7 @@ _MARK = re.compile(rb'\{"crc":"[0-9a-f]{8}","(?:synced|sealed)":[0-9]+\}(?=\n)')
 
 
 def encode(fields: dict[str, Any]) -> bytes:
+    """A line with these fields after its checksum, and with its newline."""
     body = orjson.dumps(fields)[1:]
     return b'{"crc":"%08x",%b\n' % (zlib.crc32(body), body)
 
@@ -34,8 +35,11 @@ def decode(line: bytes) -> dict[str, Any] | None:
 
 def highest_mark(damaged: bytes) -> int:
     """The last change that an intact mark among damaged bytes declares to be synced, or 0."""
-    marks = filter(None, (decode(found[0]) for found in _MARK.finditer(damaged)))
-    return max((mark.get("synced") or mark.get("sealed") or 0 for mark in marks), default=0)
+    highest = 0
+    for found in _MARK.finditer(damaged):
+        if mark := decode(found[0]):
+            highest = max(highest, mark.get("synced") or mark.get("sealed") or 0)
+    return highest
 
 
 def inline_span(line: bytes, ref: str, start: int) -> tuple[int, int]:

@@ -11,6 +11,8 @@ _NAME = re.compile(r"([0-9]{10})-([0-9]{10})-([0-9]+)\.jsonl")
 
 
 class Pack(NamedTuple):
+    """A copy of the segments from `first` to `last`."""
+
     first: int
     last: int
     seq: int
@@ -24,8 +26,12 @@ class Pack(NamedTuple):
 
 
 def listing(storage: Storage) -> list[Pack]:
-    names = ((_NAME.fullmatch(stored.name), stored.size) for stored in storage.listing("packs"))
-    return [Pack(int(name[1]), int(name[2]), int(name[3]), size) for name, size in names if name]
+    packs = []
+    for stored in storage.listing("packs"):
+        if found := _NAME.fullmatch(stored.name):
+            first, last, seq = map(int, found.groups())
+            packs.append(Pack(first, last, seq, stored.size))
+    return packs
 
 
 def worthwhile(packs: list[Pack], first: int, last: int | None) -> list[Pack]:
@@ -33,7 +39,9 @@ def worthwhile(packs: list[Pack], first: int, last: int | None) -> list[Pack]:
     chosen = []
     for pack in sorted(packs, key=lambda pack: (pack.first, -pack.last, -pack.seq)):
         needed = pack.last - max(first, pack.first) + 1
-        if pack.size and needed > (pack.last - pack.first) / 16 and (last is None or pack.last <= last):
+        saves_requests = needed > (pack.last - pack.first) / 16
+        in_range = last is None or pack.last <= last
+        if pack.size and saves_requests and in_range:
             chosen.append(pack)
             first = pack.last + 1
     return chosen

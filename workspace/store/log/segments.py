@@ -47,6 +47,8 @@ class Watch(NamedTuple):
 
 
 class Scan(NamedTuple):
+    """The commits that one read of the log found, and where it stopped."""
+
     entries: list[Entry]
     end: Position
     watch: Watch | None
@@ -59,10 +61,12 @@ def segment_name(number: int) -> str:
 
 
 def header(number: int, after: Position) -> bytes:
+    """The first line of a segment, which links it to the commit before it."""
     return lines.encode({"id": after.id, "segment": number, "after": after.seq})
 
 
 def begin(storage: Storage) -> None:
+    """Create the first segment of a new log."""
     storage.create(segment_name(1), header(1, Position()))
 
 
@@ -73,7 +77,8 @@ def next_segment(at: Position) -> int:
 
 def sizes(storage: Storage, first: int = 1) -> Iterator[tuple[int, int]]:
     """The number and the size of each segment from `first`."""
-    for stored in storage.listing("log", f"{first:010d}" if first > 1 else ""):
+    start_after = f"{first:010d}" if first > 1 else ""
+    for stored in storage.listing("log", start_after):
         if found := _SEGMENT.fullmatch(stored.name):
             yield int(found[1]), stored.size
 
@@ -88,7 +93,8 @@ def has_commits(storage: Storage) -> bool:
 
 def names(storage: Storage, position: Position) -> bool:
     """Whether the last commit before `position` is where the position says."""
-    return b'"id":"%b"' % position.id.encode() in storage.read(segment_name(position.segment), position.named_at, 64)
+    line_start = storage.read(segment_name(position.segment), position.named_at, 64)
+    return b'"id":"%b"' % position.id.encode() in line_start
 
 
 def holds(storage: AppendableStorage, position: Position, *, thorough: bool) -> bool:
@@ -121,7 +127,7 @@ def scan(storage: AppendableStorage, start: Position) -> Scan:
             return Scan([], start, Watch(segment_name(at.segment), None))
     name = segment_name(at.segment)
     # Asked before reading: a segment that had a successor by then cannot grow while it is read.
-    followed = storage.stamp(segment_name(at.segment + 1)) is not None
+    has_successor = storage.stamp(segment_name(at.segment + 1)) is not None
     stamp = storage.stamp(name)
     try:
         data = storage.read(name, at.offset)
@@ -136,9 +142,10 @@ def scan(storage: AppendableStorage, start: Position) -> Scan:
         if not storage.read(name, end.offset).startswith(tail):
             return Scan(entries, end, None)  # a writer replaced an unfinished tail while it was being read
         raise damage(storage, name, f"is damaged at byte {end.offset}, after change {end.seq}")
-    if followed:
+    if has_successor:
         end = end._replace(sealed=True)
-    return Scan(entries, end, None if end.sealed else Watch(name, stamp))
+    watch = None if end.sealed else Watch(name, stamp)
+    return Scan(entries, end, watch)
 
 
 def whole_segment(storage: Storage, data: bytes, after: Position) -> Scan:
@@ -155,8 +162,9 @@ def whole_segment(storage: Storage, data: bytes, after: Position) -> Scan:
 
 def intact_part(storage: Storage, number: int, data: bytes) -> bytes:
     """A segment without its tail."""
-    first = lines.decode(data.partition(b"\n")[0]) or {}
-    before = Position(number - 1, number - 1, first.get("after", 0), first.get("id", ""))
+    fields = lines.decode(data.partition(b"\n")[0]) or {}
+    # The offset is made up. All that matters is that it is 0 only before the first segment.
+    before = Position(segment=number - 1, offset=number - 1, seq=fields.get("after", 0), id=fields.get("id", ""))
     return data[: whole_segment(storage, data, before).end.offset]
 
 
@@ -166,7 +174,10 @@ def _parse(storage: Storage, data: bytes, at: Position) -> tuple[list[Entry], Po
     name = segment_name(segment)
     entries = []
     for line in data.split(b"\n")[:-1]:
-        if sealed or (fields := lines.decode(line)) is None:
+        if sealed:
+            break
+        fields = lines.decode(line)
+        if fields is None:
             break
         after = offset + len(line) + 1
         if offset == 0:
@@ -177,11 +188,14 @@ def _parse(storage: Storage, data: bytes, at: Position) -> tuple[list[Entry], Po
             if fields["seq"] != seq + 1:
                 raise damage(storage, name, f"goes from change {seq} to {fields['seq']} at byte {offset}")
             entries.append(Entry(fields, line, segment, offset))
-            seq, last_id, named_at = seq + len(fields["changes"]), fields["id"], offset
+            seq += len(fields["changes"])
+            last_id = fields["id"]
+            named_at = offset
         elif "synced" in fields or "sealed" in fields:
             if fields.get("synced", fields.get("sealed")) != seq:
                 raise damage(storage, name, f"lacks a commit before byte {offset}, after change {seq}")
-            synced, sealed = after, "sealed" in fields
+            synced = after
+            sealed = "sealed" in fields
         else:
             raise newer("a kind of line")
         offset = after
@@ -189,10 +203,12 @@ def _parse(storage: Storage, data: bytes, at: Position) -> tuple[list[Entry], Po
 
 
 def newer(what: str) -> InvalidInput:
+    """The error for something in the log that this release does not know."""
     return InvalidInput(f"The log has {what} from a newer format.", "upgrade agent-workspace-store.")
 
 
 def damage(storage: Storage, name: str, problem: str) -> Corrupt:
+    """The error for a damaged or missing segment."""
     return Corrupt(
         f"{name} of the workspace at {storage.location} {problem}.",
         "restore that file from a backup, or copy every intact commit with `workspace verify --salvage NEW`.",

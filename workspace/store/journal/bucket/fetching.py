@@ -25,8 +25,9 @@ class Segment(NamedTuple):
 
 def fetch(bucket: Bucket, first: int, count: int) -> list[Segment]:
     """Segments from `first`, up to one that does not exist."""
+    names = [segments.segment_name(number) for number in range(first, first + count)]
     found = []
-    for number, data in enumerate(bucket.read_many([segments.segment_name(first + n) for n in range(count)]), first):
+    for number, data in enumerate(bucket.read_many(names), first):
         if data is None:
             break
         found.append(Segment(number, data))
@@ -35,21 +36,22 @@ def fetch(bucket: Bucket, first: int, count: int) -> list[Segment]:
 
 def listed(bucket: Bucket, first: int, last: int | None = None) -> Iterator[list[Segment]]:
     """Every segment from `first` that a listing shows, in batches. A gap is damage."""
-    count = size = 0
+    count = size = 0  # of the batch that begins at `first`
     for number, length in segments.sizes(bucket, first):
         if number != first + count:
-            yield _required(bucket, first, count)
+            yield _fetch_all(bucket, first, count)
             # A listing is no snapshot: it may show a segment, and not the one that was made just before it.
             for skipped in range(first + count, number):
-                yield _required(bucket, skipped, 1)
+                yield _fetch_all(bucket, skipped, 1)
             first, count, size = number, 0, 0
         if count == AT_ONCE or (count and size + length > BATCH_BYTES):
-            yield _required(bucket, first, count)
+            yield _fetch_all(bucket, first, count)
             first, count, size = number, 0, 0
-        count, size = count + 1, size + length
+        count += 1
+        size += length
         if number == last:
             break
-    yield _required(bucket, first, count)
+    yield _fetch_all(bucket, first, count)
 
 
 def unpacked(bucket: Bucket, pack: Pack) -> Iterator[list[Segment]]:
@@ -62,12 +64,13 @@ def unpacked(bucket: Bucket, pack: Pack) -> Iterator[list[Segment]]:
             return
         starts = [(found.start(), int(found[1])) for found in _HEADER.finditer(data)]
         if offset + BATCH_BYTES >= pack.size:
-            starts.append((len(data), 0))
+            starts.append((len(data), 0))  # the end of the pack ends its last segment
         yield [Segment(number, data[start:end]) for (start, number), (end, _) in itertools.pairwise(starts)]
+        # The last segment that began may go on in the next read.
         rest = data[starts[-1][0] :] if starts else data
 
 
-def run(bucket: Bucket, known: list[Pack], first: int, last: int) -> Iterator[list[Segment]]:
+def fetch_range(bucket: Bucket, known: list[Pack], first: int, last: int) -> Iterator[list[Segment]]:
     """The segments from `first` to `last`, by the cheapest way."""
     for pack in packs.worthwhile(known, first, last):
         if pack.first > first:
@@ -83,7 +86,8 @@ def run(bucket: Bucket, known: list[Pack], first: int, last: int) -> Iterator[li
         yield from listed(bucket, first, last)
 
 
-def _required(bucket: Bucket, first: int, count: int) -> list[Segment]:
+def _fetch_all(bucket: Bucket, first: int, count: int) -> list[Segment]:
+    """Like `fetch`, for segments that must exist."""
     found = fetch(bucket, first, count)
     if len(found) < count:
         raise segments.damage(bucket, segments.segment_name(first + len(found)), "is missing")

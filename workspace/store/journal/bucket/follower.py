@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import sqlite3
 import threading
 import time
@@ -27,8 +26,8 @@ from workspace.store.log.segments import Position
 
 T = TypeVar("T")
 
-_LOOKS_AT_ONCE = 4
-_FAR_BEHIND = 40
+_SYNCS_AT_ONCE = 4
+_FAR_BEHIND = 40  # after this many new segments, list the log instead of asking for them by number
 _ATTEMPTS = 8
 
 
@@ -37,19 +36,28 @@ class _Behind(Exception):
 
 
 class Follower:
+    """Owns the reading of the log in a bucket: fetches new segments and applies them to this host's catalog.
+
+    The catalog is shared with other processes and may be replaced at any time, so the follower also remembers how far
+    this handle has seen the log, and never answers from an earlier state.
+    """
+
     def __init__(self, bucket: Bucket, database: Database, cache: ContentCache) -> None:
-        self._bucket, self._database, self._cache = bucket, database, cache
-        self._reached: Position | None = None
-        self._trusted_generation = 0
-        self._looks = PerProcess(lambda: threading.Semaphore(_LOOKS_AT_ONCE))
-        self._long_haul = PerProcess(threading.RLock)
-        self._window = 1
-        self._failure: tuple[float, WorkspaceError] | None = None
+        self._bucket = bucket
+        self._database = database
+        self._cache = cache
+        self._reached: Position | None = None  # the furthest that this handle has seen
+        self._trusted_generation = 0  # that of the last catalog which was checked against the log
+        self._sync_slots = PerProcess(lambda: threading.Semaphore(_SYNCS_AT_ONCE))
+        self._listing_lock = PerProcess(threading.RLock)
+        self._fetch_count = 1  # how many segments the next catch-up first asks for
+        self._failure: tuple[float, WorkspaceError] | None = None  # when a sync last failed, and why
         self.current_at = 0.0
         """When the latest request began that showed the end of the log, by the monotonic clock."""
         self.confirmed_at = time.monotonic()
+        """When `confirm` last ran."""
         self.saw_erasure = True
-        self.news = 0
+        self.foreign_segments = 0
         """How many segments have come from other writers."""
 
     def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
@@ -72,9 +80,12 @@ class Follower:
     def sync(self, since: float | None = None) -> None:
         """Take in every commit that was acknowledged by `since`, or by now. Threads share the requests."""
         since = time.monotonic() if since is None else since
-        with self._looks.get():
-            if self._failure and self._failure[0] > since > self.current_at:
-                raise self._failure[1]  # or a queue of threads would wait out an outage one after the other
+        with self._sync_slots.get():
+            if self._failure:
+                failed_at, failure = self._failure
+                # It failed while this thread waited. If each tried again, they would sit out an outage one by one.
+                if failed_at > since > self.current_at:
+                    raise failure
             if self.current_at <= since:
                 try:
                     self._catch_up()
@@ -82,15 +93,16 @@ class Follower:
                     self._failure = (time.monotonic(), error)
                     raise
 
-    def glance(self, count: int) -> None:
+    def fetch_next(self, count: int) -> None:
         """Catch up in one round trip, unless `count` segments or more are new."""
-        began, first = time.monotonic(), self.run(lambda db: segments.next_segment(replay.position(db)))
-        self.take(fetching.fetch(self._bucket, first, count), count, began)
+        began = time.monotonic()
+        first = self.run(lambda db: segments.next_segment(replay.position(db)))
+        self.apply_fetched(fetching.fetch(self._bucket, first, count), count, began)
 
-    def take(self, found: list[Segment], asked: int, began: float) -> None:
-        """Take in what a request for the next segments has brought, and catch up if there may be more."""
-        self.news += len(found)
-        if not self.adopt(found) or len(found) == asked or any(BLANK in data for _, data in found):
+    def apply_fetched(self, found: list[Segment], asked: int, began: float) -> None:
+        """Apply the answer to a request for the next `asked` segments, and catch up if there may be more."""
+        self.foreign_segments += len(found)
+        if not self._apply(found) or not _shows_end(found, asked):
             self._catch_up()
         elif found:
             self.current_at = max(self.current_at, began)
@@ -98,50 +110,56 @@ class Follower:
     def confirm(self) -> None:
         """Check that the log is still the one that was read, and was not deleted or restored meanwhile."""
         at = self._database.run(replay.position)
-        if not self._holds(at):
-            self._start_over()
+        if not self._log_leads_to(at):
+            self._discard_catalog()
             self._catch_up()
         self.confirmed_at = time.monotonic()
 
-    def adopt(self, found: list[Segment]) -> bool:
-        """Apply those of some consecutive segments that are new. False if the catalog is not up to the first."""
-        entries: list[segments.Entry] = []
-
-        def job(db: sqlite3.Connection) -> Position | None:
-            while True:
-                start = end = replay.position(db)
-                entries.clear()
-                if not self._is_trusted(db, start) or found[0].number > segments.next_segment(start):
-                    return None
-                for number, data in found:
-                    if number == segments.next_segment(end):
-                        scan = segments.whole_segment(self._bucket, data, end)
-                        entries.extend(scan.entries)
-                        end = scan.end
-                if end == start or replay.advance(db, start, segments.Scan(entries, end, None)):
-                    self._note(end)
-                    return end
-
-        if found and self._database.run(job) is None:
-            return False
-        for change in itertools.chain.from_iterable(entry.commit["changes"] for entry in entries):
-            if change["op"] == "put" and "blobs" not in change:
-                self._cache.add(change["ref"], content.inline(change))
-            self.saw_erasure |= change["op"] in ("erase", "erased")
-        return True
-
     def acknowledged(self, end: Position, segment: Segment, sent_at: float) -> None:
         """Take in a segment that this handle has written."""
-        with contextlib.suppress(WorkspaceError):  # the commit stands, and the next look applies it
-            self.adopt([segment])
-        self._note(end)
+        with contextlib.suppress(WorkspaceError):  # the commit stands, and the next read applies it
+            self._apply([segment])
+        self._mark_reached(end)
         self.current_at = max(self.current_at, sent_at)
 
-    def _note(self, end: Position) -> None:
+    def _apply(self, found: list[Segment]) -> bool:
+        """Apply those of some consecutive segments that are new. False if the catalog is not up to the first."""
+        if not found:
+            return True
+        entries = self._database.run(lambda db: self._advance_catalog(db, found))
+        if entries is None:
+            return False
+        for entry in entries:
+            for change in entry.commit["changes"]:
+                if change["op"] == "put" and "blobs" not in change:
+                    self._cache.add(change["ref"], content.inline(change))
+                elif change["op"] in ("erase", "erased"):
+                    self.saw_erasure = True
+        return True
+
+    def _advance_catalog(self, db: sqlite3.Connection, found: list[Segment]) -> list[segments.Entry] | None:
+        """The commits that were new to the catalog, or `None` if it cannot take these segments yet."""
+        while True:  # again whenever another process has moved the catalog meanwhile
+            start = replay.position(db)
+            if not self._is_trusted(db, start) or found[0].number > segments.next_segment(start):
+                return None
+            entries: list[segments.Entry] = []
+            end = start
+            for number, data in found:
+                if number == segments.next_segment(end):
+                    scan = segments.whole_segment(self._bucket, data, end)
+                    entries.extend(scan.entries)
+                    end = scan.end
+            if end == start or replay.advance(db, start, segments.Scan(entries, end, None)):
+                self._mark_reached(end)
+                return entries
+
+    def _mark_reached(self, end: Position) -> None:
         if self._reached is None or end.seq >= self._reached.seq:
             self._reached = end
 
     def _is_trusted(self, db: sqlite3.Connection, at: Position) -> bool:
+        """Whether the catalog is known to match the log. One that is empty, or where this handle left off, does."""
         generation = self._database.generation
         if generation != self._trusted_generation and (at.offset == 0 or at == self._reached):
             Catalog(db).check_holds()
@@ -149,76 +167,108 @@ class Follower:
         return generation == self._trusted_generation
 
     def _catch_up(self) -> None:
-        began, fetched = time.monotonic(), 0
+        """Bring the catalog to the end of the log: by asking for the next numbers, or if need be by listing."""
+
+        def position_and_trust(db: sqlite3.Connection) -> tuple[Position, bool]:
+            at = replay.position(db)
+            return at, self._is_trusted(db, at)
+
+        began = time.monotonic()
+        fetched = 0
         while True:
-            at, trusted = self._database.run(lambda db: ((at := replay.position(db)), self._is_trusted(db, at)))
+            at, trusted = self._database.run(position_and_trust)
             if not trusted or self._reached is None or at.offset == 0 or fetched >= _FAR_BEHIND:
-                with self._long_haul.get():
-                    try:
-                        if self._load():
-                            break
-                    except WorkspaceError:
-                        self._reached = None  # it may have stopped at a gap, which only a listing tells from the end
-                        raise
+                if self._catch_up_by_listing():
+                    break
                 fetched = 0
                 continue
-            count = min(fetching.AT_ONCE, max(self._window, 3 * fetched))
+            count = min(fetching.AT_ONCE, max(self._fetch_count, 3 * fetched))
             found = fetching.fetch(self._bucket, segments.next_segment(at), count)
             fetched += len(found)
-            # The request that found no more may have been answered before the one that found a blank.
-            if self.adopt(found) and len(found) < count and not any(BLANK in data for _, data in found):
-                self._note(at)
+            if self._apply(found) and _shows_end(found, count):
+                self._mark_reached(at)
                 break
-        self.news += fetched
-        self._window = fetched + 2 if fetched else max(1, self._window // 2)
+        self.foreign_segments += fetched
+        if fetched:
+            self._fetch_count = fetched + 2
+        else:
+            self._fetch_count = max(1, self._fetch_count // 2)
         self.current_at = max(self.current_at, began)
 
+    def _catch_up_by_listing(self) -> bool:
+        """Run `_load`, in one thread at a time."""
+        with self._listing_lock.get():
+            try:
+                return self._load()
+            except WorkspaceError:
+                self._reached = None  # it may have stopped at a gap, which only a listing tells from the end
+                raise
+
     def _load(self) -> bool:
-        """Catch up by listing, which also shows a gap. True if that has shown the end of the log."""
+        """Apply all that a listing shows, which also reveals a gap. True if that has shown the end of the log."""
         at, generation = self._database.run(lambda db: (replay.position(db), self._database.generation))
         if generation != self._trusted_generation or self._reached is None:
-            if not self._holds(at):
-                self._start_over()
+            if not self._log_leads_to(at):
+                self._discard_catalog()
                 return False
             self._database.run(lambda db: Catalog(db).check_holds())
             self._trusted_generation = generation
         first = segments.next_segment(at)
         if first > 1 and next(segments.sizes(self._bucket, first), None) is None:
-            self._note(at)
+            self._mark_reached(at)
             return True
-        known = packs.worthwhile(packs.listing(self._bucket), first, None)
-        if known:
-            # The last segment comes from the log itself, so that its header vouches for all that the packs have said.
-            last, vouched = known[-1].last, False
-            with contextlib.suppress(Corrupt):
-                batches = fetching.run(self._bucket, known, first, last)
-                if not self._adopt_all([one for one in batch if one.number < last] for batch in batches):
-                    return False
-                vouched = bool(final := fetching.fetch(self._bucket, last, 1)) and self.adopt(final)
-            if not vouched:  # a pack is damaged, or is from before a restore
-                self._start_over()
-            first = last + 1 if vouched else 1
-        if not self._adopt_all(fetching.listed(self._bucket, first)):
+        after_packs = self._load_packs(first)
+        if after_packs is None or not self._apply_all(fetching.listed(self._bucket, after_packs)):
             return False
         at = self._database.run(replay.position)
         if at.offset == 0 and not fetching.fetch(self._bucket, 1, 1):
             raise segments.damage(self._bucket, segments.segment_name(1), "is missing")
-        self._note(at)
-        return False  # a last look follows, for an erasure whose blanks were read after the listing
+        self._mark_reached(at)
+        return False  # one more request follows, for an erasure whose blanks were read after the listing
 
-    def _adopt_all(self, batches: Iterable[list[Segment]]) -> bool:
-        return all(map(self.adopt, batches))
+    def _load_packs(self, first: int) -> int | None:
+        """Apply what packs have of the segments from `first`.
 
-    def _holds(self, at: Position) -> bool:
+        Returns the segment to go on from, or `None` if the catalog was replaced meanwhile.
+        """
+        usable = packs.worthwhile(packs.listing(self._bucket), first, None)
+        if not usable:
+            return first
+        last = usable[-1].last
+        with contextlib.suppress(Corrupt):
+            for batch in fetching.fetch_range(self._bucket, usable, first, last):
+                if not self._apply([segment for segment in batch if segment.number < last]):
+                    return None
+            # The last segment comes from the log itself, so that its header confirms all that came from packs.
+            final = fetching.fetch(self._bucket, last, 1)
+            if final and self._apply(final):
+                return last + 1
+        self._discard_catalog()  # a pack is damaged, or is from before a restore
+        return 1
+
+    def _apply_all(self, batches: Iterable[list[Segment]]) -> bool:
+        return all(self._apply(batch) for batch in batches)
+
+    def _log_leads_to(self, at: Position) -> bool:
         try:
             return at.offset == 0 or segments.names(self._bucket, at)
         except Missing:
             return False
 
-    def _start_over(self) -> None:
-        def refuse(db: sqlite3.Connection) -> None:
+    def _discard_catalog(self) -> None:
+        """Have the database replace the catalog by an empty one."""
+        generation = self._database.generation
+        self._reached = None
+
+        def report_damage(db: sqlite3.Connection) -> None:
+            # The database runs this again on the new catalog, which another process may have begun to fill.
             if replay.position(db).offset and self._database.generation == generation:
                 raise Damaged("it does not match the log")
 
-        generation, self._reached = self._database.generation, None
-        self._database.run(refuse)
+        self._database.run(report_damage)
+
+
+def _shows_end(found: list[Segment], asked: int) -> bool:
+    """Whether the answer to a request for `asked` segments proves that the log has no more."""
+    # A blank means a later erasure, and the request that found no more may have been answered before that was made.
+    return len(found) < asked and not any(BLANK in segment.data for segment in found)

@@ -6,7 +6,7 @@ import contextlib
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -32,51 +32,98 @@ RACE_SECONDS = 60.0
 
 _SEGMENT_BYTES = 4 * 1024 * 1024
 _CONFIRM_SECONDS = 30.0
-_COMPANY_COMMITS = 3
+_CONTENDED_COMMITS = 3  # for how many of its own segments a process expects another writer to be back
+
+_Outcome = tuple[Draft, Any] | BaseException
 
 
 @dataclass(eq=False)
 class _Request:
+    """One thread's commit. The thread is woken when the request has an outcome, or is at the front of the queue."""
+
     propose: Proposal[Any]
     asked_at: float = field(default_factory=time.monotonic)
-    outcome: tuple[Draft, Any] | BaseException | None = None
+    outcome: _Outcome | None = None
     wake: threading.Event = field(default_factory=threading.Event)
 
 
 class _Batch(NamedTuple):
-    """What the requests come to, provided that the log still ends where it was seen to."""
+    """A segment built from requests. The outcomes hold only if the log still ends where it was seen to."""
 
-    outcomes: dict[_Request, tuple[Draft, Any] | BaseException]
+    outcomes: dict[_Request, _Outcome]
     written: list[_Request]
+    """The requests that have a commit in the segment."""
     segment: Segment
     end: segments.Position
 
 
-class _Line:
-    """The waiting commits of one process. The thread at the front leads: it makes one attempt for all of them."""
+class _CommitQueue:
+    """Owns the waiting commits of one process. The thread at the front leads: it makes one attempt for all of them."""
 
     def __init__(self, bucket: Bucket, follower: Follower) -> None:
-        self.lock = threading.Lock()
+        self._lock = threading.Lock()
         self.requests: list[_Request] = []
-        self.fairness, self.packer = Fairness(bucket), Packer(bucket, follower)
-        self.sent: list[_Request] = []
-        """Those whose segment is on its way, or has landed, and who have no answer yet."""
-        self.news = self.company = 0
-        self.expected, self.expected_until = 0, 0.0
+        self.fairness = Fairness(bucket)
+        self.packer = Packer(bucket, follower)
+        self.in_flight: list[_Request] = []
+        """The requests whose segment is on its way, or has landed, and that have no outcome yet."""
+        self.foreign_segments = 0
+        """The follower's count of other writers' segments, as of the last attempt."""
+        self.contended_commits = 0
+        """For how many more segments to expect other writers."""
+        self._expected_requests = 0
+        self._expected_until = 0.0
+
+    def join(self, request: _Request) -> None:
+        with self._lock:
+            self.requests.append(request)
+            if len(self.requests) == 1:
+                request.wake.set()
+
+    def leave(self, request: _Request) -> None:
+        """Remove a request, and wake the next leader."""
+        with self._lock:
+            if request in self.requests:
+                self.requests.remove(request)
+            self.requests[:] = [other for other in self.requests if other.outcome is None]
+            if self.requests:
+                self.requests[0].wake.set()
+
+    def waiting(self) -> list[_Request]:
+        with self._lock:
+            return list(self.requests)
+
+    def expect_more(self) -> None:
+        """Note that the threads which are about to be answered may soon commit again."""
+        self._expected_requests = len(self.requests)
+        self._expected_until = time.monotonic() + self.fairness.round_trip / 2
 
     def gather(self) -> list[_Request]:
-        """The threads that were just answered get a moment to return, or they would take turns in two halves."""
-        while len(self.requests) < self.expected and time.monotonic() < self.expected_until:
+        """The requests for the next segment."""
+        # The threads that were just answered get a moment to return, or they would take turns in two halves.
+        while len(self.requests) < self._expected_requests and time.monotonic() < self._expected_until:
             time.sleep(0.001)
-        with self.lock:
-            return list(self.requests)
+        return self.waiting()
+
+    def answer(self, outcomes: Mapping[_Request, _Outcome]) -> None:
+        """Give requests their outcomes, and wake their threads."""
+        with self._lock:
+            # The leader stays at the front until it leaves, so that no two threads ever lead.
+            self.requests[1:] = [request for request in self.requests[1:] if request not in outcomes]
+            for request, outcome in outcomes.items():
+                if request.outcome is None:
+                    request.outcome = outcome
+                request.wake.set()
+            self.in_flight = []
 
 
 class BucketJournal:
+    """The `Journal` in a bucket. It owns the writing of segments, and leaves reading them to its `Follower`."""
+
     def __init__(self, bucket: Bucket, database: Database, cache: ContentCache) -> None:
         self._bucket = bucket
         self._follower = Follower(bucket, database, cache)
-        self._lines = PerProcess(lambda: _Line(bucket, self._follower))
+        self._queue = PerProcess(lambda: _CommitQueue(bucket, self._follower))
         with contextlib.suppress(Corrupt):  # it is raised by the first read, so that `verify` can be called
             self._follower.sync()
 
@@ -97,25 +144,18 @@ class BucketJournal:
         """Only a request can tell."""
 
     def commit(self, propose: Proposal[T], *, durable: bool) -> tuple[Draft, T]:
-        line, request = self._lines.get(), _Request(propose)
+        queue = self._queue.get()
+        request = _Request(propose)
         try:
-            with line.lock:
-                line.requests.append(request)
-                if len(line.requests) == 1:
-                    request.wake.set()
+            queue.join(request)
             request.wake.wait()
             while request.outcome is None:
                 try:
-                    self._lead(line)
+                    self._lead(queue)
                 finally:  # if the leader is interrupted, nothing that may have landed must be proposed again
-                    self._answer(line, {sent: self._unknown("The write was interrupted.") for sent in line.sent})
+                    queue.answer({sent: self._unknown("The write was interrupted.") for sent in queue.in_flight})
         finally:
-            with line.lock:
-                if request in line.requests:
-                    line.requests.remove(request)
-                line.requests[:] = [other for other in line.requests if other.outcome is None]
-                for front in line.requests[:1]:
-                    front.wake.set()
+            queue.leave(request)
         if isinstance(request.outcome, BaseException):
             raise request.outcome
         return request.outcome
@@ -128,76 +168,81 @@ class BucketJournal:
                 start = scan.end
 
     def close(self) -> None:
-        self._lines.get().packer.finish()
+        self._queue.get().packer.finish()
         self._bucket.close()
 
-    def _lead(self, line: _Line) -> None:
-        with line.lock:
-            requests = list(line.requests)
+    def _lead(self, queue: _CommitQueue) -> None:
+        """Make one attempt for all waiting requests, and answer those that it settles or that are out of time."""
+        requests = queue.waiting()
         try:
-            self._prepare(line)
-            requests = line.gather()
-            outcomes = self._attempt(line, requests)
+            self._prepare(queue)
+            requests = queue.gather()
+            outcomes = self._attempt(queue, requests)
         except WorkspaceError as error:
-            outcomes = {request: type(error)(error.message, error.hint) for request in list(line.requests)}
+            # Each thread raises an error of its own, since raising one changes its traceback.
+            outcomes = {request: type(error)(error.message, error.hint) for request in list(queue.requests)}
         for request in requests:
             if request not in outcomes and time.monotonic() > request.asked_at + RACE_SECONDS:
                 outcomes[request] = Unavailable(
                     f"Other writers have taken every turn at {self._bucket.location} for {RACE_SECONDS:.0f} s.",
                     "try again, and put several writes into one transaction.",
                 )
-        self._answer(line, outcomes)
+        queue.answer(outcomes)
 
-    def _answer(self, line: _Line, outcomes: dict[_Request, Any]) -> None:
-        with line.lock:
-            # The leader stays at the front until it leaves, so that no two threads ever lead.
-            line.requests[1:] = [request for request in line.requests[1:] if request not in outcomes]
-            for request, outcome in outcomes.items():
-                request.outcome = request.outcome or outcome
-                request.wake.set()
-            line.sent = []
-
-    def _prepare(self, line: _Line) -> None:
-        """Look at the log first only where the segment would probably be lost without."""
-        follower = self._follower
+    def _prepare(self, queue: _CommitQueue) -> None:
+        """Wait for this host's turn. Read the log first only if the segment would otherwise probably lose."""
+        follower, fairness = self._follower, queue.fairness
         self._bucket.probe(ABSENT)
-        paused = line.fairness.wait_for_turn()
-        has_company = line.company or follower.news != line.news
-        if paused or (has_company and follower.current_at < time.monotonic() - 1.5 * line.fairness.trip):
-            follower.glance(line.fairness.window)
+        paused = fairness.wait_for_turn()
+        is_contended = queue.contended_commits > 0 or follower.foreign_segments != queue.foreign_segments
+        is_stale = follower.current_at < time.monotonic() - 1.5 * fairness.round_trip
+        if paused or (is_contended and is_stale):
+            follower.fetch_next(fairness.fetch_count)
         if time.monotonic() > follower.confirmed_at + _CONFIRM_SECONDS:
             follower.confirm()
-        if follower.news != line.news:
-            line.news, line.company = follower.news, _COMPANY_COMMITS
+        if follower.foreign_segments != queue.foreign_segments:
+            queue.foreign_segments = follower.foreign_segments
+            queue.contended_commits = _CONTENDED_COMMITS
 
-    def _attempt(self, line: _Line, requests: list[_Request]) -> dict[_Request, Any]:
+    def _attempt(self, queue: _CommitQueue, requests: list[_Request]) -> dict[_Request, _Outcome]:
         """The outcomes of the requests that one try settles."""
         current_at = self._follower.current_at
-        batch = self._follower.run(lambda db: _batch(db, requests))
+        batch = self._follower.run(lambda db: _build_batch(db, requests))
         if not batch.written:  # a refusal counts only against a state that is no older than its request
             settled = {request: outcome for request, outcome in batch.outcomes.items() if request.asked_at < current_at}
             if not settled:
                 self._follower.sync()
             return settled
-        sent_at, line.sent = time.monotonic(), batch.written
+        sent_at = time.monotonic()
+        queue.in_flight = batch.written
         try:
-            won = self._race(line, batch)
+            won = self._create_segment(batch.segment, queue.fairness)
         except OutcomeUnknown as error:
-            outage = getattr(error.__cause__, "message", f"{self._bucket.location} fails.")
-            unsent = {request: Unavailable(outage, "try again later.") for request in list(line.requests)}
-            return {**unsent, **{request: OutcomeUnknown(error.message, error.hint) for request in batch.written}}
+            return self._outcomes_of_outage(error, list(queue.requests), batch.written)
         if not won:
             return {}
         self._follower.acknowledged(batch.end, batch.segment, sent_at)
-        line.company = max(0, line.company - 1)
-        line.fairness.won(sent_at)
-        line.expected, line.expected_until = len(line.requests), time.monotonic() + line.fairness.trip / 2
-        line.packer.after(batch.end)
+        queue.contended_commits = max(0, queue.contended_commits - 1)
+        queue.fairness.won(sent_at)
+        queue.expect_more()
+        queue.packer.after(batch.end)
         return batch.outcomes
 
-    def _race(self, line: _Line, batch: _Batch) -> bool:
-        number, data = batch.segment
-        sent_at, failure = time.monotonic(), None
+    def _outcomes_of_outage(
+        self, error: OutcomeUnknown, waiting: list[_Request], sent: list[_Request]
+    ) -> dict[_Request, _Outcome]:
+        """Only the requests that were sent are in doubt. The others have certainly failed."""
+        reason = getattr(error.__cause__, "message", f"{self._bucket.location} fails.")
+        outcomes: dict[_Request, _Outcome] = {request: Unavailable(reason, "try again later.") for request in waiting}
+        for request in sent:
+            outcomes[request] = OutcomeUnknown(error.message, error.hint)
+        return outcomes
+
+    def _create_segment(self, segment: Segment, fairness: Fairness) -> bool:
+        """Race for the segment's number. False if another writer took it, whose commits are then applied."""
+        number, data = segment
+        sent_at = time.monotonic()
+        failure = None
         try:
             if self._bucket.create(segments.segment_name(number), data):
                 return True
@@ -205,7 +250,8 @@ class BucketJournal:
             raise
         except WorkspaceError as error:
             failure = error
-        trip, count = time.monotonic() - sent_at, line.fairness.window
+        round_trip = time.monotonic() - sent_at
+        count = fairness.fetch_count
         # A request can land and still be refused or fail, because it was sent twice or its reply was lost.
         try:
             found = fetching.fetch(self._bucket, number, count)
@@ -217,8 +263,8 @@ class BucketJournal:
             raise failure or self._unknown("The server refused a segment that it does not have.")
         if _first_commit(found[0].data) == _first_commit(data):
             return True
-        self._follower.take(found, count, sent_at + trip)
-        line.fairness.lost(trip, len(found))
+        self._follower.apply_fetched(found, count, sent_at + round_trip)
+        fairness.lost(round_trip, len(found))
         return False
 
     def _unknown(self, reason: str) -> OutcomeUnknown:
@@ -228,21 +274,22 @@ class BucketJournal:
         )
 
 
-def _batch(db: sqlite3.Connection, requests: list[_Request]) -> _Batch:
-    """Each request sees those before it, in a transaction of the catalog that is then taken back."""
+def _build_batch(db: sqlite3.Connection, requests: list[_Request]) -> _Batch:
+    """Build the next segment. Each request sees those before it, in a transaction that is then rolled back."""
     db.execute("BEGIN IMMEDIATE" if len(requests) > 1 else "BEGIN")
     try:
         at = replay.position(db)
         number = segments.next_segment(at)
         data = bytearray(segments.header(number, at))
-        outcomes: dict[_Request, tuple[Draft, Any] | BaseException] = {}
-        written, seq, last = [], at.seq, (at.id, 0)
+        outcomes: dict[_Request, _Outcome] = {}
+        written = []
+        seq, last_id, named_at = at.seq, at.id, 0
         for request in requests:
             try:
                 draft, result = request.propose(db, seq)
                 commit, line = draft.finished() if draft.changes else ({}, b"")
             except ContentNotWritten:
-                continue
+                continue  # it needs the content of an earlier commit of this batch, so it waits for the next
             except (sqlite3.Error, Damaged):
                 raise
             except Exception as refusal:
@@ -253,18 +300,23 @@ def _batch(db: sqlite3.Connection, requests: list[_Request]) -> _Batch:
                 if request is not requests[-1]:
                     replay.apply(db, segments.Entry(commit, line[:-1], number, len(data)))
                 written.append(request)
-                seq, last = seq + len(draft.changes), (commit["id"], len(data))
+                seq += len(draft.changes)
+                last_id = commit["id"]
+                named_at = len(data)
                 data += line
             if len(data) > _SEGMENT_BYTES:
                 break
     finally:
         db.rollback()
     data += lines.encode({"sealed": seq})
-    end = segments.Position(number, len(data), seq, *last, len(data), True)
+    end = segments.Position(number, len(data), seq, last_id, named_at, synced=len(data), sealed=True)
     return _Batch(outcomes, written, Segment(number, bytes(data)), end)
 
 
 def _first_commit(segment: bytes) -> object:
-    """Its id, which stays even if an erasure has rewritten the segment meanwhile."""
-    second = segment.split(b"\n", 2)[1:2]
-    return second and (lines.decode(second[0]) or {}).get("id")
+    """The id of a segment's first commit, which stays even if an erasure has rewritten the segment meanwhile."""
+    rows = segment.split(b"\n", 2)
+    if len(rows) < 2:
+        return None
+    commit = lines.decode(rows[1])
+    return commit.get("id") if commit else None
