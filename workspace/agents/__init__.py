@@ -1,1 +1,1 @@
-"""Tools whose large outputs become artifacts, and the references that stand for them."""
+"""What agents keep beside their files: actions, stored outputs, tasks and memories, all as records in `_agents/`."""

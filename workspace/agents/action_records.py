@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import json
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from workspace.agents import outputs, replay
-from workspace.agents.records import Entry, Records, as_json, dated, moment
+from workspace.agents.records import Entry, Records, action_path, as_json
 from workspace.agents.redaction import Redactor
 from workspace.agents.reference import Reference
-from workspace.agents.results import briefly, render
+from workspace.agents.results import Rendered, for_record, render
 from workspace.store import limits, media, paths
 from workspace.store.ids import new_ref
 from workspace.store.model import Actor
@@ -20,102 +21,148 @@ from workspace.views.excerpt import clipped
 
 _ARGUMENT_CHARS = 2000
 _SUMMARY_CHARS = 1000
-_REDACTED_CHARS = 100_000  # a result is masked before it is cut, so that no secret is cut out of its shape
+_REDACTED_CHARS = 100_000  # a result is masked before it is cut to a summary, since half a secret matches no pattern
 
 
 class ActionRecord:
-    """An action's record in the making. All text passes the redactor here."""
+    """An action's record while it is being built. All its text passes the redactor here.
 
-    def __init__(self, records: Records, actor: Actor, fields: dict[str, Any], about: dict[str, Any]) -> None:
-        self.records, self.actor, self.fields = records, actor, fields
-        self.about = about
-        """What goes into the manifest's metadata, by which actions are chosen and counted."""
-        self.redactor: Redactor = records.redactor()
-        self._attached: list[Entry] = []
+    Attributes:
+        fields: What goes into the record's file.
+        metadata: What goes into its manifest, by which actions are filtered and counted.
+    """
+
+    def __init__(self, records: Records, actor: Actor, fields: dict[str, Any], metadata: dict[str, Any]) -> None:
+        self.actor = actor
+        self.fields = fields
+        self.metadata = metadata
+        self._records = records
+        self._redactor = records.redactor()
+        self._large_arguments: list[Entry] = []
 
     @classmethod
     def new(
         cls, records: Records, actor: Actor, tool: str, description: str, arguments: dict[str, Any]
     ) -> ActionRecord:
-        note = cls(records, actor, {"id": records.new_id("act"), "tool": tool}, {"tool": tool})
-        named = note.redactor.value({str(name): _as_data(value) for name, value in arguments.items()})
-        note.fields.update(
-            description=note.redactor.text(description)[: limits.DESCRIPTION_CHARS],
-            arguments={name: note._brief(number, value) for number, (name, value) in enumerate(named.items(), 1)},
-            agent=actor.agent,
-            started=moment(records.store.clock()).isoformat(),
-        )
-        return note
+        record = cls(records, actor, {"id": records.new_id("act"), "tool": tool}, {"tool": tool})
+        record._describe_call(description, arguments)
+        return record
 
     @property
     def id(self) -> str:
         return str(self.fields["id"])
 
-    def summarise(self, result: object) -> str:
-        if isinstance(result, bytes | bytearray | memoryview):
-            return f"{len(result):,} bytes"
-        data = _as_data(result)
-        if not isinstance(data, str):
-            text = json.dumps(data, ensure_ascii=False)
-            data = text if len(text) > _REDACTED_CHARS else json.dumps(self.redactor.value(data), ensure_ascii=False)
-        return "" if result is None else clipped(self.redactor.text(data[:_REDACTED_CHARS]), _SUMMARY_CHARS)
+    def set_timing(self, started: datetime, duration: float) -> None:
+        self.fields["started"] = started.isoformat()
+        self.fields["duration"] = round(duration, 3)
 
     def entries(
         self, status: str, summary: str = "", output: str | None = None, inputs: tuple[str, ...] = ()
     ) -> list[Entry]:
-        """A stored output's preview is made when the action is read, so it goes when the output is erased."""
+        """The large arguments that are not written yet, and then the record itself."""
         self.fields.update(status=status, summary=summary, output=output)
-        about, parents = {**self.about, "status": status, "record": "action"}, (output,) if output else inputs
-        about.update({"quotes": True} if inputs and not output else {})  # so that `erase` can name it
-        details = Details(media.JSON, self.fields["description"], (), about, parents)
-        attached, self._attached = self._attached, []
-        return [*attached, self.records.entry(dated("actions", self.id, ".json"), as_json(self.fields), details)]
+        metadata = {**self.metadata, "status": status, "record": "action"}
+        parents = (output,) if output else inputs
+        if inputs and not output:
+            metadata["quotes"] = True  # the summary may quote an input, so `erase` names this record in its report
+        details = Details(media.JSON, self.fields["description"], (), metadata, parents)
+        large_arguments = self._large_arguments
+        self._large_arguments = []
+        return [*large_arguments, self._records.entry(action_path(self.id), as_json(self.fields), details)]
 
-    def _brief(self, number: int, value: object) -> object:
-        data, length, media_type = render(value)
-        if length <= _ARGUMENT_CHARS:
-            return value
-        path = dated("actions", self.id, f".{number}.{'json' if media_type == media.JSON else 'txt'}")
-        self._attached.append(self.records.entry(path, data, Details(media_type), ref := new_ref()))
+    def final_entries(
+        self,
+        status: str,
+        result: object,
+        *,
+        offload_over: int | None,
+        replay_key: str | None = None,
+        inputs: tuple[str, ...] = (),
+        show: Callable[[Any], object] | None = None,
+    ) -> list[Entry]:
+        """What a call's end writes, in this order: the output if it is large, a copy for repeats, and the action.
+
+        Args:
+            status: How the call ended.
+            result: What it returned.
+            offload_over: A longer result is stored as an output. With `None`, none is.
+            replay_key: The key under which to keep a copy of the result, if repeats are to get it.
+            inputs: The references that the call read.
+            show: Picks the part of the result that the action shows.
+        """
+        shown = show(result) if show else result
+        entries = []
+        output: str | None = None
+        if isinstance(shown, Reference):
+            output = shown.ref
+            self.metadata["kept_out"] = max(0, shown.artifact.size - len(shown))
+        elif offload_over is not None:
+            rendered = render(shown)
+            if rendered.length > offload_over:
+                entries.append(self._output_entry(rendered, inputs))
+                output = entries[0].ref
+                self.metadata["kept_out"] = max(0, rendered.length - outputs.REFERENCE_CHARS)
+
+        if replay_key:
+            metadata = {"action": self.id, "once": "once" in self.metadata}
+            if output and not isinstance(shown, Reference):
+                entries.append(replay.pointer_entry(self._records, replay_key, output, shown, **metadata))
+            else:
+                entries.append(replay.copy_entry(self._records, replay_key, result, **metadata))
+
+        # An output's preview is made when the action is read, so that it goes when the output is erased.
+        summary = "" if output else summarise(shown, self._redactor)
+        return entries + self.entries(status, summary, output, inputs)
+
+    def _describe_call(self, description: str, arguments: dict[str, Any]) -> None:
+        # The arguments come first, so that the redactor knows their secrets if the description repeats one.
+        masked = self._redactor.value({str(name): _as_json_data(value) for name, value in arguments.items()})
+        self.fields["description"] = self._redactor.text(description)[: limits.DESCRIPTION_CHARS]
+        self.fields["arguments"] = {
+            name: self._inline_or_uri(number, value) for number, (name, value) in enumerate(masked.items(), 1)
+        }
+        self.fields["agent"] = self.actor.agent
+        self.fields["started"] = self._records.time_before(0).isoformat()
+
+    def _inline_or_uri(self, number: int, argument: object) -> object:
+        """A small argument as it is. A large one gets a file of its own, and stands as that file's URI."""
+        rendered = render(argument)
+        if rendered.length <= _ARGUMENT_CHARS:
+            return argument
+        extension = "json" if rendered.media_type == media.JSON else "txt"
+        path = action_path(self.id, f".{number}.{extension}")
+        ref = new_ref()
+        self._large_arguments.append(self._records.entry(path, rendered.data, Details(rendered.media_type), ref))
         return paths.SCHEME + ref
 
-
-def concluded(
-    note: ActionRecord,
-    status: str,
-    result: object,
-    offload_over: int | None,
-    keep_as: str = "",
-    parents: tuple[str, ...] = (),
-    show: Callable[[Any], object] | None = None,
-) -> list[Entry]:
-    """What a call's end writes, in this order: the output if it is large, a copy for repeats, and the action."""
-    records, entries, ref = note.records, [], None
-    whole, result = result, show(result) if show else result
-    if isinstance(result, Reference):
-        ref, note.about["kept_out"] = result.ref, max(0, result.artifact.size - len(result))
-    elif offload_over is not None and (rendered := render(result)).length > offload_over:
-        details = Details(
-            rendered.media_type, note.fields["description"], metadata={"tool": note.fields["tool"]}, parents=parents
-        )
-        entries.append(outputs.output(records, note.fields["tool"], [rendered.data], details))
-        ref, note.about["kept_out"] = entries[0].ref, max(0, rendered.length - outputs.REFERENCE_CHARS)
-    if keep_as:
-        about = {"action": note.id, "once": "once" in note.about}
-        entries.append(
-            replay.to_an_output(records, keep_as, ref, result, **about)
-            if ref and entries
-            else replay.kept(records, keep_as, whole, **about)
-        )
-    return [*entries, *note.entries(status, "" if ref else note.summarise(result), ref, parents)]
+    def _output_entry(self, rendered: Rendered, inputs: tuple[str, ...]) -> Entry:
+        tool = self.fields["tool"]
+        details = Details(rendered.media_type, self.fields["description"], metadata={"tool": tool}, parents=inputs)
+        return outputs.output_entry(self._records, tool, [rendered.data], details)
 
 
-def _as_data(value: object) -> Any:
-    """Any value as JSON data. It is for reading, so nothing is refused."""
+def summarise(value: object, redactor: Redactor) -> str:
+    """The start of any value as text, masked."""
+    if value is None:
+        return ""
+    if isinstance(value, bytes | bytearray | memoryview):
+        return f"{len(value):,} bytes"
+    data = _as_json_data(value)
+    if isinstance(data, str):
+        text = data
+    else:
+        text = json.dumps(data, ensure_ascii=False)
+        if len(text) <= _REDACTED_CHARS:
+            text = json.dumps(redactor.value(data), ensure_ascii=False)
+    return clipped(redactor.text(text[:_REDACTED_CHARS]), _SUMMARY_CHARS)
+
+
+def _as_json_data(value: object) -> Any:
+    """Any value as JSON data. It is only for reading, so nothing is refused."""
     if isinstance(value, bytes | bytearray | memoryview):
         return f"({len(value):,} bytes)"
-    data, _, media_type = render(briefly(value))
-    with contextlib.suppress(ValueError, RecursionError):
-        if media_type == media.JSON:
-            return briefly(json.loads(data))
-    return data.decode()
+    rendered = render(for_record(value))
+    if rendered.media_type == media.JSON:
+        with contextlib.suppress(ValueError, RecursionError):
+            return for_record(json.loads(rendered.data))
+    return rendered.data.decode()

@@ -4,38 +4,38 @@ from __future__ import annotations
 
 import builtins
 import itertools
-from collections import Counter
-from collections.abc import Callable, Iterator
-from datetime import datetime
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from workspace.agents import outputs
-from workspace.agents.action_records import ActionRecord, concluded
+from workspace.agents import once
+from workspace.agents.action_reader import ActionReader
+from workspace.agents.action_records import ActionRecord
 from workspace.agents.model import Action
-from workspace.agents.records import Records, dated, id_of, missing, moment
+from workspace.agents.records import Records, action_path, id_of, is_head, no_such_record
 from workspace.errors import Conflict, InvalidInput, NotFound
-from workspace.store import checks, limits, paths
+from workspace.store import checks, limits
 from workspace.store.catalog import listing
 from workspace.store.content.model import Version
 from workspace.store.draft import Draft
-from workspace.store.model import Actor, Artifact
-from workspace.views.excerpt import clipped
-from workspace.views.previews.dispatch import preview
-from workspace.views.source import Source
+from workspace.store.model import Actor
 
 if TYPE_CHECKING:
     from workspace.search.engine import SearchEngine
 
-STATUSES = ("running", "succeeded", "failed", "unknown")
-
-_PREVIEW_CHARS = 300
-
 
 class Actions:
-    """`ws.actions`: what was called, by whom, and how it went."""
+    """`ws.actions`: what was called, by whom, and how it went.
+
+    Every call through `ws.tool` is recorded here, failures included.
+
+    Example:
+        for action in ws.actions.list(status="failed", limit=10):
+            print(action.tool, action.arguments, action.summary)
+    """
 
     def __init__(self, records: Records, finder: Callable[[], SearchEngine]) -> None:
-        self._records, self._finder = records, finder
+        self._records = records
+        self._reader = ActionReader(records, finder)
 
     def record(
         self,
@@ -48,17 +48,39 @@ class Actions:
         user_id: str | None = None,
         duration: float | None = None,
     ) -> Action:
-        """Note a call that `ws.tool` did not wrap. A large result is stored as an output."""
-        records, name = self._records, checks.name(tool, "tool's name")
+        """Record a call that `ws.tool` did not wrap. Secrets are masked, except in a result stored as an output.
+
+        Args:
+            tool: The name of what was called.
+            arguments: Its arguments by name. One of over 2,000 characters is stored apart, and stands as its URI.
+            result: What it returned. A result of over 4,000 characters is stored as an output.
+            success: Whether the status is `succeeded` or `failed`.
+            description: What the call was for, in at most 4,000 characters.
+            user_id: The user whose action it is. By default, the acting one.
+            duration: How many seconds the call took. It is taken to have ended just now.
+
+        Returns:
+            The action as it was recorded.
+
+        Raises:
+            InvalidInput: The name, the arguments, the description or the duration is malformed.
+            Denied: `user_id` is not the acting user, or the handle is read-only.
+
+        Example:
+            ws.actions.record("create_pr", {"repo": "acme/api"}, "Created PR #482")
+        """
+        records = self._records
+        tool = checks.name(tool, "tool's name")
         if not isinstance(arguments, dict | None):
             raise InvalidInput("`arguments` must be a dict.", 'pass one such as {"repo": "acme/api"}.')
-        why = checks.text(description or "", "description", limits.DESCRIPTION_CHARS)
-        note = ActionRecord.new(records, records.actor(user_id), name, why, arguments or {})
+        description = checks.text(description or "", "description", limits.DESCRIPTION_CHARS)
+        record = ActionRecord.new(records, records.actor(user_id), tool, description, arguments or {})
         if duration is not None:
-            started = moment(records.store.clock() - checks.duration(duration, "duration"))
-            note.fields.update(started=started.isoformat(), duration=round(duration, 3))
-        entries = concluded(note, "succeeded" if success else "failed", result, limits.OFFLOAD_CHARS)
-        return self._of(self._head(note.actor, id_of(records.commit(note.actor, entries)[-1])))
+            seconds = checks.duration(duration, "duration")
+            record.set_timing(records.time_before(seconds), seconds)
+        status = "succeeded" if success else "failed"
+        records.commit(record.actor, record.final_entries(status, result, offload_over=limits.OFFLOAD_CHARS))
+        return self._reader.load(self._reader.head(record.actor, record.id))
 
     def list(
         self,
@@ -70,133 +92,126 @@ class Actions:
         user_id: str | None = None,
         limit: int | None = 100,
     ) -> builtins.list[Action]:
-        """The latest actions first, or those that match `query` best. With no user given or acting, everybody's."""
-        most, user = None if limit is None else checks.whole(limit, "limit"), self._records.actor(user_id).user_id
-        return builtins.list(itertools.islice(self._each(tool, agent, status, user, query), most))
+        """List the actions that pass every filter given.
+
+        Args:
+            query: Words to search for. At most the best 1,000 matches are considered.
+            tool: Only calls of the tool with this name.
+            agent: Only calls by this agent.
+            status: Only those that are `running`, `succeeded`, `failed` or `unknown`.
+            user_id: Only this user's. By default the acting user's, or everybody's if none is acting.
+            limit: The most to return, or `None` for all.
+
+        Returns:
+            The latest first or, with `query`, the best matches first. Unknown outcomes are always by time.
+
+        Raises:
+            InvalidInput: There is no such status, or another argument is malformed.
+            Denied: `user_id` is not the acting user.
+        """
+        if limit is not None:
+            limit = checks.whole(limit, "limit")
+        user = self._records.actor(user_id).user_id
+        actions = self._reader.find(user, tool=tool, agent=agent, status=status, query=query)
+        return builtins.list(itertools.islice(actions, limit))
 
     def stats(self, *, user_id: str | None = None) -> dict[str, dict[str, int]]:
-        """By tool: its `calls`, `failures`, `cache_hits`, and the characters `kept_out` of a model's context."""
-        counts: dict[str, Counter[str]] = {}
-        wanted = listing.Records({"record": "action"}, self._records.actor(user_id).user_id or listing.ANYBODY)
-        for version in self._records.newest("actions", wanted):
-            about = version.artifact.metadata
-            counts.setdefault(about["tool"], Counter()).update(
-                calls=1,
-                failures=int(about["status"] == "failed"),
-                cache_hits=int(about.get("cached", False)),
-                kept_out=about.get("kept_out", 0),
-            )
-        return {tool: dict(count) for tool, count in sorted(counts.items())}
+        """Count the recorded calls of each tool.
+
+        Args:
+            user_id: Count only this user's. By default the acting user's, or everybody's if none is acting.
+
+        Returns:
+            By the tool's name, a dict of `calls`, `failures`, `cache_hits` and `kept_out`. The last is about how many
+            characters references have spared a model.
+
+        Raises:
+            Denied: `user_id` is not the acting user.
+        """
+        user = self._records.actor(user_id).user_id or listing.ANYBODY
+        by_tool: dict[str, dict[str, int]] = {}
+        for version in self._records.newest("actions", listing.Records({"record": "action"}, user)):
+            metadata = version.artifact.metadata
+            counts = by_tool.setdefault(metadata["tool"], {"calls": 0, "failures": 0, "cache_hits": 0, "kept_out": 0})
+            counts["calls"] += 1
+            if metadata["status"] == "failed":
+                counts["failures"] += 1
+            if metadata.get("cached"):
+                counts["cache_hits"] += 1
+            counts["kept_out"] += metadata.get("kept_out", 0)
+        return dict(sorted(by_tool.items()))
 
     def resolve(self, id: str, *, happened: bool, result: Any = None) -> Action:
-        """Settle an unknown outcome. If the effect happened, repeats get `result`; if not, the next call runs."""
+        """Settle the unknown outcome of a once-only call, after you have found out what happened.
+
+        Args:
+            id: The action's id, as in `OutcomeUnknown.action`.
+            happened: Whether the effect took place. If it did not, the next call with the same key runs.
+            result: What the action shows as its result. If the effect took place, repeats of the call get it.
+
+        Returns:
+            The action, now `succeeded` or `failed`.
+
+        Raises:
+            NotFound: There is no such action, or it is another user's.
+            Conflict: Its outcome is not unknown, or someone else settled it meanwhile.
+            InvalidInput: `happened` is not a bool.
+
+        Example:
+            try:
+                send_invoice("ann@example.com")
+            except OutcomeUnknown as unknown:
+                ws.actions.resolve(unknown.action, happened=was_sent("ann@example.com"))
+        """
         if not isinstance(happened, bool):
             raise InvalidInput("`happened` is true or false.", "check whether the effect took place.")
         records = self._records
-        try:
-            head = self._head(records.actor(), id, fresh=True)
-        except NotFound:
-            head = self._stand_in(id)
-        about, status = head.artifact.metadata, self._status(head.artifact)
-        if status != "unknown" and not (status == "running" and "until" in about):
-            raise Conflict(
-                f"The outcome of {id} is not unknown: its status is {status}.", "there is nothing to settle."
-            )
-        note = ActionRecord(
-            records, Actor(records.actor().agent, head.artifact.user_id), records.json(head), dict(about)
-        )
-        entries = concluded(
-            note, "succeeded" if happened else "failed", result, limits.OFFLOAD_CHARS, about["once"] * happened
-        )
+        head = self._unsettled(id)
+        key = head.artifact.metadata["once"]
+        actor = Actor(records.actor().agent, head.artifact.user_id)
+        record = ActionRecord(records, actor, records.json(head), dict(head.artifact.metadata))
+        if happened:
+            entries = record.final_entries("succeeded", result, offload_over=limits.OFFLOAD_CHARS, replay_key=key)
+        else:
+            entries = record.final_entries("failed", result, offload_over=limits.OFFLOAD_CHARS)
 
         def settle(draft: Draft) -> None:
-            if (now := draft.catalog.head(head.artifact.path)) is None or now.artifact.ref != head.artifact.ref:
+            if not is_head(draft, head.artifact):
                 raise Conflict(f"{id} was settled meanwhile.", "look at it again.")
-            draft.enter("once", about["once"], {"action": id_of(head.artifact), "done": True} if happened else None)
+            if happened:
+                once.mark_done(draft, key, id_of(head.artifact))
+            else:
+                once.release(draft, key)
 
-        records.commit(note.actor, entries, settle, durable=True)
-        return self._of(self._head(note.actor, id))
+        records.commit(actor, entries, settle, durable=True)
+        return self._reader.load(self._reader.head(actor, id))
 
-    def _each(
-        self, tool: str | None, agent: str | None, status: str | None, user: object, query: str | None = None
-    ) -> Iterator[Action]:
-        if status not in (None, *STATUSES):
-            raise InvalidInput(f"There is no status {paths.shown(status)}.", f"choose from {', '.join(STATUSES)}.")
-        by_tool = {} if tool is None else {"tool": checks.name(tool, "tool's name")}
-
-        def having(**values: str) -> Iterator[Version]:
-            wanted = listing.Records({**values, **by_tool, "record": "action"}, user or listing.ANYBODY)
-            if query is None:
-                return self._records.newest("actions", wanted)
-            return iter(
-                self._finder().search_records(
-                    self._records.store, checks.query(query), {"actions": wanted}, limits.HITS
-                )
+    def _unsettled(self, action_id: str) -> Version:
+        """The record of an action that may be resolved: one whose outcome is unknown, or an unattended one."""
+        try:
+            head = self._reader.head(self._records.actor(), action_id, fresh=True)
+        except NotFound:
+            head = self._write_placeholder(action_id)
+        status = self._reader.status(head.artifact)
+        is_unattended = status == "running" and "until" in head.artifact.metadata
+        if status != "unknown" and not is_unattended:
+            raise Conflict(
+                f"The outcome of {action_id} is not unknown: its status is {status}.", "there is nothing to settle."
             )
-
-        found = having(status=status) if status else having()
-        if status == "unknown":  # a call whose process has died is still stored as running
-            found = iter(sorted([*found, *having(status="running")], key=lambda one: one.artifact.path, reverse=True))
-        for version in found:
-            if status in (None, self._status(version.artifact)):
-                try:
-                    action = self._of(version)
-                except NotFound:
-                    continue  # erased meanwhile
-                if agent in (None, action.agent):
-                    yield action
-
-    def _stand_in(self, action_id: str) -> Version:
-        """An action may be erased while its outcome is unknown, and its key must not stay blocked for ever."""
-        records, actor, path = self._records, self._records.actor(), dated("actions", action_id, ".json")
-        states, erased = records.store.read_cached(lambda catalog: (catalog.entries.of("once"), catalog.floor(path)))
-        key = next((key for key, state in states.items() if state == {"action": action_id}), None)
-        if key is None or not erased:
-            raise missing(action_id)
-        note = ActionRecord.new(records, actor, "(erased)", "", {})
-        note.fields["id"], note.about["once"] = action_id, key
-        records.commit(actor, note.entries("unknown"))
-        return self._head(actor, action_id)
-
-    def _head(self, actor: Actor, action_id: object, *, fresh: bool = False) -> Version:
-        path, store = dated("actions", action_id, ".json"), self._records.store
-        head = (store.read if fresh else store.read_cached)(lambda catalog: catalog.head(path))
-        if head is None or not actor.sees(head.artifact.user_id):
-            raise missing(action_id)
         return head
 
-    def _status(self, record: Artifact) -> str:
-        about, store = record.metadata, self._records.store
-        if about["status"] != "running":
-            return str(about["status"])
-        if "until" in about:
-            return "running" if store.clock() < about["until"] else "unknown"
-        holds = store.read_cached(
-            lambda catalog: catalog.holds_touching(paths.key(f"{paths.RECORDS}/once/{about['once']}"))
+    def _write_placeholder(self, action_id: str) -> Version:
+        """An action may be erased while its outcome is unknown, and its key must not stay blocked for ever."""
+        records = self._records
+        actor = records.actor()
+        path = action_path(action_id)
+        key, was_erased = records.read(
+            lambda catalog: (once.unfinished_key_of(catalog, action_id), catalog.floor(path)), fresh=False
         )
-        own = [hold for hold in holds if hold.seq == about["fence"]]
-        return "running" if own and not own[0].lapse(store.clock() * 1000, store.liveness.is_dead) else "unknown"
-
-    def _of(self, version: Version) -> Action:
-        fields, record = self._records.json(version), version.artifact
-        return Action(
-            fields["id"],
-            fields["tool"],
-            fields["arguments"],
-            fields["summary"] or (self._glimpse(fields["output"]) if fields["output"] else ""),
-            fields["output"],
-            self._status(record),
-            fields["agent"],
-            record.user_id,
-            datetime.fromisoformat(fields["started"]),
-            fields.get("duration"),
-            fields["description"],
-            record.metadata.get("cached", False),
-        )
-
-    def _glimpse(self, ref: str) -> str:
-        store = self._records.store
-        if version := store.read_cached(lambda catalog: catalog.by_ref(ref)):
-            text = preview(Source(store.content, version), outputs.REFERENCE_CHARS).text
-            return clipped(" ".join(self._records.redactor().text(text).split()), _PREVIEW_CHARS)
-        return "The output is gone."
+        if key is None or not was_erased:
+            raise no_such_record(action_id)
+        record = ActionRecord.new(records, actor, "(erased)", "", {})
+        record.fields["id"] = action_id
+        record.metadata["once"] = key
+        records.commit(actor, record.entries("unknown"))
+        return self._reader.head(actor, action_id)

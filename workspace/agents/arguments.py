@@ -9,11 +9,11 @@ import re
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
+from workspace.agents.records import Records
 from workspace.agents.reference import Reference
 from workspace.errors import InvalidInput, NotFound
-from workspace.operations.reading import Reader
 from workspace.store import limits, media, paths
 from workspace.store.content.model import Version
 from workspace.store.model import Artifact
@@ -21,18 +21,20 @@ from workspace.views.text import encoding_of, is_text
 
 T = TypeVar("T")
 
-_BULKY = {list, dict, bytes, Sequence, Mapping}
+_BULK_TYPES = {list, dict, bytes, Sequence, Mapping}
 _URI = re.compile(rf"{paths.SCHEME}[^\n]+")
-_SENTENCE = re.compile(rf"{paths.SCHEME}art_\w{{10}}\W.*")
+_URI_AND_MORE_TEXT = re.compile(rf"{paths.SCHEME}art_\w{{10}}\W.*")
 
 
 def is_reference(value: object) -> bool:
     """A `Reference` or exactly a URI. Text that merely begins with one is the tool's business."""
     if not isinstance(value, str):
         return False
-    return isinstance(value, Reference) or (
-        len(value) <= 2 * limits.PATH_BYTES and bool(_URI.fullmatch(value)) and not _SENTENCE.fullmatch(value)
-    )
+    if isinstance(value, Reference):
+        return True
+    if len(value) > 2 * limits.PATH_BYTES:
+        return False
+    return bool(_URI.fullmatch(value)) and not _URI_AND_MORE_TEXT.fullmatch(value)
 
 
 def look_up(find: Callable[[str], T], value: str) -> T | None:
@@ -45,32 +47,44 @@ def look_up(find: Callable[[str], T], value: str) -> T | None:
         raise
 
 
-def resolved(
-    reader: Reader, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> tuple[tuple[Any, ...], dict[str, Any], tuple[str, ...]]:
-    """The arguments with content in place of references, and the references that were replaced."""
-    parameters = inspect.signature(function).parameters.values()
-    by_kind = {parameter.kind: parameter for parameter in parameters}
-    by_name = {parameter.name: parameter for parameter in parameters}
-    in_order = [parameter for parameter in parameters if parameter.kind < inspect.Parameter.VAR_POSITIONAL]
-    inputs: dict[str, None] = {}
+class Resolved(NamedTuple):
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    inputs: tuple[str, ...]
+    """The references that were replaced."""
+
+
+def resolve_references(
+    records: Records, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Resolved:
+    """The arguments with content in place of references."""
+    parameters = inspect.signature(function).parameters
+    by_kind = {parameter.kind: parameter for parameter in parameters.values()}
+    positional = [parameter for parameter in parameters.values() if parameter.kind < inspect.Parameter.VAR_POSITIONAL]
+    inputs = []
 
     def convert(value: object, parameter: inspect.Parameter | None) -> object:
         if parameter is None or not is_reference(value):
             return value
-        if (version := look_up(reader.resolve, cast("str", value))) is None:
+        version = look_up(records.reader.resolve, cast("str", value))
+        if version is None:
             return value
-        inputs[version.artifact.ref] = None
-        annotation = _evaluated(function, parameter.annotation)
-        content = _content(reader, version, value, parameter.name, _accepted(function, annotation))
-        return _validated(content, annotation, parameter.name) if _has_rules(annotation) else content
+        inputs.append(version.artifact.ref)
+        annotation = _evaluate(function, parameter.annotation)
+        content = _content(records, version, value, parameter.name, _accepted_types(function, annotation))
+        if _needs_validation(annotation):
+            return _validate(content, annotation, parameter.name)
+        return content
 
-    rest, named_rest = by_kind.get(inspect.Parameter.VAR_POSITIONAL), by_kind.get(inspect.Parameter.VAR_KEYWORD)
-    return (
-        tuple(convert(value, in_order[at] if at < len(in_order) else rest) for at, value in enumerate(args)),
-        {name: convert(value, by_name.get(name, named_rest)) for name, value in kwargs.items()},
-        tuple(inputs)[: limits.PARENTS],
-    )
+    new_args = []
+    for position, value in enumerate(args):
+        if position < len(positional):
+            new_args.append(convert(value, positional[position]))
+        else:
+            new_args.append(convert(value, by_kind.get(inspect.Parameter.VAR_POSITIONAL)))
+    var_keyword = by_kind.get(inspect.Parameter.VAR_KEYWORD)
+    new_kwargs = {name: convert(value, parameters.get(name, var_keyword)) for name, value in kwargs.items()}
+    return Resolved(tuple(new_args), new_kwargs, tuple(dict.fromkeys(inputs))[: limits.PARENTS])
 
 
 class Uri(str):
@@ -81,41 +95,47 @@ class Uri(str):
         return {"type": "str", "pattern": f"^{paths.SCHEME}"}
 
 
-def widened(function: Callable[..., Any]) -> dict[str, Any]:
+def widen_annotations(function: Callable[..., Any]) -> dict[str, Any]:
     """The annotations, with URIs allowed for lists, dicts and bytes, which a framework would else refuse."""
-
-    def widen(annotation: Any) -> Any:
-        base, *notes = (
-            typing.get_args(annotation) if typing.get_origin(annotation) is typing.Annotated else [annotation]
-        )
-        rules, rest = [*filter(_is_rule, notes)], [one for one in notes if not _is_rule(one)]  # no rule concerns a URI
-        either: Any = typing.Union[typing.Annotated[(base, *rules)] if rules else base, Uri]  # noqa: UP007
-        return typing.Annotated[(either, *rest)] if rest else either
-
     annotations = dict(getattr(function, "__annotations__", {}))
     for name, annotation in annotations.items():
-        accepted = _accepted(function, annotation)
-        if name != "return" and accepted & _BULKY and str not in accepted:
-            annotations[name] = widen(_evaluated(function, annotation))
+        accepted = _accepted_types(function, annotation)
+        if name != "return" and accepted & _BULK_TYPES and str not in accepted:
+            annotations[name] = _or_uri(_evaluate(function, annotation))
     return annotations
 
 
-def _is_rule(metadata: object) -> bool:
-    """Such as `Field(max_length=10)`, but not a `Field` that only describes."""
-    return (
-        type(metadata).__module__.startswith(("pydantic.", "annotated_types"))
-        and getattr(metadata, "metadata", 1) != []
-    )
+def _or_uri(annotation: Any) -> Any:
+    """Constraints stay with the original type, since none concerns a URI. A description covers both."""
+    extras: list[Any] = []
+    if typing.get_origin(annotation) is typing.Annotated:
+        annotation, *extras = typing.get_args(annotation)
+    constraints = [extra for extra in extras if _is_constraint(extra)]
+    descriptions = [extra for extra in extras if not _is_constraint(extra)]
+    if constraints:
+        annotation = typing.Annotated[(annotation, *constraints)]
+    either: Any = typing.Union[annotation, Uri]  # noqa: UP007
+    if descriptions:
+        return typing.Annotated[(either, *descriptions)]
+    return either
 
 
-def _has_rules(annotation: Any) -> bool:
+def _is_constraint(extra: object) -> bool:
+    """Such as `Field(max_length=10)`, but not a `Field` that only describes, whose `metadata` is empty."""
+    if not type(extra).__module__.startswith(("pydantic.", "annotated_types")):
+        return False
+    return getattr(extra, "metadata", None) != []
+
+
+def _needs_validation(annotation: Any) -> bool:
+    """Whether there is a pydantic model, a dataclass or a constraint anywhere in an annotation."""
     if isinstance(annotation, type) and annotation is not Artifact:
         return hasattr(annotation, "model_validate") or dataclasses.is_dataclass(annotation)
-    return _is_rule(annotation) or any(map(_has_rules, typing.get_args(annotation)))
+    return _is_constraint(annotation) or any(map(_needs_validation, typing.get_args(annotation)))
 
 
-def _validated(content: object, annotation: Any, parameter: str) -> object:
-    """As a framework would have made it, had the model written it out."""
+def _validate(content: object, annotation: Any, parameter: str) -> object:
+    """The value that a framework would have made, had the model written the content out."""
     import pydantic
 
     try:
@@ -130,7 +150,8 @@ def _validated(content: object, annotation: Any, parameter: str) -> object:
         ) from None
 
 
-def _evaluated(function: Callable[..., Any], annotation: object) -> object:
+def _evaluate(function: Callable[..., Any], annotation: object) -> object:
+    """The type that an annotation in quotes stands for, or `Any` if it cannot be found."""
     if not isinstance(annotation, str):
         return annotation
     # One at a time, so that a name which only type checkers know spoils no other parameter.
@@ -142,52 +163,64 @@ def _evaluated(function: Callable[..., Any], annotation: object) -> object:
         return Any
 
 
-def _accepted(function: Callable[..., Any], annotation: object) -> set[object]:
+def _accepted_types(function: Callable[..., Any], annotation: object) -> set[object]:
     """The types that an annotation allows. Empty where it allows anything."""
-    annotation = _evaluated(function, annotation)
-    origin, inner = typing.get_origin(annotation), typing.get_args(annotation)
+    annotation = _evaluate(function, annotation)
+    origin = typing.get_origin(annotation)
+    inner = typing.get_args(annotation)
     if origin is typing.Annotated:
-        return _accepted(function, inner[0])
+        return _accepted_types(function, inner[0])
     if origin in (typing.Union, types.UnionType):
-        return {kind for choice in inner for kind in _accepted(function, choice)}
-    return set() if annotation in (inspect.Parameter.empty, Any, object, type(None)) else {origin or annotation}
+        return {kind for choice in inner for kind in _accepted_types(function, choice)}
+    if annotation in (inspect.Parameter.empty, Any, object, type(None)):
+        return set()
+    return {origin or annotation}
 
 
-def _content(reader: Reader, version: Version, given: object, parameter: str, accepted: set[object]) -> object:
+def _content(records: Records, version: Version, given: object, parameter: str, accepted: set[object]) -> object:
+    """What a parameter that accepts these types gets for a reference."""
     artifact = version.artifact
     if Reference in accepted:
         return given if isinstance(given, Reference) else Reference(str(given), artifact)
     if Artifact in accepted:
         return artifact
-    data = reader.store.content.read(version)
+    data = records.content(version)
     if accepted == {bytes}:
         return data
+
+    takes_anything = not accepted
+    takes_bytes = takes_anything or bytes in accepted
+    takes_text = takes_anything or str in accepted
+    takes_json = takes_anything or bool(accepted - {str, bytes})
     text = data.decode(encoding_of(data, artifact.media_type), "replace")
     if not is_text(text):
-        if accepted and bytes not in accepted:
+        if not takes_bytes:
             raise InvalidInput(f"`{parameter}` cannot take {artifact.ref}, which is binary.", "pass text or JSON.")
         return data
-    structured = accepted - {str, bytes}
-    must_parse = bool(accepted) and structured == accepted
-    if must_parse or ((structured or not accepted) and media.is_json(artifact.media_type)):
+
+    takes_only_json = not takes_text and not takes_bytes
+    if takes_only_json or (takes_json and media.is_json(artifact.media_type)):
         try:
-            return _as_frame(parsed(text, artifact.media_type), accepted)
+            return _as_frame_if_wanted(parsed(text, artifact.media_type), accepted)
         except (ValueError, RecursionError) as error:
-            if must_parse:
+            if takes_only_json:
                 raise InvalidInput(
                     f"`{parameter}` takes JSON, and {artifact.ref} is not: {error}.", "pass a reference to JSON."
                 ) from None
-    return data if accepted and str not in accepted else text
+    return text if takes_text else data
 
 
 def parsed(text: str, media_type: str) -> Any:
+    """The value of JSON, or the list of values of JSON Lines."""
     text = text.removeprefix("\ufeff")
     if media.essence(media_type).endswith(("/jsonl", "ndjson")):
         return [json.loads(line) for line in text.split("\n") if line.strip()]
     return json.loads(text)
 
 
-def _as_frame(data: object, accepted: set[Any]) -> object:
-    """pandas and Polars both make one of the rows as which theirs are stored."""
+def _as_frame_if_wanted(data: object, accepted: set[Any]) -> object:
+    """A frame is stored as a list of rows, from which the constructors of both pandas and Polars make one again."""
     frames = [kind for kind in accepted if getattr(kind, "__name__", "") == "DataFrame"]
-    return frames[0](data) if frames and type(data) not in accepted else data
+    if frames and type(data) not in accepted:
+        return frames[0](data)
+    return data

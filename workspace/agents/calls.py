@@ -1,8 +1,4 @@
-"""One call of a tool, from the question whether it must run at all to the record of how it went.
-
-A caller uses the steps in order: `recalled`; if that has nothing, `lock`, `recalled` again and `begin`; the tool; and
-`succeeded` or `failed`. They are separate so that an async caller can wait for the lock in its event loop.
-"""
+"""One call of a tool, from the question whether it must run at all to the record of how it went."""
 
 from __future__ import annotations
 
@@ -11,9 +7,9 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from workspace.agents import keys, outputs, replay
-from workspace.agents.action_records import ActionRecord, concluded
-from workspace.agents.records import Records, moment
+from workspace.agents import keys, once, outputs, replay
+from workspace.agents.action_records import ActionRecord
+from workspace.agents.records import Records
 from workspace.errors import NotFound, OutcomeUnknown, WorkspaceError, warn
 from workspace.operations.locking import Block
 from workspace.store import checks, limits
@@ -23,9 +19,12 @@ from workspace.store.draft import Draft
 from workspace.store.model import Lease
 
 UNATTENDED_SECONDS = 900
+"""How long a once-only call that holds no lock counts as running."""
 
 
 class Terms(NamedTuple):
+    """How the calls of one tool are recorded and repeated."""
+
     tool: str
     description: str = ""
     offload_over: int | None = limits.OFFLOAD_CHARS
@@ -36,134 +35,202 @@ class Terms(NamedTuple):
 
 
 class Recalled(NamedTuple):
+    """An earlier call's result. It is wrapped because the result itself may be `None`."""
+
     result: Any
 
 
 class Call:
+    """Owns one call's key and its record, and decides whether the tool runs.
+
+    A caller uses the steps in order: `recalled`; if that has nothing, `lock`, `recalled` again and `begin`; the tool;
+    and `succeeded` or `failed`. They are separate so that an async caller can wait for the lock in its event loop.
+
+    Attributes:
+        is_guarded: Whether the call is cached or once-only. Any other needs neither `recalled` nor `lock`.
+    """
+
     def __init__(
         self, records: Records, terms: Terms, arguments: dict[str, Any], key: object = None, parents: Iterable[str] = ()
     ) -> None:
         checks.name(terms.tool, "tool's name")
-        self._records, self._terms, self._actor = records, terms, records.actor()
+        self._records = records
+        self._terms = terms
+        self._actor = records.actor()
         self.is_guarded = terms.once or terms.cache is not None
-        kind, scope = "once" if terms.once else "cache", records.store.room.scope
-        self._key = keys.digest(kind, scope, terms.tool, self._actor.user_id, key) if self.is_guarded else ""
+        self._guard = "once" if terms.once else "cache"
+        self._key = ""
+        if self.is_guarded:
+            self._key = keys.digest(self._guard, records.store.room.scope, terms.tool, self._actor.user_id, key)
         self._arguments = arguments
-        self._noted: ActionRecord | None = None
+        self._record: ActionRecord | None = None
         self._began = time.monotonic()
-        self._parents = tuple(dict.fromkeys(parents))[: limits.PARENTS]
+        self._inputs = tuple(dict.fromkeys(parents))[: limits.PARENTS]
 
     @property
     def note(self) -> ActionRecord:
-        if self._noted is None:
-            self._noted = ActionRecord.new(self._records, self._actor, *self._terms[:2], self._arguments)
-        return self._noted
+        """The call's record."""
+        return self.capture_arguments()
+
+    def capture_arguments(self) -> ActionRecord:
+        """Begin the record with the arguments as they are now, unless it is begun already."""
+        if self._record is None:
+            terms = self._terms
+            self._record = ActionRecord.new(self._records, self._actor, terms.tool, terms.description, self._arguments)
+        return self._record
 
     def lock(self) -> Block:
-        return self._records.block(f"{'once' if self._terms.once else 'cache'}/{self._key}", math.inf)
+        """The lock that lets one call with this key run at a time."""
+        return self._records.lock(f"{self._guard}/{self._key}", math.inf)
 
     def recalled(self, *, alone: bool) -> Recalled | None:
-        """An earlier call's result. `alone` says that no other is running, so that an unfinished one has died."""
+        """An earlier call's result, if it answers this call, which is then recorded as a cache hit.
 
-        def earlier(catalog: Catalog) -> tuple[Any, Version | None]:
-            return catalog.entries.get("once", self._key), catalog.head(replay.path_of(self._key))
+        `alone` says that this call holds the lock, so that an earlier one that is unfinished has died.
+        """
 
-        store, terms = self._records.store, self._terms
-        state, copy = (store.read_cached if alone else store.read)(earlier)
-        if terms.once and not (state and state.get("done")):
-            if state and alone:
-                raise self._unknown(state["action"])
+        def claim_and_copy(catalog: Catalog) -> tuple[once.Claim | None, Version | None]:
+            return once.claim_on(catalog, self._key), catalog.head(replay.path_of(self._key))
+
+        # Taking the lock was a commit, so its holder has seen every earlier one.
+        claim, copy = self._records.read(claim_and_copy, fresh=not alone)
+        if not self._terms.once:
+            earlier = self._cached_result(copy)
+        elif claim and claim.done:
+            earlier = self._once_result(copy)
+        elif claim and alone:
+            raise self._outcome_unknown(claim.action_id)
+        else:
             return None
-        if not terms.once and not (
-            copy and 0 <= store.clock() - copy.artifact.created.timestamp() + 1e-3 < (terms.cache or 0)
-        ):
-            return None
-        try:
-            if copy is None:
-                raise NotFound("Its result was erased or pruned.")
-            result = replay.restored(self._records, copy)
-        except NotFound as error:
-            if not terms.once:
-                return None
-            raise NotFound(
-                f"{terms.tool} has been done with this key, and is not repeated. {error.message}", "go on without it."
-            ) from None
-        self.note.about["cached"] = True
-        self._conclude("succeeded", result, None, "")
-        return Recalled(result)
+        if earlier is not None:
+            self.note.metadata["cached"] = True
+            self._record_end("succeeded", earlier.result)
+        return earlier
 
     def begun(self) -> str | None:
-        """The id of the action that has this once-only key."""
-        state = self._records.store.read(lambda catalog: catalog.entries.get("once", self._key))
-        return state and str(state["action"])
+        """The id of the action that has claimed this once-only key."""
+        claim = self._records.read(lambda catalog: once.claim_on(catalog, self._key), fresh=True)
+        return claim.action_id if claim else None
 
     def begin(self, lease: Lease | None = None) -> None:
         """Commit the intent of a once-only call. With no lease it is unattended: some model will say how it ended."""
         if self._terms.once:
-            note, store = self.note, self._records.store
-
-            def claim(draft: Draft) -> None:
-                if state := draft.catalog.entries.get("once", self._key):
-                    raise self._unknown(state["action"])
-                draft.enter("once", self._key, {"action": note.id})
-
-            watch = {"fence": lease.fence} if lease else {"until": store.clock() + UNATTENDED_SECONDS}
-            note.about.update(once=self._key, **watch)
-            self._records.commit(self._actor, note.entries("running"), claim, durable=True)
+            record = self.note
+            record.metadata["once"] = self._key
+            if lease:
+                record.metadata["fence"] = lease.fence
+            else:
+                record.metadata["until"] = self._records.now() + UNATTENDED_SECONDS
+            self._records.commit(self._actor, record.entries("running"), self._claim_key, durable=True)
         self._began = time.monotonic()
 
     def succeeded(self, result: Any) -> Any:
-        """Returns what the caller gets, which is a reference if the result is large."""
-        terms, keep = self._terms, True
-        if terms.cache is not None and (odd := replay.inexact(result)):
-            warn(f"The result of {terms.tool} is not cached, since a {odd} would not come back the same.")
-            keep = False
-        elif terms.once and (odd := replay.inexact(result)):
-            warn(f"A repeat of {terms.tool} will get JSON data or text in place of the {odd} in its result.")
-        return self._conclude("succeeded", result, terms.offload_over, self._key * keep, done=True)
+        """Record the result, and return what the caller gets, which is a reference if the result is large."""
+        terms = self._terms
+        replay_key = self._key or None
+        inexact = replay.inexact_type(result) if self.is_guarded else None
+        if inexact and terms.cache is not None:
+            warn(f"The result of {terms.tool} is not cached, since a {inexact} would not come back the same.")
+            replay_key = None
+        elif inexact:
+            warn(f"A repeat of {terms.tool} will get JSON data or text in place of the {inexact} in its result.")
+        settle = self._mark_done if terms.once else None
+        return self._record_end("succeeded", result, terms.offload_over, replay_key, settle)
 
     def failed(self, result: object, *, may_have_happened: bool) -> None:
-        is_unknown = self._terms.once and may_have_happened
-        self._conclude("unknown" if is_unknown else "failed", result, None, "", done=None if is_unknown else False)
+        """Record a failure. A once-only key stays claimed if the effect may have happened, and is freed if not."""
+        if not self._terms.once:
+            self._record_end("failed", result)
+        elif may_have_happened:
+            self._record_end("unknown", result)
+        else:
+            self._record_end("failed", result, settle=self._release_key)
 
-    def _conclude(
-        self, status: str, result: Any, offload_over: int | None, keep_as: str, done: bool | None = None
-    ) -> Any:
-        records, terms, is_large = self._records, self._terms, False
-
-        def settle(draft: Draft) -> None:
-            # While this call was stalled, someone may have said that it had not happened, and another may have begun.
-            state = draft.catalog.entries.get("once", self._key)
-            if done or (state and state == {"action": self.note.id}):
-                draft.enter("once", self._key, {"action": self.note.id, "done": True} if done else None)
-
+    def _cached_result(self, copy: Version | None) -> Recalled | None:
+        if copy is None:
+            return None
+        # A commit's time is in whole milliseconds, so a new copy can seem to be from just after now.
+        age = self._records.now() - copy.artifact.created.timestamp() + 1e-3
+        if not 0 <= age < (self._terms.cache or 0):
+            return None
         try:
-            took = time.monotonic() - self._began
-            self.note.fields.update(started=moment(records.store.clock() - took).isoformat(), duration=round(took, 3))
-            is_large = offload_over is not None and outputs.is_large(result, offload_over)
-            show = None if isinstance(result, str) else terms.show
-            entries = concluded(
-                self.note, status, result, offload_over if is_large else None, keep_as, self._parents, show
+            return Recalled(replay.restore(self._records, copy))
+        except NotFound:
+            return None
+
+    def _once_result(self, copy: Version | None) -> Recalled:
+        reason = "Its result was erased or pruned."
+        if copy is not None:
+            try:
+                return Recalled(replay.restore(self._records, copy))
+            except NotFound as error:
+                reason = error.message
+        raise NotFound(
+            f"{self._terms.tool} has been done with this key, and is not repeated. {reason}", "go on without it."
+        )
+
+    def _claim_key(self, draft: Draft) -> None:
+        if claim := once.claim_on(draft.catalog, self._key):
+            raise self._outcome_unknown(claim.action_id)
+        once.claim(draft, self._key, self.note.id)
+
+    def _mark_done(self, draft: Draft) -> None:
+        once.mark_done(draft, self._key, self.note.id)
+
+    def _release_key(self, draft: Draft) -> None:
+        # While this call was stalled, someone may have said that it had not happened, and another may have begun.
+        if once.claim_on(draft.catalog, self._key) == once.Claim(self.note.id, done=False):
+            once.release(draft, self._key)
+
+    def _record_end(
+        self,
+        status: str,
+        result: Any,
+        offload_over: int | None = None,
+        replay_key: str | None = None,
+        settle: Callable[[Draft], None] | None = None,
+    ) -> Any:
+        """Commit the action, together with the change that `settle` makes to its key. Returns what the caller gets.
+
+        The tool has run by now. So a failure to record is only a warning, unless the caller needs a reference.
+        """
+        duration = time.monotonic() - self._began
+        started = self._records.time_before(duration)
+        is_large = offload_over is not None and outputs.is_large(result, offload_over)
+        try:
+            self.note.set_timing(started, duration)
+            entries = self.note.final_entries(
+                status,
+                result,
+                offload_over=offload_over if is_large else None,
+                replay_key=replay_key,
+                inputs=self._inputs,
+                show=None if isinstance(result, str) else self._terms.show,
             )
-            settles = terms.once and done is not None
-            # Nobody is told that a plain record is safe, so it need not wait for the disk.
-            durable = True if terms.once else None if is_large else False
-            stored = records.commit(self._actor, entries, settle if settles else None, durable=durable)
-            return outputs.reference(records.reader, stored[0].ref, result) if is_large else result
+            stored = self._records.commit(self._actor, entries, settle, durable=self._durability(is_large))
+            if is_large:
+                return outputs.reference(self._records, stored[0].ref, result)
         except WorkspaceError as error:
-            if is_large or (offload_over is not None and outputs.is_large(result, offload_over)):
-                failure = type(error)(
-                    f"{terms.tool} ran, but its output could not be stored. {error.message}", error.hint
-                )
+            tool = self._terms.tool
+            if is_large:
+                failure = type(error)(f"{tool} ran, but its output could not be stored. {error.message}", error.hint)
                 failure.value = result  # type: ignore[attr-defined]
                 raise failure from error
-            warn(f"A call of {terms.tool} could not be recorded. {error.message}")
-            return result
+            warn(f"A call of {tool} could not be recorded. {error.message}")
+        return result
 
-    def _unknown(self, action: str) -> OutcomeUnknown:
+    def _durability(self, has_output: bool) -> bool | None:
+        """Whether the commit waits for the disk. `None` leaves that to the handle's setting."""
+        if self._terms.once:
+            return True
+        if has_output:
+            return None
+        return False  # nobody is told that a plain record is safe
+
+    def _outcome_unknown(self, action_id: str) -> OutcomeUnknown:
         error = OutcomeUnknown(
-            f"An earlier call of {self._terms.tool} with this key, {action}, may or may not have taken effect.",
-            f"find out, then run `workspace actions --resolve {action}` with --happened or --not-happened.",
+            f"An earlier call of {self._terms.tool} with this key, {action_id}, may or may not have taken effect.",
+            f"find out, then run `workspace actions --resolve {action_id}` with --happened or --not-happened.",
         )
-        error.action = action
+        error.action = action_id
         return error

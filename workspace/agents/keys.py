@@ -16,14 +16,14 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from workspace.agents.reference import Reference
-from workspace.agents.results import plain
+from workspace.agents.results import to_builtin
 from workspace.errors import InvalidInput
 from workspace.store.model import Artifact
 
 _AS_TEXT = (datetime.date, datetime.time, datetime.timedelta, decimal.Decimal, pathlib.PurePath, uuid.UUID)
 
 
-def bound(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+def arguments_by_name(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """The arguments by name, with the defaults, however they were passed."""
     try:
         signature = inspect.signature(function)
@@ -33,13 +33,17 @@ def bound(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
     arguments.apply_defaults()
     named = dict(arguments.arguments)
     for name, parameter in signature.parameters.items():
-        if parameter.kind is parameter.VAR_KEYWORD and not named[name].keys() & named.keys():
+        # What `**kwargs` caught joins the rest, unless a name would clash.
+        if parameter.kind is parameter.VAR_KEYWORD and named[name].keys().isdisjoint(named):
             named.update(named.pop(name))
     return named
 
 
 def digest(*parts: object, strict: bool = True) -> str:
-    """Without `strict`, an object that has no value to compare, such as a client, counts by its type."""
+    """A hash of the values. Stored keys are made by it, so what it returns for a value must never change.
+
+    An object that has no value to compare, such as a client, is refused. Without `strict` it counts by its type.
+    """
     try:
         return hashlib.sha256(json.dumps(_canonical(parts, strict)).encode()).hexdigest()[:32]
     except RecursionError:
@@ -47,6 +51,7 @@ def digest(*parts: object, strict: bool = True) -> str:
 
 
 def _canonical(value: Any, strict: bool) -> object:
+    """JSON data that is the same for equal values."""
     if isinstance(value, Reference | Artifact):
         return f"workspace://{value.ref}"
     if isinstance(value, enum.Enum):
@@ -58,20 +63,24 @@ def _canonical(value: Any, strict: bool) -> object:
     if isinstance(value, list | tuple):
         return [_canonical(item, strict) for item in value]
     if isinstance(value, Mapping):
-        return {"map": sorted(([_canonical(part, strict) for part in pair] for pair in value.items()), key=json.dumps)}
+        pairs = [[_canonical(key, strict), _canonical(item, strict)] for key, item in value.items()]
+        return {"map": sorted(pairs, key=json.dumps)}
     if isinstance(value, set | frozenset):
         return {"set": sorted((_canonical(item, strict) for item in value), key=json.dumps)}
     if isinstance(value, bytes | bytearray | memoryview):
         return {"bytes": hashlib.sha256(value).hexdigest()}
-    kind = type(value).__name__
     if isinstance(value, _AS_TEXT):
         return {"text": str(value)}
+    return _canonical_object(value, strict)
+
+
+def _canonical_object(value: Any, strict: bool) -> object:
+    kind = type(value).__name__
     if dataclasses.is_dataclass(value) or not callable(value):
         with contextlib.suppress(TypeError):
-            # Pydantic's JSON would spell every secret alike.
-            return {
-                kind: _canonical(value.model_dump() if hasattr(type(value), "model_dump") else plain(value), strict)
-            }
+            # `to_builtin` takes pydantic's JSON mode, which spells every secret alike.
+            fields = value.model_dump() if hasattr(type(value), "model_dump") else to_builtin(value)
+            return {kind: _canonical(fields, strict)}
     if hasattr(type(value), "get_secret_value"):
         return _canonical(value.get_secret_value(), strict)
     if strict:

@@ -4,36 +4,43 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from workspace.agents import briefing
-from workspace.agents.actions import Actions
+from workspace.agents.action_reader import ActionReader
+from workspace.agents.memory_records import KIND, PINNED, Labels, labels_of, load_memory, memory_entry
 from workspace.agents.model import Action, Memory
-from workspace.agents.records import Entry, Records, dated, id_of, missing
+from workspace.agents.records import Records, action_path, id_of, is_head, memory_path, no_such_record
 from workspace.errors import Conflict, InvalidInput, NotFound
 from workspace.search.engine import SearchEngine
 from workspace.store import checks, limits, paths
-from workspace.store.catalog import listing, lookup
+from workspace.store.catalog import listing
 from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 from workspace.store.model import Actor, Artifact
-from workspace.store.writes import Details
 from workspace.upkeep.erasing import Subject
 from workspace.upkeep.upkeep import Upkeep
-from workspace.views.text import encoding_of
-
-_MEDIA_TYPE = "text/markdown"
-_OURS = ("_kind", "_pinned")
 
 
 class Memories:
-    """`ws.memory`. `user_id` defaults to the acting user; with none, it means those stored with none."""
+    """`ws.memory`: short texts that agents keep for later, separate for each user.
+
+    Everywhere, `user_id` defaults to the acting user. With none it means the memories that were stored with none,
+    never everybody's.
+
+    Example:
+        ws.memory.store("Prefers answers in French", user_id="ann")
+        best = ws.memory.search("answers in which language?", user_id="ann")[0]
+    """
 
     def __init__(self, records: Records, finder: Callable[[], SearchEngine], upkeep: Callable[[], Upkeep]) -> None:
-        self._records, self._finder, self._upkeep = records, finder, upkeep
-        self._actions = Actions(records, finder)
+        self._records = records
+        self._search_engine = finder
+        self._upkeep = upkeep
+        self._actions = ActionReader(records, finder)
 
     def store(
         self,
@@ -44,14 +51,30 @@ class Memories:
         metadata: dict[str, Any] | None = None,
         pinned: bool = False,
     ) -> Memory:
-        """Remember a text. One that is `pinned` is in every briefing."""
-        records, about = self._records, checks.metadata({} if metadata is None else metadata)
-        if taken := about.keys() & _OURS:
-            raise InvalidInput(f"The metadata key {min(taken)} is reserved.", "choose another.")
+        """Remember a text. Secrets in it and in its metadata are masked before it is written.
+
+        Args:
+            text: What to remember, in at most 32,000 characters.
+            user_id: The user whose memory it is. By default, the acting one.
+            kind: Any name by which to filter later, such as `preference`. Its case does not matter.
+            metadata: JSON data that `where` can filter by. The keys `_kind` and `_pinned` are reserved.
+            pinned: Include it in every briefing.
+
+        Returns:
+            The memory as it was stored.
+
+        Raises:
+            InvalidInput: The text is empty or too long, or the kind or the metadata is malformed.
+            Denied: `user_id` is not the acting user, or the handle is read-only.
+        """
+        records = self._records
+        metadata = checks.metadata({} if metadata is None else metadata)
+        if reserved := metadata.keys() & {KIND, PINNED}:
+            raise InvalidInput(f"The metadata key {min(reserved)} is reserved.", "choose another.")
         actor = records.actor(user_id)
-        entry = self._entry(records.new_id("mem"), text, _kind(kind), about, bool(pinned))
-        (artifact,) = records.commit(actor, [entry])
-        return self._memory(self._stored(artifact))
+        entry = memory_entry(records, records.new_id("mem"), text, Labels(_checked_kind(kind), metadata, bool(pinned)))
+        (record,) = records.commit(actor, [entry])
+        return self._read_back(record)
 
     def search(
         self,
@@ -62,11 +85,26 @@ class Memories:
         where: dict[str, Any] | None = None,
         limit: int = 5,
     ) -> builtins.list[Memory]:
-        """The best matches first. Actions are among them, with the kind `action`."""
-        records, text = self._records, checks.query(query)
-        wanted = self._wanted(user_id, kind, where)
-        found = self._finder().search_records(records.store, text, wanted, checks.whole(limit, "limit", 0, limits.HITS))
-        return self._memories(found)
+        """Find memories by their words, and by meaning if the workspace was opened with `semantic=True`.
+
+        Args:
+            query: Any text, such as a question.
+            user_id: The user whose memories to search. By default, the acting one.
+            kind: Only memories of this kind. Without it, actions are found too, with the kind `action`.
+            where: Only those whose metadata has all these values.
+            limit: The most to return, up to 1,000.
+
+        Returns:
+            The best matches first.
+
+        Raises:
+            InvalidInput: An argument is malformed or past its limit.
+            Denied: `user_id` is not the acting user.
+        """
+        query = checks.query(query)
+        filters = self._filters(user_id, kind, where)
+        limit = checks.whole(limit, "limit", 0, limits.HITS)
+        return self._load_all(self._search_engine().search_records(self._records.store, query, filters, limit))
 
     def list(
         self,
@@ -76,112 +114,180 @@ class Memories:
         where: dict[str, Any] | None = None,
         limit: int | None = 100,
     ) -> builtins.list[Memory]:
-        """The latest first. Actions are listed only if `kind` asks for them."""
-        most = None if limit is None else checks.whole(limit, "limit")
-        wanted = self._wanted(user_id, kind, where)
-        found: Iterable[Version] = self._records.newest("memory", wanted["memory"])
-        found = itertools.islice((one for one in found if "_kind" in one.artifact.metadata), most)
-        if kind is not None and "actions" in wanted:
-            found = [*found, *itertools.islice(self._records.newest("actions", wanted["actions"]), most)]
-            found = sorted(found, key=lambda one: id_of(one.artifact)[4:], reverse=True)[:most]
-        return self._memories(found)
+        """List memories.
+
+        Args:
+            user_id: The user whose memories to list. By default, the acting one.
+            kind: Only memories of this kind. Actions are listed only with the kind `action`.
+            where: Only those whose metadata has all these values.
+            limit: The most to return, or `None` for all.
+
+        Returns:
+            The latest first, by when they were first stored.
+
+        Raises:
+            InvalidInput: An argument is malformed.
+            Denied: `user_id` is not the acting user.
+        """
+        if limit is not None:
+            limit = checks.whole(limit, "limit")
+        filters = self._filters(user_id, kind, where)
+        in_folder = self._records.newest("memory", filters["memory"])
+        memories = (version for version in in_folder if KIND in version.artifact.metadata)
+        found: Iterable[Version] = itertools.islice(memories, limit)
+        if kind is not None and "actions" in filters:
+            actions = itertools.islice(self._records.newest("actions", filters["actions"]), limit)
+            found = sorted([*found, *actions], key=_time_order, reverse=True)[:limit]
+        return self._load_all(found)
 
     def update(self, id: str, text: str, *, pinned: bool | None = None) -> Memory:
-        """Replace the text. The old one stays in the history until the memory is forgotten."""
-        if isinstance(id, str) and id.startswith("act_"):
+        """Replace a memory's text. The old text stays in its file's history until the memory is forgotten.
+
+        Args:
+            id: The memory's id.
+            text: The new text, in at most 32,000 characters.
+            pinned: Pin it or unpin it. By default it stays as it is, as do its kind and its metadata.
+
+        Returns:
+            The memory as it is now.
+
+        Raises:
+            NotFound: There is no such memory, or it is another user's.
+            InvalidInput: The text is empty or too long, or the id is an action's.
+        """
+        if _is_action_id(id):
             raise InvalidInput(f"{paths.shown(id)} is an action, which cannot be changed.", "store a memory about it.")
-        records, path = self._records, dated("memory", id, ".md")
+        records = self._records
+        path = memory_path(id)
         while True:
             records.reader.folder.before_write(path)
-            if (head := records.reader.head(path, records.actor())) is None:
-                raise missing(id)
-            old, seen = dict(head.artifact.metadata), head.artifact.ref
-            kind, was_pinned = old.pop("_kind", "fact"), old.pop("_pinned", False)
-            entry = self._entry(id, text, kind, old, was_pinned if pinned is None else bool(pinned))
-
-            def unchanged(draft: Draft, seen: str = seen) -> None:  # or this could bring back what was just forgotten
-                if (now := draft.catalog.head(path)) is None or now.artifact.ref != seen:
-                    raise Conflict("The memory has changed.")
-
-            with contextlib.suppress(Conflict):
-                (artifact,) = records.commit(Actor(records.actor().agent, head.artifact.user_id), [entry], unchanged)
-                return self._memory(self._stored(artifact))
+            head = records.reader.head(path, records.actor())
+            if head is None:
+                raise no_such_record(id)
+            labels = labels_of(head.artifact)
+            if pinned is not None:
+                labels = labels._replace(pinned=bool(pinned))
+            entry = memory_entry(records, id, text, labels)
+            actor = Actor(records.actor().agent, head.artifact.user_id)
+            try:
+                (record,) = records.commit(actor, [entry], functools.partial(_require_unchanged, head.artifact))
+            except Conflict:
+                continue
+            return self._read_back(record)
 
     def forget(self, id: str) -> None:
-        """Erase a memory or an action, with all its versions, for good."""
-        records, actor = self._records, self._records.actor()
-        is_action = isinstance(id, str) and id.startswith("act_")
-        path = dated("actions", id, ".json") if is_action else dated("memory", id, ".md")
-        head = records.store.read(lambda catalog: catalog.head(path))
+        """Erase a memory or an action, with all its versions, for good.
+
+        An action's large arguments go with it, as does the result that was kept for repeats. Its stored output stays
+        until that is erased too.
+
+        Args:
+            id: The id of a memory, or of an action that has ended.
+
+        Raises:
+            NotFound: There is no such memory or action, or it is another user's.
+            Conflict: The action is still running, or its outcome is unknown.
+        """
+        records = self._records
+        actor = records.actor()
+        path = action_path(id) if _is_action_id(id) else memory_path(id)
+        head = records.head(path, fresh=True)
         if head is None or not actor.sees(head.artifact.user_id):
-            raise missing(id)
-        if is_action and (status := self._actions._of(head).status) in ("running", "unknown"):
-            raise Conflict(f"The status of {id} is {status}.", "let it end, or resolve it, and then forget it.")
-        names = [path]
-        if is_action:  # with its large arguments, and the result that was kept for repeats
-            arguments = (value for value in records.json(head)["arguments"].values() if isinstance(value, str))
-            refs = [value.removeprefix(paths.SCHEME) for value in arguments if value.startswith(paths.SCHEME)]
-            named = records.store.read_cached(
-                lambda catalog: [one.artifact.path for ref in refs if (one := catalog.by_ref(ref))]
-            )
-            copies = records.newest(paths.REPLAY, listing.Records({"action": id}, listing.ANYBODY), fresh=False)
-            names += [*(name for name in named if name.startswith(path[:-4])), *(one.artifact.path for one in copies)]
-        only = tuple(map(records.store.room.to_global, names))
+            raise no_such_record(id)
+        to_erase = [path]
+        if _is_action_id(id):
+            status = self._actions.load(head).status
+            if status in ("running", "unknown"):
+                raise Conflict(f"The status of {id} is {status}.", "let it end, or resolve it, and then forget it.")
+            to_erase += self._attachments(id, head)
+        only = tuple(map(records.store.room.to_global, to_erase))
         self._upkeep().erase(actor, Subject(only[0], only=only), dry_run=False)
 
     def briefing(self, *, user_id: str | None = None, max_chars: int = 4000) -> str:
-        """What an agent should read first: pinned memories, open tasks, unknown outcomes and the latest actions."""
-        budget, records = checks.whole(max_chars, "max_chars", 100), self._records
+        """Compose what an agent should read first in a new conversation.
+
+        Args:
+            user_id: The user whom it is about. By default, the acting one.
+            max_chars: Its greatest length, at least 100. If lines are left out, the last line says how many.
+
+        Returns:
+            Text with the unknown outcomes, the pinned memories, the open tasks and the latest ten actions.
+
+        Raises:
+            InvalidInput: `max_chars` is not a whole number of at least 100.
+            Denied: `user_id` is not the acting user.
+        """
+        records = self._records
+        max_chars = checks.whole(max_chars, "max_chars", 100)
         user = records.actor(user_id).user_id
-        pinned = self._memories(records.newest("memory", listing.Records({"_pinned": True}, user)))
-        return briefing.compose(records, self._actions, [(one.id, one.text) for one in pinned], user, budget)
+        pinned = self._load_all(records.newest("memory", listing.Records({PINNED: True}, user)))
+        return briefing.compose(records, self._actions, pinned, user, max_chars)
 
-    def _entry(self, memory_id: str, text: object, kind: str, metadata: dict[str, Any], pinned: bool) -> Entry:
-        if not checks.text(text, "memory", limits.MEMORY_CHARS).strip():
-            raise InvalidInput("The memory is empty.", "give the text to remember.")
-        redactor = self._records.redactor()
-        about = {**redactor.value(metadata), "_kind": kind, "_pinned": pinned}
-        data = redactor.text(str(text)).encode()
-        return self._records.entry(dated("memory", memory_id, ".md"), data, Details(_MEDIA_TYPE, "", (), about))
+    def _attachments(self, action_id: str, action: Version) -> builtins.list[str]:
+        """The paths of an action's large arguments, and of the result that was kept for repeats."""
+        records = self._records
+        own_prefix = action_path(action_id, ".")
+        found = []
+        for argument in records.json(action)["arguments"].values():
+            if isinstance(argument, str) and argument.startswith(paths.SCHEME):
+                version = records.by_ref(argument.removeprefix(paths.SCHEME))
+                if version and version.artifact.path.startswith(own_prefix):
+                    found.append(version.artifact.path)
+        copies = records.newest(paths.REPLAY, listing.Records({"action": action_id}, listing.ANYBODY), fresh=False)
+        return found + [copy.artifact.path for copy in copies]
 
-    def _stored(self, artifact: Artifact) -> Version:
-        return self._records.store.read_cached(
-            lambda catalog: lookup.require(catalog, paths.Address(artifact.ref), Actor(""))
-        )
-
-    def _wanted(self, user_id: object, kind: object, where: object) -> dict[str, listing.Records]:
-        user, values = self._records.actor(user_id).user_id, checks.metadata({} if where is None else where, "where")
-        kind = None if kind is None else _kind(kind)
-        wanted = {"memory": listing.Records({**values, **({"_kind": kind} if kind else {})}, user)}
+    def _filters(self, user_id: object, kind: object, where: object) -> dict[str, listing.Records]:
+        """What to look for, by the folder of records to look in."""
+        user = self._records.actor(user_id).user_id
+        values = checks.metadata({} if where is None else where, "where")
+        memory_values = dict(values)
+        if kind is not None:
+            kind = _checked_kind(kind)
+            memory_values[KIND] = kind
+        filters = {"memory": listing.Records(memory_values, user)}
         if kind in (None, "action"):
-            wanted["actions"] = listing.Records({**values, "record": "action"}, user)
-        return wanted
+            filters["actions"] = listing.Records({**values, "record": "action"}, user)
+        return filters
 
-    def _memories(self, found: Iterable[Version]) -> builtins.list[Memory]:
-        reader, memories = self._records.reader, []
-        for version in found:
+    def _read_back(self, record: Artifact) -> Memory:
+        return load_memory(self._records, self._records.require(record.ref, Actor("")))
+
+    def _load_all(self, versions: Iterable[Version]) -> builtins.list[Memory]:
+        records = self._records
+        memories = []
+        for version in versions:
+            path = version.artifact.path
             with contextlib.suppress(NotFound):  # forgotten meanwhile
-                if paths.record_kind(path := version.artifact.path) == "actions":
-                    memories.append(_of_action(self._actions._of(version)))
-                elif head := reader.head(path, reader.acting.who(), fresh=False):  # a person may have corrected it
-                    memories.append(self._memory(head))
+                if paths.record_kind(path) == "actions":
+                    memories.append(_action_as_memory(self._actions.load(version)))
+                    continue
+                # The head is looked up again, since that notices a person's correction of the file.
+                head = records.reader.head(path, records.actor(), fresh=False)
+                if head:
+                    memories.append(load_memory(records, head))
         return memories
 
-    def _memory(self, version: Version) -> Memory:
-        artifact, data = version.artifact, self._records.store.content.read(version)
-        about = dict(artifact.metadata)
-        kind, pinned = about.pop("_kind", "fact"), about.pop("_pinned", False)
-        if version.cause == "edit":  # as an editor saved it
-            text = data.decode(encoding_of(data, ""), "replace").replace("\r\n", "\n").removesuffix("\n")
-        else:
-            text = data.decode()
-        return Memory(id_of(artifact), text, artifact.user_id, kind, about, artifact.created, pinned)
+
+def _action_as_memory(action: Action) -> Memory:
+    metadata = {"tool": action.tool, "status": action.status, "agent": action.agent, "output": action.output}
+    text = briefing.in_words(action)
+    return Memory(action.id, text, action.user_id, "action", metadata, action.started, pinned=False)
 
 
-def _of_action(action: Action) -> Memory:
-    about = {"tool": action.tool, "status": action.status, "agent": action.agent, "output": action.output}
-    return Memory(action.id, briefing.in_words(action), action.user_id, "action", about, action.started, False)
+def _require_unchanged(record: Artifact, draft: Draft) -> None:
+    """Without this, an update could bring back a memory that was just forgotten."""
+    if not is_head(draft, record):
+        raise Conflict("The memory has changed.")
 
 
-def _kind(kind: object) -> str:
+def _is_action_id(record_id: object) -> bool:
+    return isinstance(record_id, str) and record_id.startswith("act_")
+
+
+def _time_order(version: Version) -> str:
+    """An id without its `act_` or `mem_` sorts by time."""
+    return id_of(version.artifact)[len("mem_") :]
+
+
+def _checked_kind(kind: object) -> str:
     return checks.name(kind, "kind").strip().lower()

@@ -1,4 +1,8 @@
-"""Tasks: steps whose results are saved, so that a rerun goes on where the last run stopped."""
+"""Tasks: steps whose results are saved, so that a rerun goes on where the last run stopped.
+
+A task has a folder beneath `_agents/tasks/` for people to read, with `task.json` and a file for each step, all masked.
+The exact state and results are kept apart, by `replay`.
+"""
 
 from __future__ import annotations
 
@@ -6,13 +10,14 @@ import inspect
 import json
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, NamedTuple, Self
 
 from workspace.agents import keys, replay
-from workspace.agents.action_records import ActionRecord
+from workspace.agents.action_records import summarise
+from workspace.agents.memory_records import Labels, memory_entry
 from workspace.agents.model import Progress
 from workspace.agents.records import Entry, Records, as_json
-from workspace.agents.results import briefly
+from workspace.agents.results import for_record
 from workspace.errors import Conflict, InvalidInput, Locked, NotFound
 from workspace.store import checks, limits, media, paths
 from workspace.store.catalog import listing
@@ -22,158 +27,254 @@ from workspace.store.model import Actor
 from workspace.store.writes import Details
 from workspace.views.excerpt import clipped
 
-if TYPE_CHECKING:
-    from workspace.agents.memory import Memories
-
 _STEP_CHARS = 200
-_STEPS_IN_A_PROCEDURE = 100
+_PROCEDURE_STEPS = 100
+_PROCEDURE_STATE_CHARS = 2000
+
+
+class _Step(NamedTuple):
+    """A step as it stands before its function runs, since that may change the arguments."""
+
+    name: str
+    key: str
+    digest: str
+    """Of the arguments."""
+    call: str
+    """The function and its arguments in words, masked."""
+    is_saved: bool = False
+    saved_result: Any = None
 
 
 class Task:
-    """For `with` and `async with`, which let one runner in at a time."""
+    """Work that can be resumed after a crash. `ws.task(name)` returns it, for `with` and `async with`.
 
-    def __init__(self, records: Records, memories: Memories, name: object, timeout: float) -> None:
+    Entering lets one runner in at a time, and loads what earlier runs saved. It raises `Locked` if another runner
+    outlasts the timeout. The methods work only inside the block.
+
+    Attributes:
+        name: The task's name. Each user has their own task of a name.
+        state: What was last given to `save`, by this run or an earlier one, or `None`.
+        done: Whether the task has been finished.
+
+    Example:
+        with ws.task("fix-login") as task:  # after a crash, run this again
+            branches = task.step("look", list_branches, "acme/api")
+            task.step("open", create_pr, "acme/api", branches[0])
+            task.finish("Opened a pull request")
+    """
+
+    def __init__(self, records: Records, memories: object, name: object, timeout: float) -> None:
         self.name = checks.name(name, "task's name")
         self.state: Any = None
-        """What was last saved, by this run or an earlier one."""
         self.done = False
-        self._records, self._memories, self._actor = records, memories, records.actor()
-        self._key = keys.digest("task", self._actor.user_id, self.name)
-        self._block = records.block(f"tasks/{self._key}", timeout)
-        self._folder, self._summary, self._procedure = "", "", ""
+        self._records = records
+        self._actor = records.actor()
+        self._key = _task_key(self.name, self._actor.user_id)
+        self._lock = records.lock(f"tasks/{self._key}", timeout)
+        self._folder = ""
+        self._summary = ""
+        self._procedure_id = ""
         self._running = False
 
     def __enter__(self) -> Self:
         try:
-            lease = self._block.__enter__()
+            lease = self._lock.__enter__()
         except Locked as error:
-            raise self._taken(error) from None
+            raise self._already_running(error) from None
         return self._start(lease.id)
 
     async def __aenter__(self) -> Self:
         import asyncio
 
         try:
-            lease = await self._block.__aenter__()
+            lease = await self._lock.__aenter__()
         except Locked as error:
-            raise self._taken(error) from None
+            raise self._already_running(error) from None
         return await asyncio.to_thread(self._start, lease.id)
 
     def __exit__(self, kind: object, *_: object) -> None:
         self._running = False
-        self._block.__exit__(kind)
+        self._lock.__exit__(kind)
 
     async def __aexit__(self, kind: object, *_: object) -> None:
         self._running = False
-        await self._block.__aexit__(kind)
+        await self._lock.__aexit__(kind)
 
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Call `function` and save its result, or return the result that an earlier run saved under this name.
+        """Call `function` and save its result, or return the result that is already saved under this name.
 
-        A step that was interrupted runs again, so give its effects `once=`.
+        A step that raised or was interrupted runs again, so wrap its effects with `ws.tool(once=...)`.
+
+        Args:
+            name: Tells this step from the task's others.
+            function: What to call. It must return JSON data, bytes, text or references.
+            *args: Passed to `function`.
+            **kwargs: Passed to `function`.
+
+        Returns:
+            The function's result, from this run or an earlier one.
+
+        Raises:
+            Conflict: A step of this name was run with other arguments.
+            InvalidInput: The function is async, its result cannot be saved exactly, or the task is not running.
+            NotFound: The saved result refers to an output that has been erased.
+            LeaseLost: This runner has lost the task's lock, so the result was not saved.
         """
         if inspect.iscoroutinefunction(function):
             raise InvalidInput(f"The step {name} is async.", "use `await task.step_async(...)`.")
-        given, saved = self._saved(name, function, args, kwargs)
-        return saved[0] if saved else self._keep(name, function, given, function(*args, **kwargs))
+        step = self._prepare_step(name, function, args, kwargs)
+        if step.is_saved:
+            return step.saved_result
+        result = function(*args, **kwargs)
+        self._save_step(step, result)
+        return result
 
     async def step_async(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Like `step`. A function that is not async runs in a thread."""
+        """Like `step`, without blocking the event loop.
+
+        Args:
+            name: Tells this step from the task's others.
+            function: What to call and await. One that is not async runs in a thread.
+            *args: Passed to `function`.
+            **kwargs: Passed to `function`.
+
+        Returns:
+            The function's result, from this run or an earlier one.
+
+        Raises:
+            Conflict: A step of this name was run with other arguments.
+            InvalidInput: The result cannot be saved exactly, or the task is not running.
+            NotFound: The saved result refers to an output that has been erased.
+            LeaseLost: This runner has lost the task's lock, so the result was not saved.
+        """
         import asyncio
 
-        given, saved = await asyncio.to_thread(self._saved, name, function, args, kwargs)
-        if saved:
-            return saved[0]
-        is_async = inspect.iscoroutinefunction(function)
-        result = function(*args, **kwargs) if is_async else await asyncio.to_thread(function, *args, **kwargs)
-        result = await result if inspect.isawaitable(result) else result
-        return await asyncio.to_thread(self._keep, name, function, given, result)
+        step = await asyncio.to_thread(self._prepare_step, name, function, args, kwargs)
+        if step.is_saved:
+            return step.saved_result
+        if inspect.iscoroutinefunction(function):
+            result = function(*args, **kwargs)
+        else:
+            result = await asyncio.to_thread(function, *args, **kwargs)
+        if inspect.isawaitable(result):
+            result = await result
+        await asyncio.to_thread(self._save_step, step, result)
+        return result
 
     def save(self, state: Any) -> None:
-        """Keep JSON data for the next run, as `state`. Saving opens a finished task again."""
+        """Keep data for the next run, which finds it in `state`. Saving opens a finished task again.
+
+        Args:
+            state: JSON data, bytes, text or references. It replaces the last state.
+
+        Raises:
+            InvalidInput: The state cannot be saved exactly, or the task is not running.
+            LeaseLost: This runner has lost the task's lock.
+        """
         _require_exact(state, "The state")
-        self._commit([replay.kept(self._records, f"{self._key}/state", state), self._record(state, done=False)])
-        self.state, self.done = state, False
+        exact = replay.copy_entry(self._records, _state_key(self._key), state)
+        self._commit([exact, self._task_entry(state, "open")])
+        self.state = state
+        self.done = False
 
     def finish(self, summary: str = "") -> None:
-        """Mark the task as done, and store its steps as a memory of kind `procedure`."""
+        """Mark the task as done, and store its steps as a memory of kind `procedure`.
+
+        Finishing again with the same summary does nothing.
+
+        Args:
+            summary: What was achieved, in at most 4,000 characters.
+
+        Raises:
+            InvalidInput: The summary is too long or is not text, or the task is not running.
+            LeaseLost: This runner has lost the task's lock.
+        """
         records = self._records
         if self.done and summary == self._summary:
             return  # a rerun, which must not bring back a procedure that was forgotten
         self._summary = checks.text(summary, "summary", limits.DESCRIPTION_CHARS)
-        self._procedure = self._procedure or records.new_id("mem")
-        steps = [
-            records.json(step) for step in records.store.read_cached(lambda catalog: _steps(catalog, self._folder))
-        ]
-        lines = [f"{n}. {step['name']}: {step['call']}" for n, step in enumerate(steps[:_STEPS_IN_A_PROCEDURE], 1)]
-        lines += [f"and {len(steps) - len(lines):,} more steps"] * (len(steps) > len(lines))
-        heading = f"Task {self.name}: {summary}".removesuffix(": ")
-        text = "\n".join([heading, *(lines or [clipped(_shown(self.state), 2000)] * (self.state is not None))])
-        memory = self._memories._entry(
-            self._procedure, clipped(text, limits.MEMORY_CHARS), "procedure", {"task": self.name}, False
-        )
-        self._commit([self._record(self.state, done=True), memory])
+        if not self._procedure_id:
+            self._procedure_id = records.new_id("mem")
+        labels = Labels("procedure", {"task": self.name}, pinned=False)
+        procedure = memory_entry(records, self._procedure_id, self._procedure_text(), labels)
+        self._commit([self._task_entry(self.state, "done"), procedure])
         self.done = True
 
-    def _start(self, lease: str) -> Self:
+    def _start(self, lease_id: str) -> Self:
+        """With the lock held, load the task or create it. Every commit from here on presents the lease."""
         try:
-            self._actor, self._running = Actor(self._actor.agent, self._actor.user_id, (lease,)), True
-            if not self._load():
-                slug = re.sub(r"[^a-z0-9]+", "-", self._records.redactor().text(self.name).lower()).strip("-")[:48]
-                self._folder = f"{paths.RECORDS}/tasks/{slug}-{self._key[:12]}"
-                self._commit([self._record(None, done=False)])
+            self._actor = Actor(self._actor.agent, self._actor.user_id, (lease_id,))
+            self._running = True
+            if record := find(self._records, self.name, self._actor.user_id, fresh=False):
+                self._load(record)
+            else:
+                self._create()
         except BaseException as error:
             self.__exit__(type(error))
             raise
         return self
 
-    def _load(self) -> bool:
+    def _load(self, record: Version) -> None:
+        fields = self._records.json(record)
+        self._folder = _folder_of(record)
+        self.done = fields["status"] == "done"
+        self._summary = fields["summary"]
+        self._procedure_id = record.artifact.metadata["procedure"]
+        self.state = exact_state(self._records, record)
+
+    def _create(self) -> None:
+        masked_name = self._records.redactor().text(self.name)
+        slug = re.sub(r"[^a-z0-9]+", "-", masked_name.lower()).strip("-")[:48]
+        self._folder = f"{paths.RECORDS}/tasks/{slug}-{self._key[:12]}"
+        self._commit([self._task_entry(None, "open")])
+
+    def _task_entry(self, state: Any, status: str) -> Entry:
+        readable_state = json.loads(_state_as_text(state))
+        fields = {"name": self.name, "status": status, "state": readable_state, "summary": self._summary}
+        metadata = {"key": self._key, "status": status, "record": "task", "procedure": self._procedure_id}
+        data = as_json(self._records.redactor().value(fields))
+        return self._records.entry(f"{self._folder}/task.json", data, Details(media.JSON, "", (), metadata))
+
+    def _procedure_text(self) -> str:
+        """The name and the summary, followed by the steps or, if there are none, by the state."""
         records = self._records
-        record = find(records, self.name, self._actor.user_id, fresh=False)
-        if record:
-            fields = records.json(record)
-            self._folder, self.done = record.artifact.path.rpartition("/")[0], fields["status"] == "done"
-            self._summary, self._procedure = fields["summary"], record.artifact.metadata["procedure"]
-            self.state = exact_state(records, record)
-        return record is not None
+        steps = records.read(lambda catalog: _steps_in(catalog, self._folder), fresh=False)
+        lines = [f"Task {self.name}: {self._summary}".removesuffix(": ")]
+        for number, step in enumerate(steps[:_PROCEDURE_STEPS], 1):
+            fields = records.json(step)
+            lines.append(f"{number}. {fields['name']}: {fields['call']}")
+        if len(steps) > _PROCEDURE_STEPS:
+            lines.append(f"and {len(steps) - _PROCEDURE_STEPS:,} more steps")
+        if not steps and self.state is not None:
+            lines.append(clipped(_state_as_text(self.state), _PROCEDURE_STATE_CHARS))
+        return clipped("\n".join(lines), limits.MEMORY_CHARS)
 
-    def _record(self, state: Any, *, done: bool) -> Entry:
-        status = "done" if done else "open"
-        shown = {"name": self.name, "status": status, "state": json.loads(_shown(state)), "summary": self._summary}
-        about = {"key": self._key, "status": status, "record": "task", "procedure": self._procedure}
-        data = as_json(self._records.redactor().value(shown))
-        return self._records.entry(f"{self._folder}/task.json", data, Details(media.JSON, "", (), about))
-
-    def _saved(self, name: object, function: Any, args: Any, kwargs: Any) -> tuple[dict[str, Any], list[Any]]:
+    def _prepare_step(self, name: str, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Step:
         self._require_running()
-        path, given = replay.path_of(self._step_key(name)), keys.bound(function, args, kwargs)
-        given = {
-            "arguments": given,
-            "digest": keys.digest(args, kwargs, strict=False),
-        }  # now, as the step may change them
-        given["shown"] = ActionRecord.new(self._records, self._actor, "step", "", {}).summarise(
-            briefly(given["arguments"])
-        )
-        copy = self._records.store.read_cached(lambda catalog: catalog.head(path))
-        if copy and copy.artifact.metadata["arguments"] != given["digest"]:
+        records = self._records
+        key = f"{self._key}/{keys.digest(checks.name(name, 'name of a step'))}"
+        arguments = keys.arguments_by_name(function, args, kwargs)
+        digest = keys.digest(args, kwargs, strict=False)
+        function_name = getattr(function, "__name__", type(function).__name__)
+        call = f"{function_name} {summarise(for_record(arguments), records.redactor())}".removesuffix(" {}")
+
+        copy = records.head(replay.path_of(key), fresh=False)
+        if copy is None:
+            return _Step(name, key, digest, call)
+        if copy.artifact.metadata["arguments"] != digest:
             raise Conflict(
                 f"The step {name} of {self.name} was run with other arguments.",
                 "give this step another name, or start a task with another name.",
             )
-        return given, [replay.restored(self._records, copy)] if copy else []
+        return _Step(name, key, digest, call, is_saved=True, saved_result=replay.restore(records, copy))
 
-    def _keep(self, name: str, function: Any, given: dict[str, Any], result: Any) -> Any:
-        _require_exact(result, f"The step {name} has run, but its result")
-        records, key = self._records, self._step_key(name)
-        redactor = records.redactor()
-        call = f"{getattr(function, '__name__', type(function).__name__)} {given['shown']}".removesuffix(" {}")
-        shown = {"name": redactor.text(name), "call": clipped(call, _STEP_CHARS)}
-        step = records.entry(f"{self._folder}/steps/{key[-12:]}.json", as_json(shown), Details(media.JSON))
-        self._commit([replay.kept(records, key, result, arguments=given["digest"]), step])
-        return result
-
-    def _step_key(self, name: object) -> str:
-        return f"{self._key}/{keys.digest(checks.name(name, 'name of a step'))}"
+    def _save_step(self, step: _Step, result: Any) -> None:
+        _require_exact(result, f"The step {step.name} has run, but its result")
+        records = self._records
+        fields = {"name": records.redactor().text(step.name), "call": clipped(step.call, _STEP_CHARS)}
+        readable = records.entry(f"{self._folder}/steps/{step.key[-12:]}.json", as_json(fields), Details(media.JSON))
+        exact = replay.copy_entry(records, step.key, result, arguments=step.digest)
+        self._commit([exact, readable])
 
     def _commit(self, entries: list[Entry]) -> None:
         self._require_running()
@@ -183,65 +284,80 @@ class Task:
         if not self._running:
             raise InvalidInput(f"The task {self.name} is not running.", "use it inside `with ws.task(...) as task:`.")
 
-    def _taken(self, error: Locked) -> Locked:
+    def _already_running(self, error: Locked) -> Locked:
         hint = "wait for that run to end. One on another host that has died is given up after 60 s."
         return Locked(f"The task {self.name} is being run by {error.holder}.", hint, error.holder)
 
 
 def find(records: Records, name: str, user: str | None, *, fresh: bool = True) -> Version | None:
-    wanted = listing.Records({"key": keys.digest("task", user, name)}, user)
+    """The `task.json` of a user's task."""
+    wanted = listing.Records({"key": _task_key(name, user)}, user)
     return next(records.newest("tasks", wanted, fresh=fresh), None)
 
 
 def exact_state(records: Records, record: Version) -> Any:
-    path = replay.path_of(f"{record.artifact.metadata['key']}/state")
-    copy = records.store.read_cached(lambda catalog: catalog.head(path))
-    return copy and replay.restored(records, copy, lenient=True)
+    """A task's state as it was saved, with nothing masked."""
+    copy = records.head(replay.path_of(_state_key(record.artifact.metadata["key"])), fresh=False)
+    if copy is None:
+        return None
+    return replay.restore(records, copy, lenient=True)
 
 
 def listed(records: Records, user: object, *, done: bool) -> list[Progress]:
-    """The latest first. Their states are masked, as in the folder."""
-    wanted = listing.Records({"record": "task"} if done else {"status": "open", "record": "task"}, user)
+    """The open tasks, and with `done` the finished ones too, the latest first. Their states are masked."""
+    values = {"record": "task"} if done else {"status": "open", "record": "task"}
     found = []
-    for record in records.newest("tasks", wanted):
+    for record in records.newest("tasks", listing.Records(values, user)):
         try:
             found.append(progress(records, record))
         except NotFound:
             continue  # erased meanwhile
-    return sorted(found, key=lambda one: one.updated, reverse=True)
+    return sorted(found, key=lambda task: task.updated, reverse=True)
 
 
 def progress(records: Records, record: Version) -> Progress:
-    store, artifact, fields = records.store, record.artifact, records.json(record)
-    key = paths.key(f"{paths.RECORDS}/tasks/{artifact.metadata['key']}")
-    holds, steps = store.read_cached(lambda c: (c.holds_touching(key), _steps(c, artifact.path.rpartition("/")[0])))
-    granted = (hold for hold in holds if hold.key == key and hold.granted)
-    is_running = any(not hold.lapse(store.clock() * 1000, store.liveness.is_dead) for hold in granted)
-    latest = max((one.artifact for one in (record, *steps)), key=lambda one: one.seq)
+    fields = records.json(record)
+    status = fields["status"]
+    if status == "open" and records.is_locked(f"tasks/{record.artifact.metadata['key']}"):
+        status = "running"
+    steps = records.read(lambda catalog: _steps_in(catalog, _folder_of(record)), fresh=False)
+    latest = max([record, *steps], key=lambda version: version.artifact.seq).artifact
     return Progress(
-        fields["name"],
-        "running" if is_running and fields["status"] == "open" else fields["status"],
-        fields["state"],
-        tuple(records.json(step)["name"] for step in steps),
-        fields["summary"],
-        latest.agent,
-        artifact.user_id,
-        latest.created,
+        name=fields["name"],
+        status=status,
+        state=fields["state"],
+        steps=tuple(records.json(step)["name"] for step in steps),
+        summary=fields["summary"],
+        agent=latest.agent,
+        user_id=record.artifact.user_id,
+        updated=latest.created,
     )
 
 
-def _steps(catalog: Catalog, folder: str) -> list[Version]:
+def _task_key(name: str, user: str | None) -> str:
+    return keys.digest("task", user, name)
+
+
+def _state_key(task_key: str) -> str:
+    return f"{task_key}/state"
+
+
+def _folder_of(record: Version) -> str:
+    return record.artifact.path.rpartition("/")[0]
+
+
+def _steps_in(catalog: Catalog, folder: str) -> list[Version]:
     steps = listing.select(catalog, listing.Selection(f"{folder}/steps", glob="????????????.json"))
     return catalog.by_seqs([step.seq for step in steps])
 
 
-def _shown(state: Any) -> str:
-    return json.dumps(briefly(state), ensure_ascii=False, default=str)
+def _state_as_text(state: Any) -> str:
+    return json.dumps(for_record(state), ensure_ascii=False, default=str)
 
 
 def _require_exact(value: object, what: str) -> None:
-    if odd := replay.inexact(value):
+    if inexact := replay.inexact_type(value):
         raise InvalidInput(
-            f"{what} has a value of type {odd}, which would not come back the same.",
+            f"{what} has a value of type {inexact}, which would not come back the same.",
             "use JSON data, text or references. Bytes can only be the whole of it.",
         )
