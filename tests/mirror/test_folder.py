@@ -150,7 +150,7 @@ def test_a_save_through_a_descriptor_from_before_the_checkout_is_kept(ws, root, 
 def test_while_a_file_changes_a_read_serves_the_head_and_a_write_waits(ws, root, monkeypatch):
     ws.put("a", "head")
     monkeypatch.setattr(plain, "SETTLE_SECONDS", 60)
-    monkeypatch.setattr(folder, "WRITE_PATIENCE", 0.1)
+    monkeypatch.setattr(folder, "WRITE_TIMEOUT", 0.1)
     (root / "a").write_text("half")
     assert ws.get("a") == b"head"
     with pytest.raises(Conflict, match="kept changing"):

@@ -160,7 +160,8 @@ def test_200_saves_beside_an_agent_lose_none_that_stayed_for_a_second(ws, root):
                 continue
 
     with in_the_background(ws._syncer(None)):
-        (thread := threading.Thread(target=agent)).start()
+        thread = threading.Thread(target=agent)
+        thread.start()
         for n in range(200):
             (root / ("a.md" if n % 3 else "a.md.tmp")).write_text(f"save {n}")
             if not n % 3:

@@ -1,4 +1,4 @@
-"""The seam between reads and writes and the plain copies that people see: files on a disk, objects in a bucket."""
+"""The interface to the plain copies that people see: files on a disk, or objects in a bucket."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from workspace.store.model import Artifact
 
 
 class Copies(Protocol):
-    """What reads and writes need."""
+    """What reads and writes need of the plain copies. The "head" of a path is its latest version."""
 
     captures: bool
     """Whether `before_read` and `before_write` look for edits."""
@@ -21,7 +21,7 @@ class Copies(Protocol):
         """Get ready for a commit that changes `path`, to content whose SHA-256 is `arriving`."""
 
     def after_commit(self, changed: Iterable[str]) -> None:
-        """See to it that the copies of these paths follow their heads."""
+        """Bring the copies of these paths up to their heads, now or in the background."""
 
     def has_stray(self, path: str) -> bool:
         """Whether a file is known to stand at a path that is not stored."""
@@ -45,4 +45,5 @@ class Mirror(Copies, Protocol):
     def repair(self) -> None:
         """Write every copy that is missing or behind."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Finish the pending writes, and close the record of checkouts."""

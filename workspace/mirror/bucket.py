@@ -1,4 +1,4 @@
-"""The plain objects of a bucket, which threads write after the commit and off the caller's path."""
+"""The plain objects of a bucket, which background threads write after the commit."""
 
 from __future__ import annotations
 
@@ -18,29 +18,42 @@ from workspace.store.model import Artifact
 from workspace.store.paths import REPLAY, is_beneath, record_kind
 from workspace.store.store import Store
 
-_THREADS, _THREADS_AT_CLOSE = 4, 24  # few beside the callers, with whom they share the interpreter
+_THREADS = 4  # few, since they share the interpreter with the callers
+_THREADS_WHILE_FLUSHING = 24
 _CHECKED_TOGETHER = 64
-_LINGER_SECONDS = 0.1  # a path that is written again meanwhile costs one object, not two
-_RACES = 50
+_DELAY_SECONDS = 0.1  # a path that is written again meanwhile costs one object, not two
+_WRITE_ATTEMPTS = 50
 
-_views: weakref.WeakSet[BucketMirror] = weakref.WeakSet()
-_ending = threading.Event()
+_open_mirrors: weakref.WeakSet[BucketMirror] = weakref.WeakSet()
+_main_thread_ended = threading.Event()
 
 
-class _Work:
+_Written = dict[str, str | None]
+"""By path, the reference that its object was given, or `None` if it was given no version."""
+
+
+class _Queue:
+    """The writes that one process has yet to do. A path goes from `due` to `active` to `written`, or to `failed`."""
+
     def __init__(self) -> None:
         self.changed = threading.Condition()
+        """Guards all the rest."""
         self.due: dict[str, float] = {}
+        """The time from which each path may be written."""
         self.active: set[str] = set()
-        self.written: dict[str, str | None] = {}
-        """What the objects were given, until the log has been asked whether that is still the head."""
+        self.written: _Written = {}
+        """Kept until the log has been asked whether these are still the heads."""
         self.failed: set[str] = set()
+        """Tried again after the next commit."""
         self.threads = 0
-        self.hurry = False
+        self.flushing = False
 
 
 class BucketMirror:
-    """The paths that a process owes are noted in the cache, so that another on its host can finish if it dies."""
+    """The `Mirror` for a bucket. It owns the queue of plain objects to write, and the threads that write them.
+
+    Pending writes are also noted in the cache, so that another process on this host can finish them if this one dies.
+    """
 
     captures = False
 
@@ -48,40 +61,39 @@ class BucketMirror:
         self._store, self._bucket = store, bucket
         self.checkouts = Checkouts(f"{bucket.local}/folder")
         self.objects = PlainObjects(store, bucket, self.checkouts)
-        self._work = PerProcess(_Work)
-        _views.add(self)
+        self._queue = PerProcess(_Queue)
+        _open_mirrors.add(self)
 
     def before_read(self, path: str, head: Artifact) -> bool:
         return False
 
     def before_write(self, path: str, arriving: str | None = None) -> None:
-        self.checkouts.owe(path, self._store.liveness.own)
+        self.checkouts.add_pending(self._store.liveness.own, path)
 
     def after_commit(self, changed: Iterable[str]) -> None:
         paths = [path for path in changed if record_kind(path) != REPLAY]
         with contextlib.suppress(WorkspaceError):
             for path in paths:
                 self.before_write(path)
-        work = self._work.get()
-        with work.changed:
-            for path in (*paths, *work.failed):
-                work.due.setdefault(path, time.monotonic() + _LINGER_SECONDS)
-            work.failed.clear()
-            with contextlib.suppress(RuntimeError):  # the program is ending, and `flush` does the work itself
-                while work.threads < min(_THREADS_AT_CLOSE if work.hurry else _THREADS, len(work.due)):
-                    threading.Thread(target=self._run, args=(work,), name="workspace-view", daemon=True).start()
-                    work.threads += 1
-        if _ending.is_set() and paths and not threading.current_thread().daemon and not work.hurry:
-            self.flush()  # from a thread that has outlived the main one, after which nobody else would
+        queue = self._queue.get()
+        with queue.changed:
+            for path in (*paths, *queue.failed):
+                queue.due.setdefault(path, time.monotonic() + _DELAY_SECONDS)
+            queue.failed.clear()
+            self._start_threads(queue)
+        # The flush at exit is over. If this thread has outlived the main one, nobody else would wait for the writes.
+        if _main_thread_ended.is_set() and paths and not threading.current_thread().daemon and not queue.flushing:
+            self.flush()
 
     def catch_up(self) -> None:
-        presence = self._store.liveness
+        """Take over the pending writes of processes that have died."""
+        liveness = self._store.liveness
         with contextlib.suppress(WorkspaceError):
-            for debtor in self.checkouts.debtors():
-                if not presence.is_alive(debtor):
-                    self.after_commit(self.checkouts.owed(debtor))
-                    self.checkouts.cancel(debtor)
-                    presence.forget(debtor)
+            for process in self.checkouts.processes_with_pending():
+                if not liveness.is_alive(process):
+                    self.after_commit(self.checkouts.pending(process))
+                    self.checkouts.clear_pending(process)
+                    liveness.forget(process)
 
     def has_stray(self, path: str) -> bool:
         return False
@@ -92,9 +104,9 @@ class BucketMirror:
     def remove_erased(self, names: list[str]) -> list[str]:
         self.after_commit(names)
         self.flush()
-        if self._work.get().failed.intersection(names):
+        if self._queue.get().failed.intersection(names):
             raise Unavailable(f"Cannot remove plain objects from {self._bucket.location}.", "try again later.")
-        return [path for path in names if path in self.objects.spared]
+        return [path for path in names if path in self.objects.left_alone]
 
     def forget_erased(self) -> None:
         self.checkouts.forget_erased(self._store)
@@ -105,70 +117,96 @@ class BucketMirror:
 
     def flush(self) -> None:
         """Wait until every object has been written, or has failed once more."""
-        work = self._work.get()
-        with work.changed:
-            work.hurry = True
-            work.changed.notify_all()
-            self.after_commit(())
-            work.threads += 1
-        self._run(work)
-        with work.changed:
-            work.changed.wait_for(lambda: not work.threads)
-            work.hurry = False
+        queue = self._queue.get()
+        with queue.changed:
+            queue.flushing = True
+            queue.changed.notify_all()
+            self.after_commit(())  # queues the failed paths again, and starts more threads
+            queue.threads += 1  # this thread works too
+        self._run(queue)
+        with queue.changed:
+            queue.changed.wait_for(lambda: not queue.threads)
+            queue.flushing = False
 
     def close(self) -> None:
         self.flush()
-        _views.discard(self)
-        if not self._work.get().failed and self._store.liveness.is_announced:
+        _open_mirrors.discard(self)
+        if not self._queue.get().failed and self._store.liveness.is_announced:
             with contextlib.suppress(WorkspaceError):
-                self.checkouts.cancel(self._store.liveness.own)  # what is left is from writes that were refused
+                # What is still noted as pending is from commits that were refused.
+                self.checkouts.clear_pending(self._store.liveness.own)
         self.checkouts.database.close()
 
-    def _run(self, work: _Work) -> None:
+    def _start_threads(self, queue: _Queue) -> None:
+        limit = _THREADS_WHILE_FLUSHING if queue.flushing else _THREADS
+        with contextlib.suppress(RuntimeError):  # no thread can start while the program ends, so `flush` does the work
+            while queue.threads < min(limit, len(queue.due)):
+                threading.Thread(target=self._run, args=(queue,), name="workspace-view", daemon=True).start()
+                queue.threads += 1
+
+    def _run(self, queue: _Queue) -> None:
+        """Do jobs until there are none. The thread has been counted in `queue.threads`."""
         job = None
         try:
-            while job := self._next(work):
-                try:
-                    self._write(work, job) if isinstance(job, str) else self._check(work, job)
-                except Exception as error:
-                    self._fail(work, [job] if isinstance(job, str) else list(job), error)
-                with work.changed:
-                    work.active.discard(job if isinstance(job, str) else "")
+            while True:
+                job = self._next_job(queue)
+                if job is None:
+                    return
+                self._do_job(queue, job)
         except BaseException:  # an interrupt, in the thread that flushes
-            with work.changed:
-                work.active.discard(job if isinstance(job, str) else "")
-                work.failed.update([job] if isinstance(job, str) else job or ())
-                work.threads -= 1
-                work.changed.notify_all()
+            with queue.changed:
+                if isinstance(job, str):
+                    queue.active.discard(job)
+                if job is not None:
+                    queue.failed.update(_paths_of(job))
+                queue.threads -= 1
+                queue.changed.notify_all()
             raise
 
-    def _next(self, work: _Work) -> str | dict[str, str | None] | None:
+    def _next_job(self, queue: _Queue) -> str | _Written | None:
         """A path to write, or written ones to check. `None` ends the thread."""
-        with work.changed:
+        with queue.changed:
             while True:
-                path = next((path for path in work.due if path not in work.active), None)
-                pause = 0.0 if path is None or work.hurry else work.due[path] - time.monotonic()
-                if len(work.written) >= _CHECKED_TOGETHER or (work.written and (path is None or pause > 0)):
-                    written, work.written = work.written, {}
+                # Two threads must not write the same path at once.
+                path = next((path for path in queue.due if path not in queue.active), None)
+                pause = 0.0
+                if path is not None and not queue.flushing:
+                    pause = queue.due[path] - time.monotonic()
+                is_idle = path is None or pause > 0
+                if len(queue.written) >= _CHECKED_TOGETHER or (queue.written and is_idle):
+                    written, queue.written = queue.written, {}
                     return written
                 if path is None:
-                    work.threads -= 1
-                    work.changed.notify_all()
+                    queue.threads -= 1
+                    queue.changed.notify_all()
                     return None
                 if pause <= 0:
-                    del work.due[path]
-                    work.active.add(path)
+                    del queue.due[path]
+                    queue.active.add(path)
                     return path
-                work.changed.wait(pause)
+                queue.changed.wait(pause)
 
-    def _write(self, work: _Work, path: str) -> None:
+    def _do_job(self, queue: _Queue, job: str | _Written) -> None:
+        try:
+            if isinstance(job, str):
+                self._write(queue, job)
+            else:
+                self._check(queue, job)
+        except Exception as error:
+            self._fail(queue, _paths_of(job), error)
+        if isinstance(job, str):
+            with queue.changed:
+                queue.active.discard(job)
+
+    def _write(self, queue: _Queue, path: str) -> None:
         copies: list[str] = []
         try:
-            for _ in range(_RACES):
-                with contextlib.suppress(Changed, NotFound):  # the latter if the head is erased meanwhile
+            for _ in range(_WRITE_ATTEMPTS):
+                # Somebody may replace the object meanwhile (`Changed`), or erase the head (`NotFound`).
+                with contextlib.suppress(Changed, NotFound):
                     ref = self.objects.write(path, copies)
-                    with work.changed:
-                        work.written[path] = ref
+                    with queue.changed:
+                        queue.written[path] = ref
                     return
         finally:
             for copy in copies:
@@ -176,33 +214,40 @@ class BucketMirror:
                 self.after_commit([copy])
         raise Changed("others keep replacing it")
 
-    def _check(self, work: _Work, written: dict[str, str | None]) -> None:
+    def _check(self, queue: _Queue, written: _Written) -> None:
         """A newer version may have been committed, and even written, while an object was on its way."""
         heads = self._store.read(lambda catalog: {path: catalog.head(path) for path in written})
         for path, head in heads.items():
-            with work.changed:
-                if written[path] != (head and head.artifact.ref):
-                    work.due.setdefault(path, time.monotonic() + _LINGER_SECONDS)
-                elif path not in work.due:
-                    self.checkouts.cancel(self._store.liveness.own, path)
+            head_ref = head.artifact.ref if head else None
+            with queue.changed:
+                if written[path] != head_ref:
+                    queue.due.setdefault(path, time.monotonic() + _DELAY_SECONDS)
+                elif path not in queue.due:
+                    self.checkouts.remove_pending(self._store.liveness.own, path)
 
-    def _fail(self, work: _Work, paths: list[str], error: Exception) -> None:
-        with work.changed:
-            if isinstance(error, Unavailable | OutcomeUnknown | Denied):  # the others would meet the same
-                work.failed.update(paths := [*paths, *work.due])
-                work.due.clear()
-            elif not isinstance(error, InvalidInput | Corrupt):  # which no later try would mend
-                work.failed.update(paths)
+    def _fail(self, queue: _Queue, paths: list[str], error: Exception) -> None:
+        with queue.changed:
+            if isinstance(error, Unavailable | OutcomeUnknown | Denied):  # the other paths would fail too
+                paths = [*paths, *queue.due]
+                queue.failed.update(paths)
+                queue.due.clear()
+            elif not isinstance(error, InvalidInput | Corrupt):  # no later try would mend these two
+                queue.failed.update(paths)
         reason = getattr(error, "message", str(error)).rstrip(".")
         others = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
         warn(f"The bucket's plain copy of {paths[0]}{others} is behind the store ({reason}).")
 
 
+def _paths_of(job: str | _Written) -> list[str]:
+    return [job] if isinstance(job, str) else list(job)
+
+
 def flush_all() -> None:
-    for view in list(_views):
-        view.flush()
+    """Wait for the pending writes of every open bucket."""
+    for mirror in list(_open_mirrors):
+        mirror.flush()
 
 
 with contextlib.suppress(RuntimeError):
     at_exit(flush_all)
-    at_exit(_ending.set)
+    at_exit(_main_thread_ended.set)

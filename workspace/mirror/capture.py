@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from workspace.errors import Conflict, InvalidInput, LeaseLost, Locked
 from workspace.store import media, paths
+from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 from workspace.store.ids import token
 from workspace.store.model import Actor, Artifact
@@ -22,20 +23,21 @@ def keep(store: Store, path: str, chunks: Iterable[bytes], person: Actor, sha256
 
     The commit is always durable, because the file may be overwritten next.
     """
-    if paths.record_kind(path) not in ("", "memory") or (follows == 0 and paths.record_kind(path)):
-        follows = None  # of all records, a person may only correct a memory
-    # A file that could not be replaced is met again and again, and must not make a copy each time.
-    copy = store.read_cached(lambda catalog: catalog.head(_copy_path(path, sha256))) if follows is None else None
-    if copy and copy.content.sha256 == sha256:
-        return copy.artifact
+    kind = paths.record_kind(path)
+    if kind and (kind != "memory" or follows == 0):
+        follows = None  # of all records, a person may only correct a memory that exists
+    if follows is None:
+        # A file that could not be replaced is met again and again, and must not make a copy each time.
+        copy = store.read_cached(lambda catalog: catalog.head(_copy_path(path, sha256)))
+        if copy and copy.content.sha256 == sha256:
+            return copy.artifact
     staged = store.stage(chunks)
     with store.staging(staged):
         if follows is not None:
-            try:
-                author = store.dry_run(person, lambda draft: editor(draft, path))[1]
-                return store.commit(author, lambda draft: _version(draft, path, staged, follows), durable=True)
-            except (Conflict, Locked, LeaseLost, InvalidInput):
-                pass
+            # If a lock or a newer version has come first, go on to make a conflict copy.
+            with contextlib.suppress(Conflict, Locked, LeaseLost, InvalidInput):
+                _, author = store.dry_run(person, lambda draft: editor(draft, path))
+                return store.commit(author, lambda draft: _next_version(draft, path, staged, follows), durable=True)
         return store.commit(person, lambda draft: _conflict_copy(draft, path, staged), durable=True)
 
 
@@ -47,18 +49,17 @@ def editor(draft: Draft, path: str) -> Actor:
     return draft.actor
 
 
-def _version(draft: Draft, path: str, staged: Staged, follows: int) -> Artifact:
+def _next_version(draft: Draft, path: str, staged: Staged, follows: int) -> Artifact:
     writes = Writes(draft)
     head = writes.head(path)
-    media_type = head.artifact.media_type if head else media.from_name(path) or media.BYTES
-    return writes.put(path, staged.content, Details(media_type, cause="edit"), follows)
+    return writes.put(path, staged.content, Details(_media_type(path, head), cause="edit"), follows)
 
 
 def _conflict_copy(draft: Draft, path: str, staged: Staged) -> Artifact:
     writes = Writes(draft)
     last = draft.catalog.last(path)
     details = Details(
-        last.artifact.media_type if last else media.from_name(path) or media.BYTES,
+        _media_type(path, last),
         description="An edit in the folder that met a lock or a newer version",
         parents=(last.artifact.ref,) if last else (),
         user_id=last.artifact.user_id if last else None,
@@ -66,12 +67,20 @@ def _conflict_copy(draft: Draft, path: str, staged: Staged) -> Artifact:
         cause="conflict",
     )
     usual = _copy_path(path, staged.content.sha256)
-    for place in (usual, usual.rpartition("/")[2]):  # its folder may have become a file, or the path too long
-        if (copy := writes.head(place)) and copy.content.sha256 == staged.content.sha256:
+    in_root = usual.rpartition("/")[2]  # for when its folder has become a file, or the path is too long
+    for place in (usual, in_root):
+        copy = writes.head(place)
+        if copy and copy.content.sha256 == staged.content.sha256:
             return copy.artifact
         with contextlib.suppress(Conflict, InvalidInput):
             return writes.put(paths.Paths().file(place), staged.content, details, 0)
     return writes.put(f"conflict-{token(10)}", staged.content, details, 0)
+
+
+def _media_type(path: str, previous: Version | None) -> str:
+    if previous:
+        return previous.artifact.media_type
+    return media.from_name(path) or media.BYTES
 
 
 def _copy_path(path: str, sha256: str) -> str:
@@ -80,5 +89,5 @@ def _copy_path(path: str, sha256: str) -> str:
     return f"{folder}{slash}{_cut(stem, _NAME_BYTES)}.conflict-{sha256[:6]}{_cut(extension, 32)}"
 
 
-def _cut(text: str, length: int) -> str:
-    return text.encode()[:length].decode(errors="ignore")
+def _cut(text: str, max_bytes: int) -> str:
+    return text.encode()[:max_bytes].decode(errors="ignore")

@@ -1,4 +1,4 @@
-"""Which version was last written to each plain file."""
+"""Which version was last written to each plain copy. Writing a version there is called a checkout."""
 
 from __future__ import annotations
 
@@ -12,7 +12,12 @@ from workspace.backends.system import boot_id
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.store import Store
 
-_REMEMBERED = 16_384  # some 6 MB
+_CACHED_RECORDS = 16_384  # about 6 MB
+_CHECKOUTS_ROW, _ERASURES_ROW = 1, 2  # of the table `progress`
+_WITHHELD = "withheld"
+
+# Processes of every release share these tables, so their names stay. `debts` has the pending writes of each process.
+# It also has the withheld deletions, with `_WITHHELD` in place of a process.
 _SCHEMA = """
 CREATE TABLE checkouts (path TEXT PRIMARY KEY, ref TEXT, stamp TEXT, boot TEXT, time INTEGER) WITHOUT ROWID;
 CREATE TABLE behind (path TEXT PRIMARY KEY) WITHOUT ROWID;
@@ -22,12 +27,20 @@ CREATE TABLE progress (only INTEGER PRIMARY KEY, seq INTEGER)
 
 
 class Checkout(NamedTuple):
+    """The record that a plain copy held a version."""
+
     ref: str
     stamp: str
+    """The copy's `stamp_of` or, in a bucket, its tag at that time. Empty if that is not known."""
     boot: str = ""
     """The boot in which the file was written without a sync, until it has been read back in a later one."""
     time: int = 0
     """When that was, in nanoseconds."""
+
+    @property
+    def inode(self) -> int:
+        """The file's inode, or 0 if it is not known."""
+        return int(self.stamp.partition(" ")[0] or 0)
 
     @property
     def is_trusted(self) -> bool:
@@ -36,26 +49,35 @@ class Checkout(NamedTuple):
 
 
 def stamp_of(status: os.stat_result) -> str:
+    """Differs whenever the file has been written to or replaced."""
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 class Checkouts:
-    """Losing these records loses no content: an edit that they would have explained becomes a conflict copy."""
+    """Owns this host's database of one mirror: its checkouts, how far they have got, and the writes still to do.
+
+    Losing it loses no content: an edit that a record would have explained becomes a conflict copy.
+    """
 
     def __init__(self, directory: str) -> None:
         self.database = Database(directory, "checkouts1", _SCHEMA, derived=False)
-        self._known: dict[str, Checkout] = {}
-        self._known_in = 0
+        self._cache: dict[str, Checkout] = {}
+        self._cache_generation = 0
 
     def get(self, path: str) -> Checkout | None:
         rows = self._run("SELECT ref, stamp, boot, time FROM checkouts WHERE path = ?", path)
         return Checkout(*rows[0]) if rows else None
 
-    def vouching_for(self, path: str, seen: os.stat_result) -> Checkout | None:
-        """The record by which the file is untouched, if it is. That a stamp stood for a version never gets stale."""
-        stamp, record = stamp_of(seen), self._known.get(path)
-        if record is None or record.stamp != stamp or self._known_in != self.database.generation:
-            if not (record := self.get(path)) or record.stamp != stamp:
+    def get_if_untouched(self, path: str, seen: os.stat_result) -> Checkout | None:
+        """The record of a file, if it shows that nobody has changed the file since.
+
+        A cached record with the right stamp is never stale, since a stamp stands for one version for good.
+        """
+        stamp = stamp_of(seen)
+        record = self._cache.get(path)
+        if record is None or record.stamp != stamp or self._cache_generation != self.database.generation:
+            record = self.get(path)
+            if record is None or record.stamp != stamp:
                 return None
             self._remember(path, record)
         return record if record.is_trusted else None
@@ -66,9 +88,11 @@ class Checkouts:
     def stamps(self, path: str | None = None) -> dict[str, str]:
         """By path, the stamp at which a file is known to be untouched. It is empty if there is none."""
         query = "SELECT path, iif(boot IN ('', ?), stamp, '') FROM checkouts"
-        rows: Any = (
-            self._run(query, boot_id()) if path is None else self._run(f"{query} WHERE path = ?", boot_id(), path)
-        )
+        values = [boot_id()]
+        if path is not None:
+            query += " WHERE path = ?"
+            values.append(path)
+        rows: Any = self._run(query, *values)
         return dict(rows)
 
     def set(self, path: str, checkout: Checkout) -> None:
@@ -76,56 +100,84 @@ class Checkouts:
         self._remember(path, checkout)
 
     def forget(self, path: str) -> None:
-        self._known.pop(path, None)
+        self._cache.pop(path, None)
         self._run("DELETE FROM checkouts WHERE path = ?", path)
 
-    def progress(self, row: int = 1) -> int:
-        """The change up to which every path was checked out, or else noted as behind. Other rows are the caller's."""
-        rows = self._run("SELECT seq FROM progress WHERE only = ?", row)
-        return rows[0][0] if rows else 0
+    def progress(self) -> int:
+        """The change in the log up to which every path was checked out, or else marked as behind."""
+        return self._read_progress(_CHECKOUTS_ROW)
 
-    def advance(self, seq: int, row: int = 1) -> None:
-        self._run("REPLACE INTO progress VALUES (?, ?)", row, seq)
+    def set_progress(self, seq: int) -> None:
+        self._run("REPLACE INTO progress VALUES (?, ?)", _CHECKOUTS_ROW, seq)
+
+    def erasure_progress(self) -> int:
+        """The latest erasure whose files have been removed."""
+        return self._read_progress(_ERASURES_ROW)
+
+    def set_erasure_progress(self, seq: int) -> None:
+        self._run("REPLACE INTO progress VALUES (?, ?)", _ERASURES_ROW, seq)
 
     def behind(self, limit: int) -> list[str]:
+        """A random sample of the paths whose checkout failed."""
         return [path for (path,) in self._run("SELECT path FROM behind ORDER BY random() LIMIT ?", limit)]
 
-    def note(self, path: str, *, behind: bool) -> None:
-        self._run("INSERT OR IGNORE INTO behind VALUES (?)" if behind else "DELETE FROM behind WHERE path = ?", path)
+    def mark_behind(self, path: str) -> None:
+        self._run("INSERT OR IGNORE INTO behind VALUES (?)", path)
 
-    def owe(self, path: str, process: str) -> None:
-        """Note that a process has yet to write a plain object, or under a fixed name that a deletion is withheld."""
+    def clear_behind(self, path: str) -> None:
+        self._run("DELETE FROM behind WHERE path = ?", path)
+
+    def add_pending(self, process: str, path: str) -> None:
+        """Note that a process has yet to write a plain object."""
         self._run("INSERT OR IGNORE INTO debts VALUES (?, ?)", process, path)
 
-    def debtors(self) -> list[str]:
+    def processes_with_pending(self) -> list[str]:
         return [process for (process,) in self._run("SELECT DISTINCT process FROM debts")]
 
-    def owed(self, process: str) -> list[str]:
+    def pending(self, process: str) -> list[str]:
         return [path for (path,) in self._run("SELECT path FROM debts WHERE process = ?", process)]
 
-    def cancel(self, process: str, path: str | None = None) -> None:
-        if path is None:
-            self._run("DELETE FROM debts WHERE process = ?", process)
-        else:
-            self._run("DELETE FROM debts WHERE process = ? AND path = ?", process, path)
+    def remove_pending(self, process: str, path: str) -> None:
+        self._run("DELETE FROM debts WHERE process = ? AND path = ?", process, path)
+
+    def clear_pending(self, process: str) -> None:
+        self._run("DELETE FROM debts WHERE process = ?", process)
+
+    def withheld(self) -> list[str]:
+        """The deletions that a sync found and did not record, because too many files vanished at once."""
+        return self.pending(_WITHHELD)
+
+    def set_withheld(self, paths: list[str]) -> None:
+        self.clear_pending(_WITHHELD)
+        for path in paths:
+            self.add_pending(_WITHHELD, path)
 
     def forget_erased(self, store: Store) -> None:
-        """A record of a version that is gone stays while its path lives on: it says that the copy may be replaced."""
+        """Leave no trace of erased paths.
+
+        The record of an erased version stays while its path lives on: it says that the copy may be replaced.
+        """
         rows = self._run("SELECT path, ref FROM checkouts")
         gone = store.read_cached(lambda catalog: catalog.erasures.gone_among(ref for _, ref in rows))
-        owed = self._run("SELECT path FROM behind UNION SELECT path FROM debts")
-        for path in {*(path for path, ref in rows if ref in gone), *(path for (path,) in owed)}:
+        candidates = {path for path, ref in rows if ref in gone}
+        candidates.update(path for (path,) in self._run("SELECT path FROM behind UNION SELECT path FROM debts"))
+        for path in candidates:
             if store.read_cached(partial(_is_erased, path=path)):
                 for table in ("checkouts", "behind", "debts"):
                     self._run(f"DELETE FROM {table} WHERE path = ?", path)
-        self._known.clear()
+        self._cache.clear()
         self.database.purge()
 
+    def _read_progress(self, row: int) -> int:
+        rows = self._run("SELECT seq FROM progress WHERE only = ?", row)
+        return rows[0][0] if rows else 0
+
     def _remember(self, path: str, record: Checkout) -> None:
-        if len(self._known) >= _REMEMBERED or self._known_in != self.database.generation:
-            self._known, self._known_in = {}, self.database.generation
+        if len(self._cache) >= _CACHED_RECORDS or self._cache_generation != self.database.generation:
+            self._cache = {}
+            self._cache_generation = self.database.generation
         if record.is_trusted:
-            self._known[path] = record
+            self._cache[path] = record
 
     def _run(self, statement: str, *values: object) -> list[sqlite3.Row]:
         return self.database.run(lambda db: db.execute(statement, values).fetchall())

@@ -21,12 +21,13 @@ from workspace.store.catalog.catalog import Catalog
 from workspace.store.model import Artifact
 from workspace.store.store import Store
 
-WRITE_PATIENCE = 10.0
-_READ_PATIENCE = plain.SETTLE_SECONDS + 0.1
-_CHECKOUT_PATIENCE = plain.SETTLE_OPEN_SECONDS + 0.5
+# How long each waits for a file to settle.
+WRITE_TIMEOUT = 10.0
+_READ_TIMEOUT = plain.SETTLE_SECONDS + 0.1
+_CHECKOUT_TIMEOUT = plain.SETTLE_OPEN_SECONDS + 0.5
+
 _CATCH_UP_EVERY = 1000
-_RETRIES = 100
-_ERASURES = 2  # the row of progress that says which have been followed
+_RETRIED_PATHS = 100
 
 
 class _Busy(Exception):
@@ -34,19 +35,28 @@ class _Busy(Exception):
 
 
 class FolderMirror:
+    """The `Mirror` for a folder. It owns the folder's record of checkouts and its locks, one for each path.
+
+    It decides when a file is compared with the store, and how long to wait for it. `Reconciler` does the comparing.
+    """
+
     captures = True
 
     def __init__(self, store: Store, root: str | None = None, meta: str | None = None) -> None:
-        """With a `root`, it is a folder elsewhere that is kept in step with the workspace."""
-        self._store, self.root = store, root or store.storage.location
+        """With a `root`, the folder is external: not the workspace's own directory, but kept in step with it.
+
+        `meta` is where its records and locks are, if not in its `.workspace/`.
+        """
+        self._store = store
+        self.root = root or store.storage.location
         self.meta = meta or os.path.join(self.root, META)
         self._scratch, self._locks = f"{self.meta}/folder", f"{self.meta}/locks"
         self.checkouts = Checkouts(self._scratch)
         self._reconciler = Reconciler(store, self.checkouts, self.root, self._scratch)
         self._writable = os.access(self.meta, os.W_OK)
-        self._copies: list[str] = []
-        self._is_elsewhere = root is not None
-        self._written = 0
+        self._conflict_copies: list[str] = []
+        self._is_external = root is not None
+        self._writes_since_catch_up = 0
 
     def before_read(self, path: str, head: Artifact) -> bool:
         """Capture a settled edit to a live path. True if the head may have changed."""
@@ -54,31 +64,35 @@ class FolderMirror:
             return False
         try:
             seen = plain.status(f"{self.root}/{path}")
-            record = self.checkouts.vouching_for(path, seen) if seen else self.checkouts.get(path)
+            record = self.checkouts.get_if_untouched(path, seen) if seen else self.checkouts.get(path)
             if record and record.ref == head.ref:
                 return False
+            # Wait for the lock only if there may be an edit to capture. A checkout can be left to its holder.
             untouched = seen is None or record is not None
-            self._settle(path, _READ_PATIENCE, lock_timeout=0 if untouched else 2.0)
+            self._reconcile(path, _READ_TIMEOUT, lock_timeout=0 if untouched else 2.0)
         except (Changing, _Busy):
             pass
         except (OSError, WorkspaceError) as error:
-            _warn(path, error)
+            _warn_behind(path, error)
         return True
 
     def before_write(self, path: str, arriving: str | None = None) -> None:
         """Capture whatever a person saved at `path`, waiting for a save that is under way."""
+        if not self._writable:
+            return
         try:
-            seen = plain.status(f"{self.root}/{path}") if self._writable else None
-            if seen and not self.checkouts.vouching_for(path, seen):
-                self._settle(path, WRITE_PATIENCE, adopt=True, arriving=arriving)
+            seen = plain.status(f"{self.root}/{path}")
+            if seen and not self.checkouts.get_if_untouched(path, seen):
+                self._reconcile(path, WRITE_TIMEOUT, adopt=True, arriving=arriving)
         except Changing:
+            head = self._store.read_cached(lambda catalog: catalog.head(path))
             raise Conflict(
-                f"The file {path} in the folder has kept changing for {WRITE_PATIENCE:.0f} s.",
+                f"The file {path} in the folder has kept changing for {WRITE_TIMEOUT:.0f} s.",
                 "try again when the program that is writing it has finished.",
-                self._store.read_cached(lambda catalog: (head := catalog.head(path)) and head.artifact),
+                head.artifact if head else None,
             ) from None
         except _Busy:
-            raise _busy() from None
+            raise _busy_error() from None
         except Ignored:
             raise Denied(
                 f"The folder has an ignored file at {path}, which this would replace.",
@@ -90,78 +104,86 @@ class FolderMirror:
     def after_commit(self, changed: Iterable[str]) -> None:
         """Check out the heads. A folder that cannot be written does not undo a commit."""
         for path in changed:
-            self._written += 1
+            self._writes_since_catch_up += 1
             try:
-                self._settle(path, _CHECKOUT_PATIENCE)
+                self._reconcile(path, _CHECKOUT_TIMEOUT)
             except (Changing, _Busy, OSError, WorkspaceError) as error:
-                _warn(path, error)
-        if self._written >= _CATCH_UP_EVERY:
+                _warn_behind(path, error)
+        if self._writes_since_catch_up >= _CATCH_UP_EVERY:
             self.catch_up()
 
     def catch_up(self) -> None:
         """Finish what a crash or an unwritable folder left undone, without ever waiting for another process."""
-        self._written = 0
+        self._writes_since_catch_up = 0
+        if not self._writable:
+            return
         with contextlib.suppress(OSError, WorkspaceError):
-            after = self.checkouts.progress() if self._writable else None
-            if after is None or self.checkouts.database.private:
+            progress = self.checkouts.progress()
+            if self.checkouts.database.private:
                 return
             self._recover(wait=0)
-            for path in self.checkouts.behind(_RETRIES):
-                if self._try(path):
-                    self.checkouts.note(path, behind=False)
+            for path in self.checkouts.behind(_RETRIED_PATHS):
+                if self._try_reconcile(path):
+                    self.checkouts.clear_behind(path)
             end = self._store.read_cached(lambda catalog: catalog.last_seq())
-            if after != end:
-                for path in self._stale(after if after < end else 0, end):
-                    if not self._try(path):
-                        self.checkouts.note(path, behind=True)
-                self.checkouts.advance(end)
+            if progress != end:
+                for path in self._stale_paths(progress, end):
+                    if not self._try_reconcile(path):
+                        self.checkouts.mark_behind(path)
+                self.checkouts.set_progress(end)
 
     def capture(self, path: str) -> list[str]:
         """Keep a file that has settled, new or not, and return the conflict copies that this made."""
         try:
-            return self._settle(path, 0, adopt=True)
+            return self._reconcile(path, 0, adopt=True)
         except _Busy:
-            raise _busy() from None
+            raise _busy_error() from None
 
     @contextlib.contextmanager
-    def holding(self, path: str) -> Iterator[None]:
+    def locked(self, path: str) -> Iterator[None]:
+        """Keep every process from checking out or capturing this path."""
         try:
-            with self._locked(path, LOCK_TIMEOUT):
+            with self._lock(path, LOCK_TIMEOUT):
                 yield
         except _Busy:
-            raise _busy() from None
+            raise _busy_error() from None
 
     def behind(self) -> list[str]:
         """The paths whose files have yet to follow a commit."""
-        after, end = self.checkouts.progress(), self._store.read(Catalog.last_seq)
-        stale = self._stale(after if after < end else 0, end) if after != end else ()
-        return [path for path in dict.fromkeys(stale) if paths.record_kind(path) != paths.REPLAY]
+        progress = self.checkouts.progress()
+        end = self._store.read(Catalog.last_seq)
+        stale = dict.fromkeys(self._stale_paths(progress, end))
+        return [path for path in stale if paths.record_kind(path) != paths.REPLAY]
 
-    def take_copies(self) -> list[str]:
-        """The conflict copies that a folder elsewhere has made since it was last asked."""
-        taken, self._copies = self._copies, []
+    def take_conflict_copies(self) -> list[str]:
+        """The conflict copies that an external folder has made since it was last asked."""
+        taken, self._conflict_copies = self._conflict_copies, []
         return taken
 
-    def forget_the_unknown(self) -> None:
-        """After the workspace was restored or made anew, a folder elsewhere may hold the only copy of a file."""
-        records = self.checkouts.all() if self._is_elsewhere else {}
-        for path in self._store.read_cached(
-            lambda catalog: [p for p, one in records.items() if not catalog.is_taken(one.ref)]
-        ):
+    def forget_unknown_versions(self) -> None:
+        """Drop the records of versions that the workspace never had, so that their files count as new.
+
+        After the workspace was restored or made anew, an external folder may hold the only copy of a file.
+        """
+        records = self.checkouts.all() if self._is_external else {}
+
+        def unknown(catalog: Catalog) -> list[str]:
+            return [path for path, record in records.items() if not catalog.is_taken(record.ref)]
+
+        for path in self._store.read_cached(unknown):
             self.checkouts.forget(path)
-            self.checkouts.advance(0)
+            self.checkouts.set_progress(0)
 
     def follow_erasures(self) -> None:
         """Remove the files of what was erased or pruned by a process that did not know of this folder."""
         latest = self._store.read_cached(lambda catalog: catalog.erasures.latest())
-        if self._is_elsewhere and latest != self.checkouts.progress(_ERASURES):
+        if self._is_external and latest != self.checkouts.erasure_progress():
             records = self.checkouts.all()
-            gone = self._store.read_cached(
-                lambda catalog: catalog.erasures.gone_among(one.ref for one in records.values())
-            )
+            refs = [record.ref for record in records.values()]
+            gone = self._store.read_cached(lambda catalog: catalog.erasures.gone_among(refs))
             self.remove_erased([path for path, record in records.items() if record.ref in gone])
             self.forget_erased()
-            self.checkouts.advance(latest, _ERASURES)
+            self.checkouts.set_erasure_progress(latest)
 
     def has_stray(self, path: str) -> bool:
         try:
@@ -171,19 +193,20 @@ class FolderMirror:
         return seen is not None and stat.S_ISREG(seen.st_mode)
 
     def names(self, folder: str = "") -> Iterator[str]:
-        for place, inner, files in os.walk(f"{self.root}/{folder}"):
-            inner[:] = [name for name in inner if name not in (META, ".git")]
-            yield from (os.path.relpath(f"{place}/{name}", self.root).replace(os.sep, "/") for name in files)
+        for directory, subdirectories, files in os.walk(f"{self.root}/{folder}"):
+            subdirectories[:] = [name for name in subdirectories if name not in (META, ".git")]
+            for name in files:
+                yield os.path.relpath(f"{directory}/{name}", self.root).replace(os.sep, "/")
 
     def remove_erased(self, names: list[str]) -> list[str]:
         try:
             for path in names:
                 with contextlib.suppress(Changing):
-                    self._settle(path, _CHECKOUT_PATIENCE, erasing=True)
+                    self._reconcile(path, _CHECKOUT_TIMEOUT, erasing=True)
             if os.path.isdir(self._scratch):
                 self._recover(wait=LOCK_TIMEOUT)
         except _Busy:
-            raise _busy() from None
+            raise _busy_error() from None
         except OSError as error:
             raise from_os_error(error, f"remove a file from {self.root}") from error
         return [
@@ -199,49 +222,53 @@ class FolderMirror:
         for head in self._store.read_cached(lambda catalog: list(catalog.head_summaries())):
             if not self.has_stray(head.path):
                 self.checkouts.forget(head.path)  # or it would count as deleted by a person
-            self._try(head.path)
+            self._try_reconcile(head.path)
 
     def close(self) -> None:
-        if self._written:
+        if self._writes_since_catch_up:
             self.catch_up()
         self.checkouts.database.close()
 
-    def _stale(self, after: int, end: int) -> Iterator[str]:
-        """The paths changed in a stretch of the log whose record is not of their head."""
+    def _stale_paths(self, progress: int, end: int) -> Iterator[str]:
+        """The paths changed in the log between `progress` and `end` whose record is not of their head."""
+        after = progress if progress <= end else 0  # a log that has become shorter was restored, so all is in doubt
         while after < end:
             changes = self._store.read_cached(partial(Catalog.changed_files, after=after, limit=1000))
-            for path, head in {change.path: change.head for change in changes}.items():
+            head_refs = {change.path: change.head for change in changes}
+            for path, head_ref in head_refs.items():
                 record = self.checkouts.get(path)
-                if (record.ref if record else None) != head:
+                checked_out = record.ref if record else None
+                if checked_out != head_ref:
                     yield path
             after = changes[-1].seq if changes else end
 
-    def _try(self, path: str) -> bool:
+    def _try_reconcile(self, path: str) -> bool:
         try:
-            self._settle(path, _READ_PATIENCE, lock_timeout=0)
+            self._reconcile(path, _READ_TIMEOUT, lock_timeout=0)
         except (Changing, _Busy, OSError, WorkspaceError):
             return False
         return True
 
-    def _settle(
+    def _reconcile(
         self,
         path: str,
-        patience: float,
+        settle_timeout: float,
         *,
         lock_timeout: float = LOCK_TIMEOUT,
         adopt: bool = False,
         arriving: str | None = None,
         erasing: bool = False,
     ) -> list[str]:
-        if paths.record_kind(path) == paths.REPLAY:
+        """Run the reconciler under the path's lock, again while the file changes. Returns the conflict copies made."""
+        if paths.record_kind(path) == paths.REPLAY:  # these records have no plain file
             return []
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + settle_timeout
         copies: list[str] = []
         left_aside = False
         try:
             while True:
                 try:
-                    with self._locked(path, lock_timeout):
+                    with self._lock(path, lock_timeout):
                         left_aside |= self._reconciler.run(
                             path, copies, adopt=adopt, arriving=arriving, erasing=erasing
                         )
@@ -255,25 +282,29 @@ class FolderMirror:
             if left_aside:
                 self._recover(wait=lock_timeout)
             if copies:
-                self._announce(path, copies)
+                self._report_conflicts(path, copies)
 
     def _recover(self, wait: float) -> None:
+        """Clear the scratch directory of what a crash left there, or a save in the middle of a checkout."""
         for name in os.listdir(self._scratch):
             if name.endswith((".aside", ".new")):
                 version = self._store.read_cached(partial(Catalog.by_ref, ref=name.partition(".")[0]))
                 path = version.artifact.path if version else "recovered"
                 copies: list[str] = []
-                with contextlib.suppress(Changing, _Busy), self._locked(path, wait):
+                # The file may belong to a checkout that is under way in another process, which then has the lock.
+                with contextlib.suppress(Changing, _Busy), self._lock(path, wait):
                     self._reconciler.recover(name, path, copies)
-                self._announce(path, copies)
+                self._report_conflicts(path, copies)
 
-    def _announce(self, path: str, copies: list[str]) -> None:
+    def _report_conflicts(self, path: str, copies: list[str]) -> None:
+        """Warn of each conflict copy, and check it out."""
         for copy in copies:
             warn(f"An edit to {path} met a lock or a newer version, and was kept as {copy}.")
-            self._try(copy)
-        self._copies += copies * self._is_elsewhere
+            self._try_reconcile(copy)
+        if self._is_external:
+            self._conflict_copies += copies
 
-    def _locked(self, path: str, timeout: float) -> contextlib.closing[OsLock]:
+    def _lock(self, path: str, timeout: float) -> contextlib.closing[OsLock]:
         if not os.path.isdir(self._scratch):
             with contextlib.suppress(FileExistsError):
                 os.mkdir(self._scratch)
@@ -283,14 +314,14 @@ class FolderMirror:
         return contextlib.closing(lock)
 
 
-def _busy() -> Unavailable:
+def _busy_error() -> Unavailable:
     return Unavailable(
         f"Another process has been writing to the folder for {LOCK_TIMEOUT:.0f} s.",
         "resume or end any suspended process that uses this workspace, then try again.",
     )
 
 
-def _warn(path: str, error: Exception) -> None:
+def _warn_behind(path: str, error: Exception) -> None:
     if isinstance(error, NotFound):
         return  # erased meanwhile
     if isinstance(error, Changing | _Busy):

@@ -1,4 +1,4 @@
-"""The files that are never stored unasked: those that `.gitignore` and `.workspaceignore` name, and litter."""
+"""The files that a sync passes over: those that `.gitignore` and `.workspaceignore` name, and temporary ones."""
 
 from __future__ import annotations
 
@@ -17,72 +17,97 @@ DEFAULTS = """
 """.split()  # noqa: SIM905
 FILES = (".gitignore", ".workspaceignore")
 
-_ENVIRONMENTS = ("pyvenv.cfg", "conda-meta")
+_MARKERS = ("pyvenv.cfg", "conda-meta", ".workspace")
+"""A folder that has one of these is a virtual environment or another workspace."""
 
 
 class _Rule(NamedTuple):
     glob: str
     only_folders: bool
     ignores: bool
+    """False for a `!pattern`, which takes a file back in."""
     start: int
     """How much of a path is the folder that has the rule."""
-    is_gits: bool
+    from_gitignore: bool
 
 
 class Ignores:
-    """As in git, a rule judges one file or folder and not what is beneath it, and the last and deepest rule wins.
+    """Says whether a path is ignored. It owns the rules of a folder's ignore files, each of which it reads once.
 
+    As in git, a rule judges one file or folder and not what is beneath it, and the last and deepest rule wins.
     `.workspaceignore` outranks `.gitignore`, and it alone can take back what the defaults ignore.
     """
 
     def __init__(self, root: str | None) -> None:
+        """With no `root`, only the defaults apply."""
         self._root = root
         self._rules: dict[str, list[_Rule]] = {}
 
     def file(self, path: str) -> bool:
-        return self._judge(path, is_folder=False)
+        return self._is_ignored(path, is_folder=False)
 
     def folder(self, path: str) -> bool:
-        return self._judge(path, is_folder=True)
+        return self._is_ignored(path, is_folder=True)
 
     def anywhere(self, path: str) -> bool:
-        """For a file that was not reached by walking down to it."""
+        """Whether the file or any folder above it is ignored. For a file that was not reached by walking down."""
         parts = path.split("/")
         return any(self.folder("/".join(parts[:end])) for end in range(1, len(parts))) or self.file(path)
 
-    def _judge(self, path: str, *, is_folder: bool) -> bool:
-        def last(rules: list[_Rule]) -> _Rule | None:
-            fitting = (rule for rule in reversed(rules) if is_folder or not rule.only_folders)
-            return next((rule for rule in fitting if matches(rule.glob, path[rule.start :])), None)
-
-        own = last(self._of(path.rpartition("/")[0]))
-        if own and (own.ignores or not own.is_gits):
+    def _is_ignored(self, path: str, *, is_folder: bool) -> bool:
+        own = _last_match(self._rules_in(path.rpartition("/")[0]), path, is_folder)
+        if own and (own.ignores or not own.from_gitignore):
             return own.ignores
-        if usual := last(_defaults()):
-            return usual.ignores
-        signs = (*_ENVIRONMENTS, ".workspace") if is_folder and self._root is not None else ()
-        return any(os.path.exists(f"{self._root}/{path}/{sign}") for sign in signs)
+        if default := _last_match(_defaults(), path, is_folder):
+            return default.ignores
+        if not is_folder or self._root is None:
+            return False
+        return any(os.path.exists(f"{self._root}/{path}/{marker}") for marker in _MARKERS)
 
-    def _of(self, folder: str) -> list[_Rule]:
+    def _rules_in(self, folder: str) -> list[_Rule]:
+        """The rules of the folders above, followed by the folder's own."""
         if folder not in self._rules:
-            rules = list(self._of(folder.rpartition("/")[0])) if folder else []
-            for name in FILES if self._root is not None else ():
-                with (
-                    contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError),
-                    open(f"{self._root}/{folder}/{name}", encoding="utf-8-sig", errors="surrogateescape") as file,
-                ):
-                    rules += _parsed(file.read().splitlines(), len(folder) + bool(folder), name == ".gitignore")
-            self._rules[folder] = rules
+            inherited = self._rules_in(folder.rpartition("/")[0]) if folder else []
+            self._rules[folder] = inherited + self._read_rules(folder)
         return self._rules[folder]
 
+    def _read_rules(self, folder: str) -> list[_Rule]:
+        if self._root is None:
+            return []
+        start = len(f"{folder}/") if folder else 0
+        rules: list[_Rule] = []
+        for name in FILES:
+            with (
+                contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError),
+                open(f"{self._root}/{folder}/{name}", encoding="utf-8-sig", errors="surrogateescape") as file,
+            ):
+                rules += _parse(file.read().splitlines(), start, from_gitignore=name == ".gitignore")
+        return rules
 
-def _parsed(lines: list[str], start: int, is_gits: bool) -> list[_Rule]:
+
+def _last_match(rules: list[_Rule], path: str, is_folder: bool) -> _Rule | None:
+    for rule in reversed(rules):
+        if (is_folder or not rule.only_folders) and matches(rule.glob, path[rule.start :]):
+            return rule
+    return None
+
+
+def _parse(lines: list[str], start: int, *, from_gitignore: bool) -> list[_Rule]:
     rules = []
-    for line in (re.sub(r"(?<!\\) +$", "", line) for line in lines if not line.startswith("#")):
-        if glob := line.removeprefix("!").removesuffix("/"):
-            glob = re.sub(r"\\(.)", lambda escaped: _literal(escaped[1]), glob.replace("[^", "[!"))
-            glob += "/*" * glob.endswith("/**")
-            rules.append(_Rule(glob, line.endswith("/"), not line.startswith("!"), start, is_gits))
+    for line in lines:
+        if line.startswith("#"):
+            continue
+        pattern = re.sub(r"(?<!\\) +$", "", line)  # trailing spaces count only if they are escaped
+        glob = pattern.removeprefix("!").removesuffix("/")
+        if not glob:
+            continue
+        glob = glob.replace("[^", "[!")
+        glob = re.sub(r"\\(.)", lambda escaped: _literal(escaped[1]), glob)
+        if glob.endswith("/**"):
+            glob += "/*"  # what is inside the folder, and not the folder itself
+        only_folders = pattern.endswith("/")
+        ignores = not pattern.startswith("!")
+        rules.append(_Rule(glob, only_folders, ignores, start, from_gitignore))
     return rules
 
 
@@ -92,4 +117,4 @@ def _literal(character: str) -> str:
 
 @functools.cache
 def _defaults() -> list[_Rule]:
-    return _parsed(DEFAULTS, 0, False)
+    return _parse(DEFAULTS, 0, from_gitignore=False)

@@ -16,7 +16,11 @@ from workspace.mirror.checkouts import stamp_of
 from workspace.store.content.model import BLOCK_BYTES
 
 SETTLE_SECONDS = 0.2
+"""A file has settled when it has been left alone for this long."""
 SETTLE_OPEN_SECONDS = 2.0
+"""The same for a file that a program has open for writing."""
+
+_PLACE_ATTEMPTS = 3
 
 
 class Changing(Exception):
@@ -24,8 +28,9 @@ class Changing(Exception):
 
     def __init__(self, wait: float = 0.0, *, displaced: bool = False) -> None:
         self.wait = wait
+        """How many seconds to wait before trying again."""
         self.displaced = displaced
-        """Whether the file that stood there before is still aside."""
+        """Whether the file that stood there before was moved aside, and is still there."""
 
 
 def status(file: str) -> os.stat_result | None:
@@ -35,24 +40,33 @@ def status(file: str) -> os.stat_result | None:
         return None
 
 
-def check_way(root: str, path: str) -> None:
+def check_parents(root: str, path: str) -> None:
     """Refuse a path that leads through anything but real directories, or that this system reads as something else."""
     if sys.platform == "win32" and (":" in path or os.path.abspath(f"{root}/{path}").startswith("\\\\.\\")):
         raise OSError(errno.EINVAL, "Windows does not allow that name")
-    end = 0
-    while (end := path.find("/", end + 1)) > 0 and (found := status(f"{root}/{path[:end]}")):
+    end = path.find("/", 1)
+    while end > 0:
+        found = status(f"{root}/{path[:end]}")
+        if found is None:
+            return
         if not stat.S_ISDIR(found.st_mode):
             raise OSError(errno.ENOTDIR, f"{path[:end]} is a file or a symbolic link, not a directory")
+        end = path.find("/", end + 1)
 
 
 def require_settled(file: str, seen: os.stat_result) -> None:
-    """A writer that has the file open gets longer: a pause between its writes is not the end of its save."""
-    age = abs(time.time() - (seen.st_mtime if sys.platform == "win32" else seen.st_ctime))
-    if age < SETTLE_SECONDS or (age < SETTLE_OPEN_SECONDS and is_open(file)):
-        raise Changing(SETTLE_SECONDS - age if age < SETTLE_SECONDS else 0.02)
+    """Raise `Changing` if a save may still be under way."""
+    changed_at = seen.st_mtime if sys.platform == "win32" else seen.st_ctime
+    age = abs(time.time() - changed_at)
+    if age < SETTLE_SECONDS:
+        raise Changing(SETTLE_SECONDS - age)
+    # A program that has the file open gets longer: a pause between its writes is not the end of its save.
+    if age < SETTLE_OPEN_SECONDS and is_open(file):
+        raise Changing(0.02)
 
 
 def is_open(file: str) -> bool:
+    """Whether a program is known to have the file open for writing."""
     with _opened(file) as descriptor:
         return has_writer(descriptor)
 
@@ -74,8 +88,12 @@ def sha256(file: str, seen: os.stat_result) -> str:
 
 
 def write(file: str, chunks: Iterable[bytes], modified: int, like: os.stat_result | None) -> os.stat_result:
-    """Write a new file that is dated `modified`, so that even a save in the same tick of the clock shows."""
-    flags, mode = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY, like.st_mode & 0o777 if like else 0o666
+    """Write a new file with the permissions of `like`.
+
+    It is dated `modified`, in nanoseconds, so that even a save in the same tick of the clock changes its stamp.
+    """
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
+    mode = like.st_mode & 0o777 if like else 0o666
     try:
         descriptor = os.open(file, flags, mode)
     except FileExistsError:
@@ -94,17 +112,18 @@ def write(file: str, chunks: Iterable[bytes], modified: int, like: os.stat_resul
 
 
 def place(new: str, file: str) -> None:
-    """Give `new` a name that must be free."""
-    for attempts_left in (2, 1, 0):  # a deletion next door may remove the empty directory again
+    """Rename `new` to `file`. Raises `Changing` if somebody has saved a file there meanwhile."""
+    for attempt in range(1, _PLACE_ATTEMPTS + 1):
         try:
-            return rename_new(new, file)
+            rename_new(new, file)
+            return
         except FileExistsError:
             raise Changing from None
         except FileNotFoundError:
-            if not attempts_left:
+            if attempt == _PLACE_ATTEMPTS:
                 raise
+            # The deletion of a neighbouring file may remove the empty directory again before our next attempt.
             os.makedirs(os.path.dirname(file), exist_ok=True)
-    return None
 
 
 def swap(new: str, file: str, aside: str) -> None:
@@ -115,7 +134,10 @@ def swap(new: str, file: str, aside: str) -> None:
             return
     except OSError as error:
         os.unlink(aside)
-        raise Changing if isinstance(error, FileNotFoundError) else error from None
+        if isinstance(error, FileNotFoundError):  # somebody has just deleted the file
+            raise Changing from None
+        raise
+    # The system cannot exchange two files. Between the next renames the name is free, and an editor may take it.
     os.rename(aside, new)
     os.rename(file, aside)
     try:
@@ -127,25 +149,27 @@ def swap(new: str, file: str, aside: str) -> None:
 def is_as_seen(aside: str, seen: os.stat_result, expected_sha256: str) -> bool:
     """Whether a file that was moved aside is the one that was examined, with nobody about to write more to it."""
     with _opened(aside) as descriptor:
-        writer = has_writer(descriptor)  # asked first: one who closes the file after this has changed it by then
-        if writer or not same_file(os.fstat(descriptor), seen):
+        # Ask for writers first: one that closes the file after this has changed its status by then.
+        if has_writer(descriptor) or not same_file(os.fstat(descriptor), seen):
             return False
+        if seen.st_size > BLOCK_BYTES:
+            return True
         # On a disk with a coarse clock, only the bytes show a quick save of equal length.
-        return seen.st_size > BLOCK_BYTES or hashlib.sha256(os.read(descriptor, seen.st_size)).hexdigest() == (
-            expected_sha256
-        )
+        return hashlib.sha256(os.read(descriptor, seen.st_size)).hexdigest() == expected_sha256
 
 
 def same_file(one: os.stat_result, other: os.stat_result) -> bool:
-    """Equal but for the time of the last change of status, which a rename moves."""
+    """Compares all that is in a stamp but the ctime, which a rename changes."""
     return (one.st_ino, one.st_size, one.st_mtime_ns) == (other.st_ino, other.st_size, other.st_mtime_ns)
 
 
 def prune(root: str, path: str) -> None:
-    """Remove the directories above a deleted file that are empty now, sparing the one that this process is in."""
+    """Remove the directories above a deleted file that are empty now, except for the current directory."""
+    folder = path.rpartition("/")[0]
     with contextlib.suppress(OSError):
-        while (path := path.rpartition("/")[0]) and not os.path.samefile(f"{root}/{path}", "."):
-            os.rmdir(f"{root}/{path}")
+        while folder and not os.path.samefile(f"{root}/{folder}", "."):
+            os.rmdir(f"{root}/{folder}")
+            folder = folder.rpartition("/")[0]
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 from collections.abc import Iterator
 from functools import partial
@@ -17,43 +18,55 @@ from workspace.store.model import Actor
 from workspace.store.store import Store
 
 UPLOADER = "bucket"
-"""Signs what someone put into the bucket by other means, since a bucket does not say who."""
+"""The author of what someone put into the bucket by other means, since a bucket does not say who."""
 
-_PIECE_BYTES = 8 * 1024 * 1024
+_CHUNK_BYTES = 8 * 1024 * 1024
 
 
 class PlainObjects:
-    """A checkout's stamp is the tag of an object that is known to hold a version."""
+    """Owns the requests that replace and delete a bucket's plain objects.
+
+    Each is conditional on the tag of an object that is known to hold a version. That tag is the checkout's stamp.
+    """
 
     def __init__(self, store: Store, bucket: Bucket, checkouts: Checkouts) -> None:
         self._store, self._bucket, self._objects, self._checkouts = store, bucket, bucket.objects, checkouts
-        self.spared: set[str] = set()
+        self.left_alone: set[str] = set()
         """The paths with no version at which an object was left alone."""
 
     def write(self, path: str, copies: list[str]) -> str | None:
         """Make the object hold the head, and return that one's reference. Raises `Changed` to be called again."""
-        head, record = self._head(path), self._checkouts.get(path)
+        head = self._head(path)
+        record = self._checkouts.get(path)
+        if head and (record is None or record.ref != head.artifact.ref):
+            # Usually the object is as we last left it, and one request does. If not, somebody else has been at it.
+            expect = record.stamp if record and record.stamp else ABSENT
+            with contextlib.suppress(Changed, Missing):
+                return self._replace(head, expect)
         try:
-            if head and not (record and record.ref == head.artifact.ref):
-                try:
-                    return self._replace(head, (record and record.stamp) or ABSENT)
-                except (Changed, Missing):
-                    pass
-            found = self._objects.head(path)
-            if found is None:
-                self._checkouts.forget(path)
-                return head and self._replace(head, ABSENT)
-            holds = record.ref if record and record.stamp == found.tag else self._keep(found, copies)
-            if holds is None:
-                self.spared.add(path)
-                return None
-            if (head := self._head(path)) is None:
-                self._objects.delete(path, found.tag)
-                self._checkouts.forget(path)
-                return None
-            return holds if holds == head.artifact.ref else self._replace(head, found.tag)
-        except Missing:
+            return self._examine_and_write(path, head, record, copies)
+        except Missing:  # the object, or the head's blob, was deleted meanwhile
             raise Changed from None
+
+    def _examine_and_write(
+        self, path: str, head: Version | None, record: Checkout | None, copies: list[str]
+    ) -> str | None:
+        found = self._objects.head(path)
+        if found is None:
+            self._checkouts.forget(path)
+            return self._replace(head, ABSENT) if head else None
+        held_ref = record.ref if record and record.stamp == found.tag else self._keep(found, copies)
+        if held_ref is None:
+            self.left_alone.add(path)
+            return None
+        head = self._head(path)  # there may have been a commit while the object was read
+        if head is None:
+            self._objects.delete(path, found.tag)
+            self._checkouts.forget(path)
+            return None
+        if held_ref == head.artifact.ref:
+            return held_ref
+        return self._replace(head, found.tag)
 
     def _head(self, path: str) -> Version | None:
         return self._store.read_cached(lambda catalog: catalog.head(path))
@@ -61,36 +74,40 @@ class PlainObjects:
     def identify(self, listed: Object) -> tuple[Object, str, str | None]:
         """The object as it is now, its SHA-256, and the reference of a version with its bytes.
 
-        That is empty for the copy of a version that is gone, and `None` for what somebody else has put there.
+        The reference is empty for the copy of an erased version, and `None` for what somebody else has put there.
         """
-        found, digest = self._objects.head(listed.key) if not listed.ref else listed, hashlib.sha256()
+        found = listed if listed.ref else self._objects.head(listed.key)  # a listing does not give the `ref`
         if found is None or found.tag != listed.tag:
             raise Changed
-        for piece in self.pieces(found):
-            digest.update(piece)
+        digest = hashlib.sha256()
+        for chunk in self.chunks_of(found):
+            digest.update(chunk)
         path, sha256 = found.key, digest.hexdigest()
         if known := self._store.read(lambda catalog: catalog.with_content(path, sha256)):
             self._checkouts.set(path, Checkout(known.ref, found.tag))
             return found, sha256, known.ref
-        return found, sha256, "" if self._store.read_cached(partial(_is_gone, found=found)) else None
+        if self._store.read_cached(partial(_is_gone, found=found)):
+            return found, sha256, ""
+        return found, sha256, None
 
     def _keep(self, found: Object, copies: list[str]) -> str | None:
         """What somebody else put there becomes a conflict copy, or is left alone at a path that has no version."""
         _, sha256, known = self.identify(found)
         if known is not None or not self._store.read_cached(lambda catalog: catalog.last(found.key)):
             return known
-        copy = capture.keep(self._store, found.key, self.pieces(found), Actor(UPLOADER), sha256, None)
+        copy = capture.keep(self._store, found.key, self.chunks_of(found), Actor(UPLOADER), sha256, None)
         copies.append(copy.path)
         return copy.ref
 
-    def pieces(self, found: Object) -> Iterator[bytes]:
-        for offset in range(0, found.size, _PIECE_BYTES):
-            yield self._objects.get(found.key, offset, _PIECE_BYTES, found.tag)
+    def chunks_of(self, found: Object) -> Iterator[bytes]:
+        for offset in range(0, found.size, _CHUNK_BYTES):
+            yield self._objects.get(found.key, offset, _CHUNK_BYTES, found.tag)
 
     def _replace(self, head: Version, expect: str) -> str:
         artifact, source = head.artifact, head.content.source
         self._bucket.probe(expect)
-        if isinstance(source, list) and len(source) == 1 and artifact.size > _PIECE_BYTES:
+        if isinstance(source, list) and len(source) == 1 and artifact.size > _CHUNK_BYTES:
+            # The content is one large blob, which the server can copy by itself.
             blob = f"{META}/blobs/{source[0].key}"
             tag = self._objects.copy(blob, artifact.size, artifact.path, expect, artifact.media_type, artifact.ref)
         else:
@@ -102,4 +119,6 @@ class PlainObjects:
 
 def _is_gone(catalog: Catalog, found: Object) -> bool:
     erasures = catalog.erasures
-    return bool(found.ref and erasures.cause(found.ref)) or erasures.covers_copy(found.key, found.modified)
+    if found.ref and erasures.cause(found.ref):
+        return True
+    return erasures.covers_copy(found.key, found.modified)

@@ -1,4 +1,4 @@
-"""One sync of a folder: the workspace's own, or one elsewhere that is kept in step with it."""
+"""One sync of a folder: the workspace's own, or an external one that is kept in step with it."""
 
 from __future__ import annotations
 
@@ -30,8 +30,16 @@ from workspace.store.writes import Details, Writes
 
 T = TypeVar("T")
 
-_TOGETHER = 500
-_WITHHELD = "withheld"
+_Files = dict[str, os.stat_result]
+"""By path, the status with which each file was seen."""
+
+_Move = tuple[Artifact, str]
+"""The head whose file has vanished, and the path at which its bytes have appeared."""
+
+_Outcome = Artifact | Exception | None
+"""What became of a new file: its version, the refusal, or `None` if a dry run would have added it."""
+
+_PATHS_PER_COMMIT = 500
 _OPEN_SECONDS = 30.0  # a file that a program keeps open for longer than this is taken as it is
 
 
@@ -40,140 +48,194 @@ def sync(
 ) -> Changes:
     """With `hints`, only those paths are looked at, unless one of them has vanished.
 
-    `own` are the workspace's own copies, whose edits come first if the folder is another.
+    `own` are the workspace's own copies, whose edits come first if the folder is external.
     """
-    turn = OsLock(f"{folder.meta}/locks/sync.lock")
+    lock = OsLock(f"{folder.meta}/locks/sync.lock")
     try:
         if not dry_run:
-            turn.acquire(60)  # or two would do the same work. Safety does not rest on this
-        return _Run(store, folder, Changes(dry_run=dry_run)).run(own, force, hints)
+            lock.acquire(60)  # this only keeps two syncs from doing the same work, so go on after a timeout
+        return _FolderSync(store, folder, dry_run=dry_run).run(own, force, hints)
     finally:
-        turn.release()
+        lock.release()
 
 
-class _Run:
-    def __init__(self, store: Store, folder: FolderMirror, changes: Changes) -> None:
-        self._store, self._folder, self._changes = store, folder, changes
+class _FolderSync:
+    """One pass over a folder. It owns the `Changes` that its steps fill in."""
+
+    def __init__(self, store: Store, folder: FolderMirror, *, dry_run: bool) -> None:
+        self._store, self._folder = store, folder
         self._root, self._checkouts = folder.root, folder.checkouts
+        self._dry_run = dry_run
+        self._changes = Changes(dry_run=dry_run)
 
     def run(self, own: Copies, force: bool, hints: Collection[str] | None) -> Changes:
-        changes, folder = self._changes, self._folder
-        self._store.read(Catalog.last_seq)
-        if hints is None:
-            folder.forget_the_unknown()
-        behind = folder.behind()
-        if not changes.dry_run:
-            folder.follow_erasures()
+        behind = self._refresh(is_full_scan=hints is None)
         found = self._scan(hints)
-        changes.skipped.update(found.skipped)
-        new = {path: seen for name, seen in self._settled(found.new) if (path := self._storable(name))}
-        if own is not folder and own.captures and not changes.dry_run:
-            for path in (*new, *found.touched, *found.missing):
-                with contextlib.suppress(Conflict, Denied):
-                    own.before_write(path)
+        self._changes.skipped.update(found.skipped)
+        new = self._storable_files(found.new)
+        self._capture_own_edits(own, [*new, *found.touched, *found.missing])
+
         gone = self._vanished(found.missing)
-        moves = [(gone[old], path) for old, path in self._moves(gone, new)]
-        if not self._move(moves, new):
-            self._move([move for move in moves if not self._move([move], new)], new)
-        for old, path in changes.moved.items():
-            del gone[old], new[path]
-        # Once withheld, a deletion stays so, even if enough files come to make it look small.
-        before = set(self._checkouts.owed(_WITHHELD))
-        if not force:
-            changes.withheld = sorted(gone if is_mass_deletion(len(gone), found.tracked) else gone.keys() & before)
-            gone = {path: gone[path] for path in gone.keys() - set(changes.withheld)}
-        if found.tracked and not changes.dry_run and before != set(changes.withheld):
-            self._checkouts.cancel(_WITHHELD)
-            for path in changes.withheld:
-                self._checkouts.owe(path, _WITHHELD)
-        self._delete([gone[path] for path in sorted(gone)])
-        unknown = {path: seen for path, seen in new.items() if not self._head(path)}
-        for start in range(0, len(names := sorted(unknown)), _TOGETHER):
-            self._add({path: unknown[path] for path in names[start : start + _TOGETHER]})
-        for path, seen in (*self._settled(found.touched), *((path, new[path]) for path in new.keys() - unknown.keys())):
-            self._edit(path, seen)
-        changes.fetched = sorted(set(behind) - {*changes.conflicts, *changes.skipped})
-        if not changes.dry_run:
-            folder.catch_up()
-        return changes
+        self._record_moves(self._find_moves(gone, new), new)
+        for old_path, new_path in self._changes.moved.items():
+            del gone[old_path]
+            del new[new_path]
+
+        # Deletions come before additions, since a new file may stand where a folder was, or the other way round.
+        withheld = self._withhold_deletions(set(gone), found.tracked, force)
+        self._record_deletions([gone[path] for path in sorted(gone) if path not in withheld])
+
+        unstored = {path for path in new if not self._head(path)}
+        for batch in _batches(sorted(unstored)):
+            self._record_additions({path: new[path] for path in batch})
+
+        # A file with no record, at a path that is stored, is an edit too.
+        edited = list(self._settled(found.touched))
+        edited += [(path, seen) for path, seen in new.items() if path not in unstored]
+        for path, seen in edited:
+            self._record_edit(path, seen)
+
+        self._changes.fetched = sorted(set(behind) - {*self._changes.conflicts, *self._changes.skipped})
+        if not self._dry_run:
+            self._folder.catch_up()
+        return self._changes
+
+    def _refresh(self, *, is_full_scan: bool) -> list[str]:
+        """Learn what has happened in the workspace. Returns the paths whose files are behind it."""
+        self._store.read(Catalog.last_seq)  # so that the cached reads from here on see every commit so far
+        if is_full_scan:
+            self._folder.forget_unknown_versions()
+        behind = self._folder.behind()
+        if not self._dry_run:
+            self._folder.follow_erasures()
+        return behind
 
     def _scan(self, hints: Collection[str] | None) -> Findings:
-        found = None if hints is None else scanning.look_at(self._root, self._checkouts, hints)
+        found = None if hints is None else scanning.scan_paths(self._root, self._checkouts, hints)
         if found is None or found.missing:
             found = scanning.scan(self._root, self._checkouts)
         # Saves get a moment to end. So does an editor that has renamed a file away in order to write it anew.
-        latest = max((seen.st_ctime for seen in (*found.new.values(), *found.touched.values())), default=0)
-        pause = plain.SETTLE_SECONDS - (0 if found.missing else time.time() - latest)
+        pause = plain.SETTLE_SECONDS
+        if not found.missing:
+            latest = max((seen.st_ctime for seen in (*found.new.values(), *found.touched.values())), default=0)
+            pause -= time.time() - latest
         if pause <= 0:
             return found
         time.sleep(min(pause, plain.SETTLE_SECONDS) + 0.01)
         if found.missing:
             return scanning.scan(self._root, self._checkouts)
-        again = scanning.look_at(self._root, self._checkouts, [*found.new, *found.touched])
+        again = scanning.scan_paths(self._root, self._checkouts, [*found.new, *found.touched])
         return found._replace(new={**found.new, **again.new}, touched=again.touched)
 
-    def _settled(self, files: dict[str, os.stat_result]) -> Iterator[tuple[str, os.stat_result]]:
+    def _settled(self, files: _Files) -> Iterator[tuple[str, os.stat_result]]:
+        """The files that nobody is writing. The rest are reported as skipped."""
         for path, seen in sorted(files.items()):
-            with self._reading(path):
-                plain.require_settled(file := f"{self._root}/{path}", seen)
+            file = f"{self._root}/{path}"
+            with self._skip_if_unreadable(path):
+                plain.require_settled(file, seen)
                 if time.time() - seen.st_ctime < _OPEN_SECONDS and plain.is_open(file):
                     raise Changing
                 yield path, seen
 
-    def _storable(self, name: str) -> str | None:
-        """The path under which a new file is stored, if it can be."""
+    def _storable_files(self, files: _Files) -> _Files:
+        """The new files that can be stored now, by the paths under which they will be."""
+        storable = {}
+        for name, seen in self._settled(files):
+            if path := self._storable_path(name):
+                storable[path] = seen
+        return storable
+
+    def _storable_path(self, name: str) -> str | None:
         try:
-            path = name if paths.is_record(paths.key(name)) and self._head(name) else paths.Paths().writable(name)
+            is_stored_record = paths.is_record(paths.key(name)) and self._head(name) is not None
+            path = name if is_stored_record else paths.Paths().writable(name)
             if path != unicodedata.normalize("NFC", name):
                 raise InvalidInput("Its name would read as another path.")
         except (InvalidInput, UnicodeError) as error:
             self._changes.skipped[name] = getattr(error, "message", "Its name is not text.")
             return None
-        if path != name and not self._changes.dry_run:  # the same name to every reader, in other code points
-            same, twin = plain.status(f"{self._root}/{name}"), plain.status(f"{self._root}/{path}")
-            if not (same and twin and same.st_ino == twin.st_ino):
-                self._changes.skipped[name] = "Another file has the same name, with its accents encoded otherwise."
-                with contextlib.suppress(Changing, OSError):
-                    plain.place(f"{self._root}/{name}", f"{self._root}/{path}")
-                    plain.prune(self._root, name)
-                    del self._changes.skipped[name]
-                    time.sleep(plain.SETTLE_SECONDS)
-                    self._edit(path, os.lstat(f"{self._root}/{path}"))
-            return path if twin and name not in self._changes.skipped else None
-        return path
+        if path == name or self._dry_run:
+            return path
+        return self._compose_name(name, path)
+
+    def _compose_name(self, name: str, path: str) -> str | None:
+        """Rename a file whose `name` has decomposed accents to `path`, the composed spelling, and record it.
+
+        Returns `path` if the file is still to be recorded, as where the file system takes the two names for one.
+        """
+        decomposed = plain.status(f"{self._root}/{name}")
+        composed = plain.status(f"{self._root}/{path}")
+        is_one_file = decomposed and composed and decomposed.st_ino == composed.st_ino
+        if not is_one_file:
+            self._changes.skipped[name] = "Another file has the same name, with its accents encoded otherwise."
+            with contextlib.suppress(Changing, OSError):
+                plain.place(f"{self._root}/{name}", f"{self._root}/{path}")
+                plain.prune(self._root, name)
+                del self._changes.skipped[name]
+                time.sleep(plain.SETTLE_SECONDS)  # the rename makes the file look as if it had just been saved
+                self._record_edit(path, os.lstat(f"{self._root}/{path}"))
+        if composed and name not in self._changes.skipped:
+            return path
+        return None
+
+    def _capture_own_edits(self, own: Copies, changed: list[str]) -> None:
+        """A person may have edited the same path in the workspace's own directory. That edit comes first."""
+        if own is self._folder or not own.captures or self._dry_run:
+            return
+        for path in changed:
+            with contextlib.suppress(Conflict, Denied):
+                own.before_write(path)
 
     def _vanished(self, missing: list[str]) -> dict[str, Artifact]:
-        """The heads whose files a person has removed. Where there is a version that they have not seen, it comes."""
+        """The heads whose files a person has removed. A version that they have not seen is not among them."""
         gone = {}
         for path in missing:
             head, record = self._head(path), self._checkouts.get(path)
             if head and record and record.ref == head.ref and paths.record_kind(path) in ("", "memory"):
-                with self._folder.holding(path):  # no checkout is halfway
+                # Look again under the lock: a file is also absent between the two renames of a checkout.
+                with self._folder.locked(path):
                     if not self._folder.has_stray(path):
                         gone[path] = head
         return gone
 
-    def _moves(self, gone: dict[str, Artifact], new: dict[str, os.stat_result]) -> list[tuple[str, str]]:
-        """A new file with the bytes of one that has vanished. Among equals, the same file on the disk comes first."""
-        sizes: dict[int, dict[str, dict[int, str]]] = {}
+    def _find_moves(self, gone: dict[str, Artifact], new: _Files) -> list[_Move]:
+        """Pair new files with vanished ones that had the same bytes."""
+        sizes = set()
+        by_content: dict[tuple[int, str], dict[int, Artifact]] = {}  # by size and SHA-256, and then by inode
         for path, head in gone.items():
             record = self._checkouts.get(path)
-            inode = int(record.stamp.partition(" ")[0] or 0) if record else 0
             if not paths.record_kind(path):
-                sizes.setdefault(head.size, {}).setdefault(head.sha256, {})[inode] = path
-        pairs = []
+                sizes.add(head.size)
+                inode = record.inode if record else 0
+                by_content.setdefault((head.size, head.sha256), {})[inode] = head
+        moves = []
         for path, seen in new.items():
-            with self._reading(path):
-                if seen.st_size in sizes and not self._head(path):
-                    equals = sizes[seen.st_size].get(plain.sha256(f"{self._root}/{path}", seen), {})
-                    if seen.st_ino in equals or (equals and seen.st_size):
-                        pairs.append((equals.pop(seen.st_ino if seen.st_ino in equals else next(iter(equals))), path))
-        return pairs
+            with self._skip_if_unreadable(path):
+                if seen.st_size not in sizes or self._head(path):
+                    continue
+                sha256 = plain.sha256(f"{self._root}/{path}", seen)
+                candidates = by_content.get((seen.st_size, sha256), {})
+                if seen.st_ino in candidates:
+                    moves.append((candidates.pop(seen.st_ino), path))
+                elif candidates and seen.st_size > 0:  # that two files are both empty says nothing
+                    first_inode = next(iter(candidates))
+                    moves.append((candidates.pop(first_inode), path))
+        return moves
 
-    def _move(self, moves: list[tuple[Artifact, str]], new: dict[str, os.stat_result]) -> bool:
-        """All or none."""
+    def _record_moves(self, moves: list[_Move], new: _Files) -> None:
+        """Try all together, then each alone, then together those that could not go alone."""
+        if self._try_moves(moves, new):
+            return
+        remaining = []
+        for move in moves:
+            if not self._try_moves([move], new):
+                remaining.append(move)
+        self._try_moves(remaining, new)
+
+    def _try_moves(self, moves: list[_Move], new: _Files) -> bool:
+        """Record all of them in one commit, or none."""
         editors = {self._editor(old.path, new[path]) for old, path in moves}
-        if len(editors) != 1 or 2 * len(moves) > limits.CHANGES:
+        if len(editors) != 1 or 2 * len(moves) > limits.CHANGES:  # a commit has one author, and a move is two changes
             return False
         try:
             arrived = self._apply(editors.pop(), lambda draft: Writes(draft).move_all(moves))
@@ -181,84 +243,123 @@ class _Run:
             return False
         for (old, path), moved in zip(moves, arrived, strict=True):
             self._changes.moved[old.path] = path
-            if not self._changes.dry_run:
+            if not self._dry_run:
                 self._checkouts.forget(old.path)
                 self._checkouts.set(path, Checkout(moved.ref, stamp_of(new[path])))
         return True
 
-    def _delete(self, heads: list[Artifact]) -> None:
-        def build(draft: Draft, batch: list[Artifact]) -> list[str]:
-            writes, refused = Writes(draft), []
-            for head in batch:
-                try:
-                    writes.delete(head.path, head.version)
-                except (Conflict, Locked, NotFound):
-                    refused.append(head.path)
-            return refused
+    def _withhold_deletions(self, gone: set[str], tracked: int, force: bool) -> set[str]:
+        """Choose the deletions that are not to be recorded, and remember them for the next sync."""
+        before = set(self._checkouts.withheld())
+        if force:
+            withheld = set()
+        elif is_mass_deletion(len(gone), tracked):
+            withheld = gone
+        else:
+            withheld = gone & before  # a deletion stays withheld even if enough files come to make it look small
+        self._changes.withheld = sorted(withheld)
+        # A scan of only some paths has no `tracked`, and says nothing of the others.
+        if tracked and not self._dry_run and withheld != before:
+            self._checkouts.set_withheld(self._changes.withheld)
+        return withheld
 
+    def _record_deletions(self, heads: list[Artifact]) -> None:
         by_editor: dict[Actor, list[Artifact]] = {}
         for head in heads:
             by_editor.setdefault(self._editor(head.path, None), []).append(head)
-        for editor, own in by_editor.items():
-            for start in range(0, len(own), _TOGETHER):
-                refused = self._apply(editor, partial(build, batch=(batch := own[start : start + _TOGETHER])))
-                for path in (head.path for head in batch):
-                    (self._changes.conflicts if path in refused else self._changes.deleted).append(path)
-                    if not self._changes.dry_run:
-                        self._checkouts.forget(path)
-                        self._folder.after_commit([path] * (path in refused))
+        for editor, theirs in by_editor.items():
+            for batch in _batches(theirs):
+                refused = self._apply(editor, partial(_delete_all, heads=batch))
+                for head in batch:
+                    self._finish_deletion(head.path, is_refused=head.path in refused)
 
-    def _add(self, files: dict[str, os.stat_result]) -> None:
-        staged: dict[str, Staged | None] = {}
+    def _finish_deletion(self, path: str, *, is_refused: bool) -> None:
+        if is_refused:
+            self._changes.conflicts.append(path)
+        else:
+            self._changes.deleted.append(path)
+        if not self._dry_run:
+            self._checkouts.forget(path)
+            if is_refused:
+                self._folder.after_commit([path])  # brings the file back
+
+    def _record_additions(self, files: _Files) -> None:
+        staged: dict[str, Staged | None] = {}  # a dry run stages nothing
         for path, seen in files.items():
-            with self._reading(path):
+            with self._skip_if_unreadable(path):
                 chunks = plain.read(f"{self._root}/{path}", seen)
-                staged[path] = None if self._changes.dry_run else self._store.stage(chunks)
+                staged[path] = None if self._dry_run else self._store.stage(chunks)
 
-        def build(draft: Draft, own: list[str]) -> dict[str, Artifact | Exception | None]:
-            writes, outcomes = Writes(draft), dict[str, Artifact | Exception | None]()
-            for path in self._changes.deleted * self._changes.dry_run:  # which may have stood in the way
+        by_editor: dict[Actor, dict[str, Staged | None]] = {}
+        for path, content in staged.items():
+            by_editor.setdefault(self._editor(path, files[path]), {})[path] = content
+        for editor, theirs in by_editor.items():
+            contents = [content for content in theirs.values() if content]
+            with self._store.staging(*contents):
+                outcomes = self._apply(editor, partial(self._put_all, staged=theirs))
+            for path, outcome in outcomes.items():
+                self._finish_addition(path, files[path], staged[path], outcome)
+
+    def _put_all(self, draft: Draft, staged: dict[str, Staged | None]) -> dict[str, _Outcome]:
+        writes = Writes(draft)
+        if self._dry_run:
+            # The deletions were not really committed, and may stand in the way.
+            for path in self._changes.deleted:
                 with contextlib.suppress(Locked):
                     writes.delete(path)
-            for path in own:
-                try:
-                    details, one = Details(media.from_name(path) or media.BYTES, cause="edit"), staged[path]
-                    outcomes[path] = writes.put(path, one.content, details, 0) if one else writes.admit(path, 0)
-                except (Conflict, InvalidInput, Locked) as refusal:
-                    outcomes[path] = refusal
-            return outcomes
-
-        by_editor: dict[Actor, list[str]] = {}
-        for path in staged:
-            by_editor.setdefault(self._editor(path, files[path]), []).append(path)
-        for editor, own in by_editor.items():
-            with self._store.staging(*filter(None, map(staged.get, own))):
-                outcomes = self._apply(editor, partial(build, own=own))
-            for path, outcome in outcomes.items():
-                if isinstance(outcome, Exception):
-                    self._store.unstage(*filter(None, [staged[path]]))
-                    if isinstance(outcome, InvalidInput):
-                        self._changes.skipped[path] = outcome.message
-                    else:
-                        self._edit(path, files[path])
+        outcomes: dict[str, _Outcome] = {}
+        for path, one in staged.items():
+            try:
+                if one:
+                    details = Details(media.from_name(path) or media.BYTES, cause="edit")
+                    outcomes[path] = writes.put(path, one.content, details, 0)
                 else:
-                    self._changes.added.append(path)
-                    if outcome:
-                        self._checkouts.set(path, Checkout(outcome.ref, stamp_of(files[path])))
+                    outcomes[path] = writes.admit(path, 0)
+            except (Conflict, InvalidInput, Locked) as refusal:
+                outcomes[path] = refusal
+        return outcomes
 
-    def _edit(self, path: str, seen: os.stat_result) -> None:
-        changes, before, record = self._changes, self._head(path), self._checkouts.get(path)
-        with self._reading(path):
-            if changes.dry_run:
-                sha256 = plain.sha256(f"{self._root}/{path}", seen)
-                base = record and self._store.read_cached(partial(Catalog.by_ref, ref=record.ref))
-                if sha256 not in (before and before.sha256, base and base.content.sha256):
-                    is_current = before and record and record.ref == before.ref and self._may_write(path, seen)
-                    (changes.changed if is_current else changes.conflicts).append(path)
-            elif self._folder.capture(path):
-                changes.conflicts.append(path)
-            elif (after := self._head(path)) != before and after:
-                (changes.changed if before else changes.added).append(path)
+    def _finish_addition(self, path: str, seen: os.stat_result, staged: Staged | None, outcome: _Outcome) -> None:
+        if not isinstance(outcome, Exception):
+            self._changes.added.append(path)
+            if outcome:
+                self._checkouts.set(path, Checkout(outcome.ref, stamp_of(seen)))
+            return
+        if staged:
+            self._store.unstage(staged)
+        if isinstance(outcome, InvalidInput):
+            self._changes.skipped[path] = outcome.message
+        else:
+            self._record_edit(path, seen)  # another writer has locked or created the path, so this may be a conflict
+
+    def _record_edit(self, path: str, seen: os.stat_result) -> None:
+        before, record = self._head(path), self._checkouts.get(path)
+        with self._skip_if_unreadable(path):
+            if self._dry_run:
+                self._predict_edit(path, seen, before, record)
+                return
+            conflict_copies = self._folder.capture(path)
+            if conflict_copies:
+                self._changes.conflicts.append(path)
+                return
+            after = self._head(path)
+            if after is None or after == before:
+                return
+            if before:
+                self._changes.changed.append(path)
+            else:
+                self._changes.added.append(path)
+
+    def _predict_edit(self, path: str, seen: os.stat_result, head: Artifact | None, record: Checkout | None) -> None:
+        """Report what capturing the file would do."""
+        sha256 = plain.sha256(f"{self._root}/{path}", seen)
+        base = self._store.read_cached(partial(Catalog.by_ref, ref=record.ref)) if record else None
+        if (head and head.sha256 == sha256) or (base and base.content.sha256 == sha256):
+            return
+        if head and record and record.ref == head.ref and self._may_write(path, seen):
+            self._changes.changed.append(path)
+        else:
+            self._changes.conflicts.append(path)
 
     def _may_write(self, path: str, seen: os.stat_result) -> bool:
         try:
@@ -268,23 +369,45 @@ class _Run:
         return True
 
     def _editor(self, path: str, seen: os.stat_result | None) -> Actor:
+        """Who signs a change to this path: the file's owner, or the holder of a lock that was taken for editing."""
         person = Actor(user_name(seen.st_uid if seen else None))
-        return self._store.dry_run(person, lambda draft: capture.editor(draft, path), fresh=False)[1]
+        _, editor = self._store.dry_run(person, lambda draft: capture.editor(draft, path), fresh=False)
+        return editor
 
     def _apply(self, actor: Actor, build: Callable[[Draft], T]) -> T:
-        if self._changes.dry_run:
-            return self._store.dry_run(actor, build, fresh=False)[1]
+        """Commit, or in a dry run only build the commit."""
+        if self._dry_run:
+            _, result = self._store.dry_run(actor, build, fresh=False)
+            return result
         return self._store.commit(actor, build, durable=True)
 
     def _head(self, path: str) -> Artifact | None:
         head = self._store.read_cached(lambda catalog: catalog.head(path))
-        return head and head.artifact
+        return head.artifact if head else None
 
     @contextlib.contextmanager
-    def _reading(self, path: str) -> Iterator[None]:
+    def _skip_if_unreadable(self, path: str) -> Iterator[None]:
+        """Report the path as skipped if its file changes or cannot be read during the block."""
         try:
             yield
         except Changing:
             self._changes.skipped[path] = UNSETTLED
         except OSError as error:
             self._changes.skipped[path] = f"it cannot be read ({error.strerror})"
+
+
+def _delete_all(draft: Draft, heads: list[Artifact]) -> list[str]:
+    """Returns the paths that could not be deleted."""
+    writes = Writes(draft)
+    refused = []
+    for head in heads:
+        try:
+            writes.delete(head.path, head.version)
+        except (Conflict, Locked, NotFound):
+            refused.append(head.path)
+    return refused
+
+
+def _batches(items: list[T]) -> Iterator[list[T]]:
+    for start in range(0, len(items), _PATHS_PER_COMMIT):
+        yield items[start : start + _PATHS_PER_COMMIT]

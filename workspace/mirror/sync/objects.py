@@ -15,73 +15,104 @@ from workspace.mirror.ignore_rules import Ignores
 from workspace.mirror.plain_objects import UPLOADER
 from workspace.mirror.sync.report import UNSETTLED, Changes, is_mass_deletion
 from workspace.store import paths
+from workspace.store.catalog.catalog import Catalog
 from workspace.store.draft import Draft
 from workspace.store.model import Actor, Artifact
 from workspace.store.store import Store
 from workspace.store.writes import Writes
 
 
-def sync(store: Store, bucket: Bucket, view: BucketMirror, *, dry_run: bool, force: bool) -> Changes:
-    changes, ignores = Changes(dry_run=dry_run), Ignores(None)
-    view.flush()
-    records = view.checkouts.all()  # before the listing, so that what is written meanwhile is not taken for deleted
+def sync(store: Store, bucket: Bucket, mirror: BucketMirror, *, dry_run: bool, force: bool) -> Changes:
+    changes = Changes(dry_run=dry_run)
+    mirror.flush()
+    # The records are read before the listing, so that an object which is written meanwhile is not taken for deleted.
+    records = mirror.checkouts.all()
     listed = {found.key: found for found in bucket.plain_objects() if not found.key.endswith("/")}
-    heads = store.read(
-        lambda catalog: {
-            one.artifact.path: one.artifact for one in catalog.by_seqs([head.seq for head in catalog.head_summaries()])
-        }
-    )
+    heads = store.read(_all_heads)
+
+    ignores = Ignores(None)
     for path, found in listed.items():
         record, head = records.get(path), heads.get(path)
         if record and record.stamp == found.tag:
-            changes.fetched += [path] * (record.ref != (head and head.ref))
+            if head is None or head.ref != record.ref:
+                changes.fetched.append(path)
         elif head or not ignores.anywhere(path):
             try:
-                _examine(store, view, found, head, changes)
+                _examine(store, mirror, found, head, changes)
             except (Changed, Missing):
                 changes.skipped[path] = UNSETTLED
             except InvalidInput as error:
                 changes.skipped[path] = error.message
 
     absent = [head for path, head in heads.items() if path not in listed and paths.record_kind(path) != paths.REPLAY]
-    gone = [
-        head
-        for head in absent
-        if (record := records.get(head.path)) and record.ref == head.ref and not paths.record_kind(head.path)
-    ]
-    changes.fetched += sorted({head.path for head in absent} - {head.path for head in gone})
-    if not force and is_mass_deletion(len(gone), len(records)):
-        changes.withheld, gone = sorted(head.path for head in gone), []
-    for head in gone:
-        try:
-            (store.dry_run if dry_run else store.commit)(Actor(UPLOADER), partial(_delete, head=head))
-            changes.deleted.append(head.path)
-        except (Conflict, Locked, NotFound):
-            changes.conflicts.append(head.path)
+    deleted = [head for head in absent if _was_deleted(head, records.get(head.path))]
+    changes.fetched += sorted({head.path for head in absent} - {head.path for head in deleted})
+    if not force and is_mass_deletion(len(deleted), len(records)):
+        changes.withheld = sorted(head.path for head in deleted)
+    else:
+        _record_deletions(store, deleted, changes)
+
     if not dry_run:
-        view.after_commit([*changes.fetched, *changes.conflicts, *changes.deleted])
-        view.flush()
+        mirror.after_commit([*changes.fetched, *changes.conflicts, *changes.deleted])
+        mirror.flush()
     return changes
 
 
-def _examine(store: Store, view: BucketMirror, listed: Object, head: Artifact | None, changes: Changes) -> None:
-    path, objects = listed.key, view.objects
+def _all_heads(catalog: Catalog) -> dict[str, Artifact]:
+    seqs = [head.seq for head in catalog.head_summaries()]
+    return {version.artifact.path: version.artifact for version in catalog.by_seqs(seqs)}
+
+
+def _examine(store: Store, mirror: BucketMirror, listed: Object, head: Artifact | None, changes: Changes) -> None:
+    """Download an object that this host has not seen, and keep it if it is somebody's upload."""
+    path = listed.key
     if not head and paths.Paths().writable(path) != path:
         raise InvalidInput("Its name would read as another path.")
-    found, sha256, known = objects.identify(listed)
-    if known is not None:
-        changes.fetched += [path] * (known != (head and head.ref))
+    found, sha256, known_ref = mirror.objects.identify(listed)
+    if known_ref is not None:
+        if head is None or head.ref != known_ref:
+            changes.fetched.append(path)
         return
-    # A bucket does not say which version an upload began from. One that is older than the head cannot have seen it.
-    is_next = head is None or found.modified + 1 >= head.created.timestamp()
+
+    follows = _version_followed(found, head)
+    is_conflict = follows is None
     if not changes.dry_run:
-        follows = (head.version if head else 0) if is_next else None
-        kept = capture.keep(store, path, objects.pieces(found), Actor(UPLOADER), sha256, follows)
-        if is_next := kept.path == path:
-            view.checkouts.set(path, Checkout(kept.ref, found.tag))
+        kept = capture.keep(store, path, mirror.objects.chunks_of(found), Actor(UPLOADER), sha256, follows)
+        is_conflict = kept.path != path
+        if is_conflict:
+            mirror.after_commit([kept.path])
         else:
-            view.after_commit([kept.path])
-    (changes.conflicts if not is_next else changes.changed if head else changes.added).append(path)
+            mirror.checkouts.set(path, Checkout(kept.ref, found.tag))
+    if is_conflict:
+        changes.conflicts.append(path)
+    elif head:
+        changes.changed.append(path)
+    else:
+        changes.added.append(path)
+
+
+def _version_followed(upload: Object, head: Artifact | None) -> int | None:
+    """A bucket does not say which version an upload began from. One that is older than the head cannot have seen it."""
+    if head is None:
+        return 0
+    if upload.modified + 1 >= head.created.timestamp():  # an object's date may have whole seconds only
+        return head.version
+    return None
+
+
+def _was_deleted(head: Artifact, record: Checkout | None) -> bool:
+    """Whether an absent object was removed by a person. If this host never saw it, it may just not be written yet."""
+    return record is not None and record.ref == head.ref and not paths.record_kind(head.path)
+
+
+def _record_deletions(store: Store, heads: list[Artifact], changes: Changes) -> None:
+    apply = store.dry_run if changes.dry_run else store.commit
+    for head in heads:
+        try:
+            apply(Actor(UPLOADER), partial(_delete, head=head))
+            changes.deleted.append(head.path)
+        except (Conflict, Locked, NotFound):
+            changes.conflicts.append(head.path)
 
 
 def _delete(draft: Draft, head: Artifact) -> None:

@@ -14,17 +14,25 @@ from workspace.mirror.ignore_rules import Ignores
 
 
 class Findings(NamedTuple):
+    """How a folder differs from its records."""
+
     new: dict[str, os.stat_result]
+    """Files with no record."""
     touched: dict[str, os.stat_result]
+    """Files whose stamp is not the recorded one. Their bytes may still be the same."""
     missing: list[str]
+    """Records with no file."""
     skipped: dict[str, str]
     tracked: int
+    """How many records there are, or 0 if only some paths were looked at."""
 
 
 def scan(root: str, checkouts: Checkouts) -> Findings:
-    """A file that is stored already counts even if it is ignored, as with git."""
-    stamps, ignores = checkouts.stamps(), Ignores(root)
-    found, folders = Findings({}, {}, [], {}, len(stamps)), [""]
+    """Walk the whole folder. A file that is stored already counts even if it is ignored, as with git."""
+    unvisited = checkouts.stamps()
+    ignores = Ignores(root)
+    found = Findings(new={}, touched={}, missing=[], skipped={}, tracked=len(unvisited))
+    folders = [""]
     while folders:
         folder = folders.pop()
         try:
@@ -39,43 +47,50 @@ def scan(root: str, checkouts: Checkouts) -> Findings:
                 if entry.name != META and not ignores.folder(path):
                     folders.append(f"{path}/")
                 continue
-            stamp = stamps.pop(path, None)
-            if stamp is not None or not ignores.file(path):
-                try:
-                    seen = os.lstat(entry) if os.name == "nt" else entry.stat(follow_symlinks=False)
-                except OSError:
-                    stamps.update({path: stamp} if stamp is not None else {})
-                    continue
-                if stamp != stamp_of(seen):
-                    _note(found, path, seen, is_new=stamp is None)
-    for path, stamp in stamps.items():
-        _look(root, path, stamp, found)
+            stamp = unvisited.get(path)
+            if stamp is None and ignores.file(path):
+                continue
+            try:
+                # On Windows, an entry's own status lacks the inode.
+                seen = os.lstat(entry) if os.name == "nt" else entry.stat(follow_symlinks=False)
+            except OSError:
+                continue  # it may have been deleted since the listing, which the loop below finds out
+            unvisited.pop(path, None)
+            if stamp != stamp_of(seen):
+                _add_finding(found, path, seen, is_new=stamp is None)
+    # What the walk did not reach is missing, or is in a folder that is ignored or cannot be read.
+    for path, stamp in unvisited.items():
+        _scan_path(root, path, stamp, found)
     return found
 
 
-def look_at(root: str, checkouts: Checkouts, hints: Collection[str]) -> Findings:
-    """The same for just these paths."""
-    found, ignores = Findings({}, {}, [], {}, 0), Ignores(root)
+def scan_paths(root: str, checkouts: Checkouts, hints: Collection[str]) -> Findings:
+    """Like `scan`, for just these paths."""
+    found = Findings(new={}, touched={}, missing=[], skipped={}, tracked=0)
+    ignores = Ignores(root)
     for path in hints:
         stamp = checkouts.stamps(path).get(path) if path.isprintable() else None
         if stamp is not None or not ignores.anywhere(path):
-            _look(root, path, stamp, found)
+            _scan_path(root, path, stamp, found)
     return found
 
 
-def _look(root: str, path: str, stamp: str | None, found: Findings) -> None:
+def _scan_path(root: str, path: str, stamp: str | None, found: Findings) -> None:
     try:
         seen = plain.status(f"{root}/{path}")
     except OSError:
         return  # in a folder that cannot be read, which is not the same as gone
     if seen is None or stat.S_ISDIR(seen.st_mode):
-        found.missing.extend([path] * (stamp is not None))
+        if stamp is not None:
+            found.missing.append(path)
     elif stamp != stamp_of(seen):
-        _note(found, path, seen, is_new=stamp is None)
+        _add_finding(found, path, seen, is_new=stamp is None)
 
 
-def _note(found: Findings, path: str, seen: os.stat_result, *, is_new: bool) -> None:
-    if stat.S_ISREG(seen.st_mode):
-        (found.new if is_new else found.touched)[path] = seen
-    else:
+def _add_finding(found: Findings, path: str, seen: os.stat_result, *, is_new: bool) -> None:
+    if not stat.S_ISREG(seen.st_mode):
         found.skipped[path] = "it is a symbolic link or a special file"
+    elif is_new:
+        found.new[path] = seen
+    else:
+        found.touched[path] = seen

@@ -1,4 +1,4 @@
-"""Which plain copies a sync is about."""
+"""The entry to a sync: choosing between the workspace's own folder, an external one and a bucket's objects."""
 
 from __future__ import annotations
 
@@ -21,26 +21,31 @@ from workspace.store.store import Store
 
 
 class Syncer:
+    """Runs syncs of one set of plain copies. For an external folder it owns that folder's mirror, until `close`."""
+
     def __init__(
         self, store: Store, mirror: Mirror, folder: str | os.PathLike[str] | None, *, looking: bool = False
     ) -> None:
-        """When only `looking`, a folder is not marked as this workspace's."""
+        """`mirror` is the workspace's own. With `looking`, for a dry run, `folder` is not marked with its origin."""
         if store is not store.whole:
             raise Denied("A sync concerns the whole workspace.", "do it in no scope.")
         self._store, self._mirror = store, mirror
-        self._scratch = contextlib.ExitStack()
+        self._cleanup = contextlib.ExitStack()
         root = None if folder is None else _directory(folder)
         self.folder = mirror if isinstance(mirror, FolderMirror) else None
-        self.is_elsewhere = root not in (None, store.storage.location)
-        if root is not None and self.is_elsewhere:
-            _check(store, root)
+        """`None` if the sync is of a bucket's plain objects."""
+        self.is_external = root not in (None, store.storage.location)
+        if root is not None and self.is_external:
+            _check_external(store, root)
             if looking and origin_of(root) is None:
-                self.folder = FolderMirror(store, root, self._scratch.enter_context(tempfile.TemporaryDirectory()))
+                temporary_meta = self._cleanup.enter_context(tempfile.TemporaryDirectory())
+                self.folder = FolderMirror(store, root, temporary_meta)
             else:
-                _claim(store, root)
+                _mark_origin(store, root)
                 self.folder = FolderMirror(store, root)
 
     def run(self, *, dry_run: bool = False, force: bool = False, hints: Collection[str] | None = None) -> Changes:
+        """Sync once. `hints` are the only paths that may have changed, if that is known."""
         store = self._store
         if self.folder is None:
             from workspace.mirror.bucket import BucketMirror
@@ -52,15 +57,16 @@ class Syncer:
             changes = folders.sync(store, self.folder, self._mirror, dry_run=dry_run, force=force, hints=hints)
         except OSError as error:
             raise from_os_error(error, f"sync {self.folder.root}") from error
-        if self.is_elsewhere and not dry_run:
+        if self.is_external and not dry_run:
+            # What came from the external folder has yet to reach the workspace's own copies.
             written = [*changes.deleted, *changes.moved, *changes.moved.values(), *changes.added, *changes.changed]
-            self._mirror.after_commit([*written, *self.folder.take_copies()])
+            self._mirror.after_commit([*written, *self.folder.take_conflict_copies()])
         return changes
 
     def close(self) -> None:
-        if self.folder and self.is_elsewhere:
+        if self.folder and self.is_external:
             self.folder.checkouts.database.close()
-        self._scratch.close()
+        self._cleanup.close()
 
 
 def _directory(folder: object) -> str:
@@ -72,15 +78,18 @@ def _directory(folder: object) -> str:
     return os.path.realpath(os.path.expanduser(text))
 
 
-def _check(store: Store, root: str) -> None:
+def _check_external(store: Store, root: str) -> None:
     location = store.storage.location
-    if f"{root}/".startswith(f"{location}/") or location.startswith(f"{root}/") or os.path.exists(f"{root}/{META}/log"):
+    is_inside = f"{root}/".startswith(f"{location}/")
+    is_around = location.startswith(f"{root}/")
+    if is_inside or is_around or os.path.exists(f"{root}/{META}/log"):
         raise InvalidInput(f"{root} is a workspace, or is inside or around this one.", "name a folder of its own.")
-    if (origin := origin_of(root)) not in (None, location):
+    origin = origin_of(root)
+    if origin not in (None, location):
         raise InvalidInput(f"{root} is kept in step with {origin}.", f"name another folder, or delete its {META}.")
 
 
-def _claim(store: Store, root: str) -> None:
+def _mark_origin(store: Store, root: str) -> None:
     try:
         os.makedirs(f"{root}/{META}/locks", exist_ok=True)
         if origin_of(root) is None:

@@ -20,75 +20,124 @@ from workspace.mirror.sync.syncer import Syncer
 _QUIET_SECONDS = 0.2
 _TICK_SECONDS = 0.5
 _RESCAN_SECONDS = 30.0
-_BLIND_SECONDS = 1.0
-_KINDS = [
-    *(events.FileCreatedEvent, events.FileDeletedEvent, events.FileModifiedEvent, events.FileMovedEvent),
-    *(events.DirCreatedEvent, events.DirDeletedEvent, events.DirMovedEvent, events.EventsLostEvent),
+_POLL_FOLDER_SECONDS = 1.0  # where there are no events
+_POLL_BUCKET_SECONDS = 5.0
+_RETRY_SECONDS = 2.0
+_EVENT_TYPES = [
+    events.FileCreatedEvent,
+    events.FileDeletedEvent,
+    events.FileModifiedEvent,
+    events.FileMovedEvent,
+    events.DirCreatedEvent,
+    events.DirDeletedEvent,
+    events.DirMovedEvent,
+    events.EventsLostEvent,
 ]
 
 
 class _Hints(events.FileSystemEventHandler):
+    """Collects the paths that the system's events name, on the observer's thread, until the next sync takes them."""
+
     def __init__(self, root: str) -> None:
-        self._start, self._lock = len(root) + 1, threading.Lock()
+        self._prefix_length = len(root) + 1
+        self._lock = threading.Lock()
         self._paths: set[str] | None = None
-        self.arrived, self.last_deletion = threading.Event(), 0.0
+        """`None` if anything may have changed."""
+        self.arrived = threading.Event()
+        self.last_deletion = 0.0
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
-        names = [os.fsdecode(name)[self._start :].replace(os.sep, "/") for name in (event.src_path, event.dest_path)]
+        source, destination = self._relative(event.src_path), self._relative(event.dest_path)
         is_lost = isinstance(event, events.EventsLostEvent)
-        if not is_lost and names[0].partition("/")[0] == META:
+        if not is_lost and source.partition("/")[0] == META:
             return  # the store's own work, such as a checkout
+        is_folder_gone = event.is_directory and event.event_type in ("moved", "deleted")
+        is_ignore_file = source.endswith(FILES)
         with self._lock:
             if event.event_type == "deleted":
                 self.last_deletion = time.monotonic()
-            if is_lost or (event.event_type == "moved" and event.is_directory) or names[0].endswith(FILES):
+            if is_lost or is_folder_gone or is_ignore_file:
                 self._paths = None
             elif self._paths is not None:
-                self._paths.update(filter(None, names))
-                self._paths = None if event.is_directory and event.event_type == "deleted" else self._paths
+                self._paths.update(path for path in (source, destination) if path)
         self.arrived.set()
 
     def take(self, again: set[str]) -> set[str] | None:
-        """`None` if anything may have changed."""
+        """The paths named since the last call, with `again`. `None` if anything may have changed."""
         with self._lock:
             self.arrived.clear()
             taken, self._paths = self._paths, set()
         return None if taken is None else taken | again
 
+    def wait(self, stop: threading.Event) -> None:
+        """Wait a short while for an event and, if one comes, for the ones that follow it."""
+        if not self.arrived.wait(_TICK_SECONDS):
+            return
+        stop.wait(_QUIET_SECONDS)
+        # Wait out a folder that is being emptied. Synced a part at a time, it would never count as a mass deletion.
+        while time.monotonic() - self.last_deletion < _QUIET_SECONDS * 0.9:
+            if stop.wait(_QUIET_SECONDS):
+                return
+
+    def _relative(self, name: str | bytes) -> str:
+        return os.fsdecode(name)[self._prefix_length :].replace(os.sep, "/")
+
 
 def watch(syncer: Syncer, stop: threading.Event) -> Iterator[Changes]:
     """Yields the outcome of each sync, until `stop` is set. A failure is a warning, and is tried again."""
-    hints, observer = _Hints(syncer.folder.root if syncer.folder else ""), Observer()
+    hints = _Hints(syncer.folder.root if syncer.folder else "")
+    observer = Observer()
     with contextlib.suppress(OSError):  # the system may have no watches left, and then scans must do
         if syncer.folder:
-            observer.schedule(hints, syncer.folder.root, recursive=True, event_filter=_KINDS)
+            observer.schedule(hints, syncer.folder.root, recursive=True, event_filter=_EVENT_TYPES)
             observer.start()
-    scan_at, unsettled, failure = 0.0, set[str](), ""
+    next_scan = 0.0
+    unsettled: set[str] = set()
+    last_failure = ""
     try:
         while not stop.is_set():
-            paths, began = hints.take(unsettled), time.monotonic()
-            paths = None if began >= scan_at else paths
+            paths = hints.take(unsettled)
+            began = time.monotonic()
+            if began >= next_scan:
+                paths = None
             try:
-                if paths is None or paths or (syncer.is_elsewhere and syncer.folder and syncer.folder.behind()):
+                if paths is None or paths or _has_commits_to_fetch(syncer):
                     changes = syncer.run(hints=paths)
-                    unsettled, failure = {path for path, why in changes.skipped.items() if why == UNSETTLED}, ""
+                    unsettled = {path for path, reason in changes.skipped.items() if reason == UNSETTLED}
+                    last_failure = ""
                     yield changes
             except WorkspaceError as error:
-                if failure != (failure := error.message):
-                    warn(f"The folder is not in step: {failure}")
-                scan_at, paths = time.monotonic() + 2 * _BLIND_SECONDS, set()
-            if paths is None:
-                least = _RESCAN_SECONDS if observer.is_alive() else _BLIND_SECONDS if syncer.folder else 5
-                scan_at = time.monotonic() + max(least, 10 * (time.monotonic() - began) * observer.is_alive())
-            if hints.arrived.wait(_TICK_SECONDS):
-                stop.wait(_QUIET_SECONDS)
-                # A folder that is being emptied is judged when that has ended, or it would go a part at a time.
-                while time.monotonic() - hints.last_deletion < _QUIET_SECONDS * 0.9 and not stop.wait(_QUIET_SECONDS):
-                    continue
+                if error.message != last_failure:
+                    last_failure = error.message
+                    warn(f"The folder is not in step: {last_failure}")
+                next_scan = time.monotonic() + _RETRY_SECONDS
+            else:
+                if paths is None:
+                    now = time.monotonic()
+                    next_scan = now + _scan_interval(syncer, has_events=observer.is_alive(), last_took=now - began)
+            hints.wait(stop)
     finally:
         if observer.is_alive():
             observer.stop()
             observer.join()
+
+
+def _has_commits_to_fetch(syncer: Syncer) -> bool:
+    """A commit does not write to an external folder, so no event tells of it."""
+    return syncer.is_external and syncer.folder is not None and bool(syncer.folder.behind())
+
+
+def _scan_interval(syncer: Syncer, *, has_events: bool, last_took: float) -> float:
+    if has_events:
+        return max(_RESCAN_SECONDS, 10 * last_took)  # so that a large folder is not being scanned most of the time
+    return _POLL_FOLDER_SECONDS if syncer.folder else _POLL_BUCKET_SECONDS
+
+
+def _warnings(changes: Changes) -> set[str]:
+    lines = {f"{path} is not stored: {reason}" for path, reason in changes.skipped.items() if reason != UNSETTLED}
+    if changes.withheld:
+        lines.add("Most files have vanished. `workspace sync --yes` records that.")
+    return lines
 
 
 @contextlib.contextmanager
@@ -97,13 +146,11 @@ def in_the_background(syncer: Syncer) -> Iterator[None]:
     stop = threading.Event()
 
     def run() -> None:
-        told: set[str] = set()
+        warned: set[str] = set()
         for changes in watch(syncer, stop):
-            news = {f"{path} is not stored: {why}" for path, why in changes.skipped.items() if why != UNSETTLED}
-            news.update(["Most files have vanished. `workspace sync --yes` records that."] * bool(changes.withheld))
-            for line in sorted(news - told):
+            for line in sorted(_warnings(changes) - warned):
                 warn(line)
-            told |= news
+                warned.add(line)
 
     thread = threading.Thread(target=run, name="workspace-watch", daemon=True)
     if syncer.folder and os.access(syncer.folder.meta, os.W_OK):
