@@ -239,7 +239,8 @@ class S3:
         async def send() -> Any:
             sent = time.time()
             async with asyncio.timeout(_timeout(method, request)):
-                reply = await system._call_s3(method, **names, **request)  # noqa: SLF001 (s3fs has no public async form)
+                # s3fs marks its coroutines with an underscore.
+                reply = await system._call_s3(method, **names, **request)  # noqa: SLF001, RUF100
             self._note_clock(reply, sent)
             if body := reply.get("Body"):
                 try:
