@@ -38,10 +38,11 @@ def text(value: object, what: str, limit: int | None = None) -> str:
         raise InvalidInput(f"The {what} has {len(value):,} characters; the limit is {limit:,}.", "shorten it.")
     if not value.isascii() and _SURROGATE.search(value):
         raise InvalidInput(f"The {what} has a lone surrogate, which is not text.", "check how it was decoded.")
-    return str.__str__(value)
+    return str.__str__(value)  # a plain `str`, even from a subclass such as an enum
 
 
 def name(value: object, what: str) -> str:
+    """Short text that is not blank and has no control character."""
     checked = text(value, what, limits.NAME_CHARS)
     if not checked.strip() or _CONTROL.search(checked):
         raise InvalidInput(f"The {what} {shown(value)} is empty or has a control character.", "use a plain name.")
@@ -50,10 +51,11 @@ def name(value: object, what: str) -> str:
 
 def query(value: object) -> str:
     """Any text is a query, even one with bytes that a shell could not decode."""
-    spaced = _SURROGATE.sub(" ", value[: limits.QUERY_CHARS + 1]) if isinstance(value, str) else value
-    if isinstance(spaced, str) and len(spaced) > limits.QUERY_CHARS:
-        raise InvalidInput(f"The query is longer than {limits.QUERY_CHARS:,} characters.", "keep its key words.")
-    return text(spaced, "query")
+    if isinstance(value, str):
+        if len(value) > limits.QUERY_CHARS:
+            raise InvalidInput(f"The query is longer than {limits.QUERY_CHARS:,} characters.", "keep its key words.")
+        value = _SURROGATE.sub(" ", value)
+    return text(value, "query")
 
 
 def several(values: object, what: str, limit: int) -> list[Any]:
@@ -71,6 +73,7 @@ def tags(values: object) -> tuple[str, ...]:
 
 
 def whole(value: object, what: str, least: int = 0, most: int = 2**62) -> int:
+    """A whole number from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
         span = f"of at least {least}" if most == 2**62 else f"from {least} to {most:,}"
         raise InvalidInput(f"`{what}` cannot be {shown(value)}.", f"pass a whole number {span}.")
@@ -100,6 +103,7 @@ def ttl(value: object) -> int:
 
 
 def text_pairs(items: list[str] | None) -> dict[str, Any]:
+    """A dict from NAME=VALUE items, with every value left as text."""
     for item in items or ():
         if "=" not in item:
             raise InvalidInput(f"{item[:80]!r} is not name=value.", "write it as in `delimiter=tab`.")
@@ -110,23 +114,28 @@ def pairs(items: list[str] | None) -> dict[str, Any] | None:
     """Metadata from KEY=VALUE or JSON objects. A value is a number or the like only if it is spelt just as JSON's."""
     if not items:
         return None
-    pairs: dict[str, Any] = {}
+    result: dict[str, Any] = {}
     for item in items:
-        key, equals, text = item.partition("=")
-        try:
-            if item.lstrip().startswith("{"):
-                pairs.update(json.loads(item))
-                continue
-        except (ValueError, RecursionError) as error:
-            raise InvalidInput(f"The metadata is not valid JSON: {error}.", "check its quotes.") from None
-        if not key or not equals:
-            raise InvalidInput(f"{item[:80]!r} is not KEY=VALUE.", "write it as in `team=ops`.")
-        pairs[key] = text
-        with contextlib.suppress(ValueError, RecursionError):
-            value = json.loads(text)
-            if isinstance(value, list | dict) or json.dumps(value, ensure_ascii=False, allow_nan=False) == text:
-                pairs[key] = value
-    return pairs
+        if item.lstrip().startswith("{"):
+            try:
+                result.update(json.loads(item))
+            except (ValueError, RecursionError) as error:
+                raise InvalidInput(f"The metadata is not valid JSON: {error}.", "check its quotes.") from None
+        else:
+            key, equals, value = item.partition("=")
+            if not key or not equals:
+                raise InvalidInput(f"{item[:80]!r} is not KEY=VALUE.", "write it as in `team=ops`.")
+            result[key] = _json_or_text(value)
+    return result
+
+
+def _json_or_text(spelling: str) -> Any:
+    """`1.5` is a number. `1.50` stays text, since JSON would not write it so."""
+    with contextlib.suppress(ValueError, RecursionError):
+        value = json.loads(spelling)
+        if isinstance(value, list | dict) or json.dumps(value, ensure_ascii=False, allow_nan=False) == spelling:
+            return value
+    return spelling
 
 
 def redaction(rules: Any) -> str | Callable[[str], str] | None:
@@ -139,33 +148,59 @@ def duration(value: object, what: str) -> float:
     """Seconds, from a number of them, a `timedelta`, or text such as `30d` or `1 hour 30 min`."""
     if isinstance(value, timedelta):
         value = value.total_seconds()
-    elif isinstance(value, str) and len(value) < 100 and re.fullmatch(f"({_SPAN})+", spelt := value.lower().strip()):
-        spans = [
-            (float(number), _SECONDS.get(unit[:-1] if unit[2:].endswith("s") else unit))
-            for number, unit in re.findall(_SPAN, spelt)
-        ]
-        if all(seconds for _, seconds in spans) and not re.search(r"\d *M\b", value):  # a month or a minute
-            value = sum(number * (seconds or 0) for number, seconds in spans)
-    value = 0 if value == "0" else value
+    elif isinstance(value, str):
+        seconds = _parse_duration(value)
+        if seconds is not None:
+            value = seconds
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e10:
         raise InvalidInput(f"`{what}` cannot be {shown(value)}.", "write it with a unit: 90s, 15m, 12h, 30d or 2w.")
     return value
+
+
+def _parse_duration(spelling: str) -> float | None:
+    if spelling == "0":
+        return 0
+    if len(spelling) >= 100:
+        return None
+    lowered = spelling.lower().strip()
+    if not re.fullmatch(f"({_SPAN})+", lowered):
+        return None
+    if re.search(r"\d *M\b", spelling):  # `M` may be a month or a minute
+        return None
+    spans = []
+    for number, unit in re.findall(_SPAN, lowered):
+        singular = unit.removesuffix("s") if len(unit) > 2 else unit  # `s` and `ms` are no plurals
+        if singular not in _SECONDS:
+            return None
+        spans.append(float(number) * _SECONDS[singular])
+    return sum(spans)
 
 
 def metadata(value: object, what: str = "metadata") -> dict[str, Any]:
     """A private copy of a mapping that comes back from JSON exactly as it went in."""
     if not isinstance(value, dict):
         raise InvalidInput(f"`{what}` must be a dict, not {type(value).__name__}.", 'pass one such as {"team": "ops"}.')
-    too_large = InvalidInput(
-        f"`{what}` is larger than {limits.METADATA_BYTES // 1024} KiB as JSON.", "store large values as content."
-    )
-    budget = limits.METADATA_BYTES
+    _check_members(value, what)
+    try:
+        encoded = orjson.dumps(value)
+    except TypeError as error:
+        raise InvalidInput(f"JSON cannot carry `{what}` exactly: {error}.", "use plain Python values.") from None
+    if len(encoded) > limits.METADATA_BYTES:
+        raise _too_large(what)
+    copy: dict[str, Any] = orjson.loads(encoded)
+    return copy
+
+
+def _check_members(value: dict[Any, Any], what: str) -> None:
+    """Refuse what JSON would change, and what nests too deep."""
+    budget = limits.METADATA_BYTES  # counts less than JSON takes, and is there to refuse a huge value quickly
     pending: list[tuple[Any, str, int]] = [(value, what, 1)]
     while pending:
         item, place, depth = pending.pop()
-        budget -= len(item) if isinstance(item, str | list | dict) else 0
+        if isinstance(item, str | list | dict):
+            budget -= len(item)
         if budget < 0:
-            raise too_large
+            raise _too_large(what)
         if isinstance(item, dict | list) and depth > limits.METADATA_DEPTH:
             raise InvalidInput(f"`{what}` nests deeper than {limits.METADATA_DEPTH} levels.", "flatten it.")
         if isinstance(item, dict):
@@ -179,14 +214,12 @@ def metadata(value: object, what: str = "metadata") -> dict[str, Any]:
                 f"JSON cannot carry {place} exactly: it is {_described(item)}.",
                 "use text, finite floats, 64-bit integers, booleans, None, lists and dicts.",
             )
-    try:
-        encoded = orjson.dumps(value)
-    except TypeError as error:
-        raise InvalidInput(f"JSON cannot carry `{what}` exactly: {error}.", "use plain Python values.") from None
-    if len(encoded) > limits.METADATA_BYTES:
-        raise too_large
-    copy: dict[str, Any] = orjson.loads(encoded)
-    return copy
+
+
+def _too_large(what: str) -> InvalidInput:
+    return InvalidInput(
+        f"`{what}` is larger than {limits.METADATA_BYTES // 1024} KiB as JSON.", "store large values as content."
+    )
 
 
 def _is_exact_scalar(item: object) -> bool:

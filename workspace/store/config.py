@@ -18,7 +18,7 @@ def prepare(storage: Storage, *, create: bool) -> str:
     text = _read(storage)
     if text is None:
         has_commits = segments.has_commits(storage)
-        text = _read(storage)  # again, for a racing creator, whose commits can only follow its config
+        text = _read(storage)  # again: the commits may be from a process that has just created the workspace
     if text is None:
         if has_commits:
             raise _damaged(storage, "is missing")
@@ -28,6 +28,11 @@ def prepare(storage: Storage, *, create: bool) -> str:
         segments.begin(storage)  # first, so that a config without a log is damage and never an empty workspace
         write(storage)
         text = _read(storage)
+    return _identity(storage, text)
+
+
+def _identity(storage: Storage, text: bytes | None) -> str:
+    """The `id` in a config whose format this release reads."""
     try:
         config = orjson.loads(text or b"")
         found = config["format"]
@@ -44,6 +49,7 @@ def prepare(storage: Storage, *, create: bool) -> str:
 
 
 def write(storage: Storage) -> None:
+    """Create the config with a new identity, unless there is one."""
     storage.create(_NAME, orjson.dumps({"format": FORMAT, "id": token(20)}, option=orjson.OPT_APPEND_NEWLINE))
 
 

@@ -17,13 +17,19 @@ _PIECE_BYTES = 8 * 1024 * 1024
 
 
 class Copy:
+    """Owns a new workspace while it is written: `add` each commit in order, then `finish`."""
+
     def __init__(self, source: Storage, destination: Storage) -> None:
         if not destination.is_empty():
             raise InvalidInput(f"{destination.location} is not empty.", "name a new folder.")
         destination.check_usable()
-        self._source, self._destination = source, destination
-        self._copied: set[str] = set()
-        self._number, self._last_id, self.seq = 1, "", 0
+        self._source = source
+        self._destination = destination
+        self._copied_blobs: set[str] = set()
+        self.seq = 0
+        """The number of the last change that was added."""
+        self._last_id = ""
+        self._segment_number = 1
         self._segment = bytearray(segments.header(1, Position()))
 
     def add(self, commit: dict[str, Any]) -> None:
@@ -31,37 +37,43 @@ class Copy:
         if len(self._segment) >= SEGMENT_BYTES:
             self._flush()
         for change in commit["changes"]:
-            for blob in change.get("blobs", ()) if change["op"] == "put" else ():
-                self._copy_blob(blob["key"])
-        ordered = {
+            if change["op"] == "put":
+                for blob in change.get("blobs", ()):
+                    self._copy_blob(blob["key"])
+        renumbered = {  # readers rely on the order of these members
             "id": commit["id"],
             "seq": self.seq + 1,
-            **{name: commit[name] for name in ("time", "agent", "changes")},
+            "time": commit["time"],
+            "agent": commit["agent"],
+            "changes": commit["changes"],
         }
-        self._segment += lines.encode(ordered)
-        self.seq, self._last_id = self.seq + len(commit["changes"]), commit["id"]
+        self._segment += lines.encode(renumbered)
+        self.seq += len(commit["changes"])
+        self._last_id = commit["id"]
 
     def finish(self) -> None:
+        """Write the last segment and then the config, which makes the destination a workspace."""
         self._flush()
         config.write(self._destination)
 
     def _flush(self) -> None:
+        name = segments.segment_name(self._segment_number)
         data = bytes(self._segment + lines.encode({"sealed": self.seq}))
-        if (
-            not self._destination.create(name := segments.segment_name(self._number), data)
-            and self._destination.read(name) != data
-        ):
+        # A request that was sent twice is refused the second time, so a refusal alone proves nothing.
+        if not self._destination.create(name, data) and self._destination.read(name) != data:
             raise InvalidInput(f"Someone else is writing to {self._destination.location}.", "name a new folder.")
-        self._number += 1
-        self._segment = bytearray(segments.header(self._number, Position(seq=self.seq, id=self._last_id)))
+        self._segment_number += 1
+        self._segment = bytearray(segments.header(self._segment_number, Position(seq=self.seq, id=self._last_id)))
 
     def _copy_blob(self, key: str) -> None:
-        if key not in self._copied:
-            self._copied.add(key)
-            with contextlib.suppress(Missing):  # erased, or lost; `verify` tells which
-                self._source.read(f"blobs/{key}", 0, 1)
-                self._destination.upload(f"blobs/{key}", self._pieces(f"blobs/{key}"))
-                self._destination.sync(f"blobs/{key}", new=True)
+        if key in self._copied_blobs:
+            return
+        self._copied_blobs.add(key)
+        name = f"blobs/{key}"
+        with contextlib.suppress(Missing):  # erased, or lost; `verify` tells which
+            self._source.read(name, 0, 1)  # so that no upload begins for a missing blob
+            self._destination.upload(name, self._pieces(name))
+            self._destination.sync(name, new=True)
 
     def _pieces(self, name: str) -> Iterator[bytes]:
         offset = 0

@@ -8,10 +8,11 @@ import re
 ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"  # no i, l, o or u, which are easily misread
 REF = re.compile(f"art_[{ALPHABET}]{{10}}")
 
-_FROM_BYTES = (ALPHABET * 8).encode()
+_FROM_BYTES = (ALPHABET * 8).encode()  # a character for each of the 256 bytes
 
 
 def token(length: int) -> str:
+    """So many random characters of the alphabet."""
     return os.urandom(length).translate(_FROM_BYTES).decode()
 
 

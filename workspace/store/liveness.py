@@ -6,34 +6,58 @@ import contextlib
 import glob
 import os
 import re
+import threading
 from collections.abc import Collection
 
 from workspace.backends.base import Storage
 from workspace.backends.oslock import OsLock
-from workspace.backends.system import boot_id
+from workspace.backends.system import PerProcess, boot_id
 from workspace.errors import from_os_error
 from workspace.store.ids import token
 
 
+class _OwnName:
+    """The name that one handle has announced in one process, if any, with the OS lock on its file."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.announced: tuple[str, OsLock] | None = None
+
+
 class Liveness:
+    """Owns the files `locks/<process>.alive`.
+
+    A process keeps an OS lock on its file, so a file that can be locked proves that its process has died.
+    """
+
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
-        self._own: dict[int, tuple[str, OsLock]] = {}
+        self._own = PerProcess(_OwnName)
 
     @property
     def own(self) -> str:
         """A name for this handle in this process, which is alive until `leave`."""
-        if (pid := os.getpid()) not in self._own and self._own.setdefault(pid, made := self.announce()) is not made:
-            self._withdraw(made)
-        return self._own[pid][0]
+        own = self._own.get()
+        with own.lock:  # or two threads could each announce a name, and one would never be withdrawn
+            if own.announced is None:
+                own.announced = self.announce()
+            return own.announced[0]
 
     @property
     def is_announced(self) -> bool:
-        return os.getpid() in self._own
+        """Whether `own` has a name already."""
+        return self._own.get().announced is not None
 
     def leave(self) -> None:
-        if own := self._own.pop(os.getpid(), None):
-            self._withdraw(own)
+        """Withdraw the name that `own` announced."""
+        own = self._own.get()
+        with own.lock:
+            if own.announced is None:
+                return
+            process, os_lock = own.announced
+            own.announced = None
+        os_lock.release()
+        self.forget(process)
 
     def announce(self) -> tuple[str, OsLock]:
         """A name for a lease to carry, and the lock that this process holds for as long as it lives."""
@@ -57,13 +81,13 @@ class Liveness:
         return {process[-12:]: self.is_alive(process) for process in self._announced()}
 
     def sweep(self, needed: Collection[str | None], before: float) -> None:
+        """Remove the files of dead processes, except those that are `needed` or were made since `before`."""
         for process in self._announced():
-            with contextlib.suppress(OSError):  # a new file is free for an instant, before it is locked
-                if (
-                    process not in needed
-                    and os.stat(self._path(process)).st_mtime < before
-                    and not self.is_alive(process)
-                ):
+            if process in needed:
+                continue
+            with contextlib.suppress(OSError):
+                # Only an old file counts, since a new one is free for an instant before it is locked.
+                if os.stat(self._path(process)).st_mtime < before and not self.is_alive(process):
                     self.forget(process)
 
     def _announced(self) -> list[str]:
@@ -71,12 +95,9 @@ class Liveness:
         return [name.removesuffix(".alive") for name in found]
 
     def forget(self, process: str) -> None:
+        """Remove a process's file."""
         with contextlib.suppress(OSError):
             os.unlink(self._path(process))
-
-    def _withdraw(self, announced: tuple[str, OsLock]) -> None:
-        announced[1].release()
-        self.forget(announced[0])
 
     def _path(self, process: str) -> str:
         return f"{self._storage.local}/locks/{process}.alive"

@@ -39,8 +39,12 @@ _BY_EXTENSION = {
 
 
 def from_name(path: str) -> str | None:
-    _, dot, extension = path.rpartition("/")[2].lower().rpartition(".")
-    return (_BY_EXTENSION.get(extension) or _pythons_table().get(f".{extension}")) if dot else None
+    """The media type of a file's extension, if it is known."""
+    name = path.rpartition("/")[2].lower()
+    if "." not in name:
+        return None
+    extension = name.rpartition(".")[2]
+    return _BY_EXTENSION.get(extension) or _pythons_table().get(f".{extension}")
 
 
 def checked(media_type: object) -> str:

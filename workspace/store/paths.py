@@ -1,4 +1,4 @@
-"""Paths and targets, from the many ways they are spelt to one."""
+"""Paths and targets, checked and brought to one spelling."""
 
 from __future__ import annotations
 
@@ -41,22 +41,27 @@ def key(path: str) -> str:
     """What all spellings of a path share. A folder's key is a prefix of the key of everything beneath it."""
     if not path.isascii():
         path = unicodedata.normalize("NFC", unicodedata.normalize("NFD", path).casefold())
-    return path.lower().rstrip("/").replace("/", SEPARATOR) + SEPARATOR if path.strip("/") else ""
+    if not path.strip("/"):
+        return ""
+    return path.lower().rstrip("/").replace("/", SEPARATOR) + SEPARATOR
 
 
 def enclosing(path_key: str) -> Iterator[str]:
     """The keys of the root, of each folder above, and of the path itself."""
     yield ""
-    end = 0
-    while end := path_key.find(SEPARATOR, end) + 1:
-        yield path_key[:end]
+    end = path_key.find(SEPARATOR)
+    while end >= 0:
+        yield path_key[: end + 1]
+        end = path_key.find(SEPARATOR, end + 1)
 
 
 def overlap(one: str, other: str) -> bool:
+    """Whether two keys are equal, or one is beneath the other."""
     return one.startswith(other) or other.startswith(one)
 
 
 def covers(locked: Iterable[str], path: str) -> bool:
+    """Whether a path is one of the `locked` paths, or is beneath one."""
     return key(path).startswith(tuple(map(key, locked)))
 
 
@@ -66,12 +71,14 @@ def is_record(path_key: str) -> bool:
 
 def record_kind(path: str) -> str:
     """`outputs`, `actions`, `tasks`, `memory` or `replay` for a record, and nothing for any other path."""
-    return f"/{path}".partition(f"/{RECORDS}/")[2].partition("/")[0]
+    within_records = f"/{path}".partition(f"/{RECORDS}/")[2]
+    return within_records.partition("/")[0]
 
 
 def hidden_kind(path: str) -> str:
     """The kind of a record that listings and searches leave out unless they are asked for it."""
-    return "" if (kind := record_kind(path)) == "outputs" else kind
+    kind = record_kind(path)
+    return "" if kind == "outputs" else kind
 
 
 def is_beneath(path: str, prefix: str) -> bool:
@@ -85,10 +92,13 @@ def shown(text: object) -> str:
 
 
 class Paths:
-    """Normalises paths for the workspace whose folder is `root`."""
+    """Owns the rules for paths: each method checks what a caller gave, and returns its one spelling.
+
+    `root` is the workspace's folder. An absolute path beneath it stands for the file's path in the workspace.
+    """
 
     def __init__(self, root: str | None = None) -> None:
-        self._root = root and _slashed(root).rstrip("/") + "/"
+        self._root = _slashed(root).rstrip("/") + "/" if root else None
 
     def prefix(self, value: object) -> str:
         """A file or folder with no slash at either end. The root is the empty string."""
@@ -103,14 +113,7 @@ class Paths:
             )
         segments = [segment for segment in unicodedata.normalize("NFC", text).split("/") if segment not in ("", ".")]
         for segment in segments:
-            if segment == "..":
-                raise InvalidInput(f"The path {shown(text)} has `..`.", "spell it from the workspace's root.")
-            if segment[0] == "." and segment.casefold().rstrip(". ") in _RESERVED:
-                raise InvalidInput(f"The name {segment} in {shown(text)} is reserved.", "choose another name.")
-            if len(segment) > limits.SEGMENT_BYTES // 4 and len(segment.encode()) > limits.SEGMENT_BYTES:
-                raise InvalidInput(
-                    f"The name {shown(segment)} is longer than {limits.SEGMENT_BYTES} bytes.", "shorten it."
-                )
+            _check_segment(segment, text)
         path = "/".join(segments)
         if len(path.encode()) > limits.PATH_BYTES:
             raise _too_long(text)
@@ -145,7 +148,8 @@ class Paths:
     def lockable(self, value: object) -> str:
         """A file's path, or a folder's with a slash at its end. The whole workspace is `/`."""
         text = _text(value)
-        if not text or not (text.endswith("/") or not self.prefix(text)):
+        is_folder = text.endswith("/") or (text != "" and self.prefix(text) == "")
+        if not is_folder:
             return self.writable(text)
         folder = self.prefix(text)
         if is_record(key(folder)):
@@ -153,15 +157,19 @@ class Paths:
         return f"{folder}/"
 
     def address(self, target: object) -> Address:
+        """Parse a path, `path@version`, a reference, or an object that has a `ref`."""
         if type(target) is str and _ORDINARY.fullmatch(target):
             return Address(None, target)
-        if isinstance(ref := getattr(target, "ref", None), str):
+        ref = getattr(target, "ref", None)
+        if isinstance(ref, str):
             return Address(ref=ref)
         text = _text(target).removeprefix(SCHEME)
         if REF.fullmatch(text):
             return Address(ref=text)
-        if "@" in text and (versioned := _VERSIONED.fullmatch(text)):
-            return Address(path=self.file(versioned[1]), version=min(int(versioned[2][:30]), 2**62))
+        versioned = _VERSIONED.fullmatch(text) if "@" in text else None
+        if versioned:
+            version = min(int(versioned[2][:30]), 2**62)  # so that any number fits SQLite's integers
+            return Address(path=self.file(versioned[1]), version=version)
         return Address(path=self.file(text))
 
     def _relative(self, absolute: str) -> str:
@@ -171,10 +179,20 @@ class Paths:
         return absolute
 
 
+def _check_segment(segment: str, path: str) -> None:
+    if segment == "..":
+        raise InvalidInput(f"The path {shown(path)} has `..`.", "spell it from the workspace's root.")
+    if segment[0] == "." and segment.casefold().rstrip(". ") in _RESERVED:
+        raise InvalidInput(f"The name {segment} in {shown(path)} is reserved.", "choose another name.")
+    # A character has at most four bytes, so a short name need not be encoded.
+    if len(segment) > limits.SEGMENT_BYTES // 4 and len(segment.encode()) > limits.SEGMENT_BYTES:
+        raise InvalidInput(f"The name {shown(segment)} is longer than {limits.SEGMENT_BYTES} bytes.", "shorten it.")
+
+
 def _spellings(absolute: str) -> Iterator[str]:
     """An absolute path as given, then with symbolic links resolved in ever more of its folders."""
     segments = [segment for segment in _slashed(absolute).split("/") if segment != "."]
-    segments[1:] = filter(None, segments[1:])
+    segments[1:] = filter(None, segments[1:])  # the first is empty for the leading slash
     yield "/".join(segments)
     for count in range(2, len(segments) + 1):
         folder = "/".join(segments[:count])

@@ -1,4 +1,4 @@
-"""Waiting for something in the log. A look costs one `stat` or one request, so there is nothing to subscribe to."""
+"""Waiting for something in the log. A poll costs one `stat` or one request, so there is nothing to subscribe to."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ from workspace.backends.base import Polling
 
 
 def pauses(pace: Polling, timeout: float) -> Iterator[float]:
-    """How long to sleep before each further look, until the time is up. The longer the wait, the rarer the looks."""
-    started = time.monotonic()
+    """How long to sleep before each further poll, until the time is up. The longer the wait, the rarer the polls."""
+    return _pauses_since(time.monotonic(), pace, timeout)  # the time runs from this call, not from the first pause
 
-    def remaining() -> Iterator[float]:
-        while (waited := time.monotonic() - started) < timeout:
-            yield min(max(pace.shortest, waited * pace.slowing), pace.longest, timeout - waited)
 
-    return remaining()
+def _pauses_since(started: float, pace: Polling, timeout: float) -> Iterator[float]:
+    while True:
+        waited = time.monotonic() - started
+        if waited >= timeout:
+            return
+        pause = max(pace.shortest, waited * pace.slowing)
+        yield min(pause, pace.longest, timeout - waited)

@@ -18,11 +18,12 @@ Chunks = Iterable[bytes | memoryview]
 
 
 def chunks_of(data: object) -> Chunks:
+    """The bytes to store for `data`. A file or an iterable is read only as the chunks are taken."""
     if isinstance(data, bytes | bytearray | memoryview):
         return [_buffer(data)]
     if isinstance(data, str):
         return (_encoded(data[start : start + BLOCK_BYTES]) for start in range(0, len(data), BLOCK_BYTES))
-    if isinstance(data, dict) or (isinstance(data, list) and not _is_list_of_bytes(data)):
+    if _is_json(data):
         return [_as_json(data)]
     if isinstance(data, os.PathLike):
         return _from_path(os.fspath(data))
@@ -36,16 +37,22 @@ def chunks_of(data: object) -> Chunks:
 
 
 def media_type_of(data: object, path: str) -> str:
+    """The media type for a write that names none."""
     named = media.from_name(path)
-    if isinstance(data, dict) or (isinstance(data, list) and not _is_list_of_bytes(data)):
+    if _is_json(data):
         return media.JSON
     if named is None and isinstance(data, os.PathLike):
         named = media.from_name(os.fsdecode(data))
-    return named or (media.TEXT if isinstance(data, str) else media.BYTES)
+    if named:
+        return named
+    return media.TEXT if isinstance(data, str) else media.BYTES
 
 
-def _is_list_of_bytes(items: list[Any]) -> bool:
-    return bool(items) and isinstance(items[0], bytes | bytearray | memoryview)
+def _is_json(data: object) -> bool:
+    """A dict or a list is stored as JSON, except for a list of bytes, which are chunks."""
+    if isinstance(data, list):
+        return not data or not isinstance(data[0], bytes | bytearray | memoryview)
+    return isinstance(data, dict)
 
 
 def _buffer(chunk: object) -> bytes | memoryview:
@@ -109,7 +116,8 @@ def _check_keys(item: object, depth: int) -> None:
         for member in item:
             if not isinstance(member, str):
                 raise TypeError(f"the key {shown(member)} is not text")
-    for inner in item.values() if isinstance(item, dict) else item:
+    children = item.values() if isinstance(item, dict) else item
+    for inner in children:
         _check_keys(inner, depth + 1)
 
 
