@@ -25,7 +25,7 @@ from workspace.views.text import without_colour
 
 INDEXED_CHARS = 16 * 1024 * 1024
 PASSAGE_CHARS = 32 * 1024
-_GIST_CHARS = 1000
+_EMBEDDED_CHARS = 1000
 
 TOO_LONG = "only the first 16 million characters are searched"
 DAMAGED = "the content cannot be read"
@@ -55,10 +55,13 @@ def fact(kind: str, value: str = "") -> str:
 def group(path: str, user: str | None) -> int:
     """One number for all files, and one for each user's records of a kind in each scope."""
     kind = paths.hidden_kind(path)
-    return label(f"/{path}".partition(f"/{paths.RECORDS}/")[0], kind, user) if kind else 0
+    if not kind:
+        return 0
+    scope = f"/{path}".partition(f"/{paths.RECORDS}/")[0]
+    return label(scope, kind, user)
 
 
-def documents(vault: ContentStore, version: Version) -> Iterator[Document]:
+def documents(content: ContentStore, version: Version) -> Iterator[Document]:
     """A document for each passage, so that a long output ranks by its best part and a snippet is quick to find.
 
     The first also has the manifest. One more says why the text is not all there, if it is not.
@@ -66,14 +69,15 @@ def documents(vault: ContentStore, version: Version) -> Iterator[Document]:
     artifact = version.artifact
     facts = _facts(artifact)
     if paths.hidden_kind(artifact.path):
-        yield from _of_a_record(vault, version, facts)
+        yield from _record_documents(content, version, facts)
         return
     gaps: list[str] = []
-    passages = _passages(vault, version, gaps)
+    passages = _passages(content, version, gaps)
     first = _document(artifact, facts, next(passages, ""))
     for title in (artifact.path, artifact.description, *artifact.tags):
         first.add_text("title", indexable(title))
-    first.add_text("details", indexable(" ".join([artifact.agent, artifact.sha256, *leaves(artifact.metadata)])))
+    details = " ".join([artifact.agent, artifact.sha256, *leaves(artifact.metadata)])
+    first.add_text("details", indexable(details))
     yield first
     for passage in passages:
         yield _document(artifact, facts, passage)
@@ -81,49 +85,55 @@ def documents(vault: ContentStore, version: Version) -> Iterator[Document]:
         yield Document(ref=artifact.ref, facts=[*facts, fact("gap")], stored=gap.encode())
 
 
-def gist(vault: ContentStore, version: Version) -> str:
+def gist(content: ContentStore, version: Version) -> str:
     """The text that stands for a version when it is compared by meaning. Empty if it is not to be found so."""
     artifact = version.artifact
     if paths.hidden_kind(artifact.path):
-        title, body = _words_of_a_record(vault, version)
-        return f"{title.replace('_', ' ')} {body}".strip()[:_GIST_CHARS] if _is_recollected(artifact) else ""
+        title, body = _record_text(content, version)
+        if not _is_recollected(artifact):
+            return ""
+        return f"{title.replace('_', ' ')} {body}".strip()[:_EMBEDDED_CHARS]
     name = "" if paths.record_kind(artifact.path) else artifact.path
-    return f"{name} {artifact.description} {next(_passages(vault, version, []), '')[:_GIST_CHARS]}".strip()
+    beginning = _first_passage(content, version)[:_EMBEDDED_CHARS]
+    return f"{name} {artifact.description} {beginning}".strip()
 
 
-def _of_a_record(vault: ContentStore, version: Version, facts: list[str]) -> Iterator[Document]:
+def _record_documents(content: ContentStore, version: Version, facts: list[str]) -> Iterator[Document]:
     """A record's path, member names and manifest are the library's, and would only match by accident."""
     artifact = version.artifact
     if _is_recollected(artifact):
-        facts += [fact("group", str(group(artifact.path, artifact.user_id)))]
+        facts.append(fact("group", str(group(artifact.path, artifact.user_id))))
         facts += [fact("label", str(number)) for number in labels((), artifact.metadata)]
-    title, body = _words_of_a_record(vault, version)
+    title, body = _record_text(content, version)
     yield _document(artifact, facts, f"{title}\n{body}".strip())
 
 
 def _is_recollected(artifact: Artifact) -> bool:
     """Memories and actions are, but not a repeat that was answered from an earlier call."""
-    about = artifact.metadata
-    return "_kind" in about or (about.get("record") == "action" and not about.get("cached"))
+    metadata = artifact.metadata
+    return "_kind" in metadata or (metadata.get("record") == "action" and not metadata.get("cached"))
 
 
-def _words_of_a_record(vault: ContentStore, version: Version) -> tuple[str, str]:
-    about, text = version.artifact.metadata, next(_passages(vault, version, []), "")
-    if about.get("record") == "action":
+def _record_text(content: ContentStore, version: Version) -> tuple[str, str]:
+    """The title and the body by which a record is found."""
+    metadata = version.artifact.metadata
+    text = _first_passage(content, version)
+    if metadata.get("record") == "action":
         with contextlib.suppress(ValueError, Corrupt, NotFound):
-            fields = json.loads(vault.read(version))
+            fields = json.loads(content.read(version))
             status = "" if fields["status"] == "succeeded" else fields["status"]
             words = [fields["description"], *leaves(fields["arguments"]), fields["summary"], status]
             return fields["tool"], " ".join(filter(None, words))
-    return "", " ".join(
-        [
-            text,
-            *(leaf for name, value in about.items() if "_kind" in about and name[:1] != "_" for leaf in leaves(value)),
-        ]
-    )
+    words = [text]
+    if "_kind" in metadata:
+        for name, value in metadata.items():
+            if not name.startswith("_"):
+                words.extend(leaves(value))
+    return "", " ".join(words)
 
 
 def leaves(value: object) -> Iterator[str]:
+    """Every key and scalar in a JSON value, as text."""
     if isinstance(value, dict):
         for name, inner in value.items():
             yield f"{name}:"
@@ -136,6 +146,7 @@ def leaves(value: object) -> Iterator[str]:
 
 
 def _facts(artifact: Artifact) -> list[str]:
+    """The terms by which every document of a version is filtered."""
     segments = artifact.path.split("/")
     return [
         fact("path", artifact.path),
@@ -154,37 +165,50 @@ def _document(artifact: Artifact, facts: list[str], passage: str) -> Document:
     return document
 
 
-def _passages(vault: ContentStore, version: Version, gaps: list[str]) -> Iterator[str]:
-    source = Source(vault, version)
+def _first_passage(content: ContentStore, version: Version) -> str:
+    return next(_passages(content, version, []), "")
+
+
+def _passages(content: ContentStore, version: Version, gaps: list[str]) -> Iterator[str]:
+    """A version's text in passages. If that is not all of it, the reason is added to `gaps`."""
+    source = Source(content, version)
     source.finds_tables = False
     try:
         if not source.has_text:
             wordless = source.format == "image" or source.media_type.startswith(_WITHOUT_WORDS)
-            gaps.extend([] if wordless else [NOT_TEXT])
+            if not wordless:
+                gaps.append(NOT_TEXT)
             return
+        is_json = source.format in ("json", "jsonl")
         rest = ""
         for offset, _, piece in source.text.pieces():
             rest += piece[: max(0, INDEXED_CHARS - offset)]
             start = 0
             while len(rest) - start > PASSAGE_CHARS:
-                cut = _LAST_BREAK.match(rest, start + PASSAGE_CHARS - 1000, start + PASSAGE_CHARS)
-                end = cut.end() if cut else start + PASSAGE_CHARS
-                yield _readable(rest[start:end], source.format in ("json", "jsonl"))
+                end = _passage_end(rest, start)
+                yield _readable(rest[start:end], is_json)
                 start = end
             rest = rest[start:]
             if offset + len(piece) > INDEXED_CHARS:
                 gaps.append(TOO_LONG)
                 break
-        yield _readable(rest, source.format in ("json", "jsonl"))
+        yield _readable(rest, is_json)
     except (Corrupt, NotFound, UnicodeError):
         gaps.append(DAMAGED)
     except InvalidInput as error:
         gaps.append(f"it needs the `documents` extra: {INSTALL[:-1]}" if error.hint == INSTALL else DAMAGED)
 
 
-def _readable(passage: str, escaped: bool) -> str:
+def _passage_end(text: str, start: int) -> int:
+    """Where a full passage from `start` ends: between two words, if there is such a place near the limit."""
+    limit = start + PASSAGE_CHARS
+    found = _LAST_BREAK.match(text, limit - 1000, limit)
+    return found.end() if found else limit
+
+
+def _readable(passage: str, is_json: bool) -> str:
     """The words as a reader sees them: in JSON, `caf\\u00e9` is café and `\\nnext` is not a word."""
-    if escaped and "\\" in passage:
+    if is_json and "\\" in passage:
         passage = _ESCAPE.sub(_unescaped, passage)
     return unicodedata.normalize("NFC", without_colour(passage))
 

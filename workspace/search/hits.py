@@ -9,7 +9,14 @@ from workspace.store.model import Artifact
 
 @dataclass(frozen=True)
 class Hit:
-    """A latest version that matches. Scores order the hits of one search, and mean nothing beyond it."""
+    """A file that matches a search.
+
+    Attributes:
+        artifact: The file's latest version.
+        score: Higher is better. Scores order the hits of one search, and mean nothing beyond it.
+        snippet: About 200 characters that show the most of the query, from the text or else from the description,
+            the metadata or the tags.
+    """
 
     artifact: Artifact
     score: float
@@ -17,6 +24,10 @@ class Hit:
 
 
 class Hits(list[Hit]):
-    """The hits, best first. `note` names what the search could not cover, and is empty if it covered everything."""
+    """The result of a search: a list of `Hit`, best first.
+
+    Attributes:
+        note: Names the files that were not searched in full, and says why. Empty if the search covered everything.
+    """
 
     note: str = ""

@@ -9,7 +9,7 @@ import re
 import shutil
 import threading
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -32,57 +32,65 @@ from workspace.views.extraction import has_extra
 T = TypeVar("T")
 
 PART_WEIGHT = 7000
-"""The most that a part is built with. It is split when it has grown by half."""
+"""The greatest weight that a part is built with. It is split when it has grown by half."""
 
 _NAME = "index3"  # changes with the schema or the analysis, and with whether documents can be read
 _WRITER_BYTES = 48_000_000
-_MOST_CHANGES = 50_000  # beyond this, building anew is no slower
+_MAX_CHANGES = 50_000  # beyond this, building anew is no slower
 _BATCH = 500
 _SEGMENT_FILE = re.compile(r"[0-9a-f]{32}\.")
 
 # One for all handles, and held across a fork: a child would inherit tantivy's lock files and keep them locked.
-_threads = threading.Lock()
-on_fork(before=_threads.acquire, after_in_parent=_threads.release, after_in_child=_threads.release)
+_thread_lock = threading.Lock()
+on_fork(before=_thread_lock.acquire, after_in_parent=_thread_lock.release, after_in_child=_thread_lock.release)
 
 
-class _Open(NamedTuple):
+class _OpenPart(NamedTuple):
     handle: tantivy.Index
     searcher: tantivy.Searcher
     stamp: object
+    """Changes when any process commits to the part."""
+
+
+class _Snapshot(NamedTuple):
+    """Searchers for all parts, which are good for as long as the log and the table are in this `state`."""
+
+    state: object
+    searchers: list[tantivy.Searcher]
 
 
 class _Plan(NamedTuple):
     """The work that leads to one state of the log, by part."""
 
     changed: dict[str, dict[str, HeadSummary | None]]
+    """For each part to update, the latest version of each path that changed, or `None` if it was deleted."""
     rebuilt: dict[str, list[HeadSummary]]
+    """For each part to build anew, all that belongs in it."""
 
 
 class Index:
-    """Belongs to one process. Where the cache cannot be written, it keeps an index of its own in memory."""
+    """Owns one process's view of the full-text index: opens its parts, updates them, and rebuilds damaged ones.
+
+    The files are shared with the host's other processes. Where the cache cannot be written, it keeps an index of its
+    own in memory.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._directory: str | None = f"{store.storage.local}/cache/{_NAME}{'-documents' * has_extra()}"
+        name = f"{_NAME}-documents" if has_extra() else _NAME
+        self._directory: str | None = f"{store.storage.local}/cache/{name}"  # `None` for an index in memory
         self._table = Table(store.salt)
-        self._open: dict[str, _Open] = {}
-        self._current: tuple[object, list[tantivy.Searcher]] | None = None
+        self._open: dict[str, _OpenPart] = {}
+        self._current: _Snapshot | None = None
         if not os.access(store.storage.local, os.W_OK):
             self._directory = None
 
     def run(self, job: Callable[[list[tantivy.Searcher]], T]) -> T:
         """Run `job` on the parts of a current index, rebuilding one that turns out to be damaged."""
-        for remedy in (self._reopen, self.discard, self.discard, self._leave_the_disk, None):
+        # After each failure, the next and more drastic of these is tried.
+        for remedy in (self._forget, self.discard, self.discard, self._move_to_memory, None):
             try:
-                anchor = self._store.read(Catalog.last_file_change)
-                if (current := self._current) is None or current[0] != (anchor, self._table_stamp()):
-                    with _threads:
-                        # Another thread may have done it meanwhile.
-                        if self._current is None or self._current is current or self._table.seq < anchor[0]:
-                            with self._writing():
-                                self._current = self._catch_up()
-                        current = self._current
-                return job(current[1])
+                return job(self._current_snapshot().searchers)
             except BaseException as error:
                 # tantivy reports damage as ValueError, or as a Rust panic, which is no `Exception`.
                 if not isinstance(error, ValueError | OSError) and type(error).__name__ != "PanicException":
@@ -96,16 +104,30 @@ class Index:
     def verify(self) -> None:
         """Discard the index if one of its files fails the checksum in its footer, which tantivy does not read."""
         files = glob.glob(f"{glob.escape(self._directory)}/*/*") if self._directory else []
-        if not all(_is_sound(file) for file in files if _SEGMENT_FILE.match(os.path.basename(file))):
+        if not all(_is_intact(file) for file in files if _SEGMENT_FILE.match(os.path.basename(file))):
             self.discard()
 
     def discard(self) -> None:
-        self._reopen()
-        with _threads, self._writing():
+        """Delete the index. The next search builds it again."""
+        self._forget()
+        with _thread_lock, self._writing():
             if self._directory is not None:
                 shutil.rmtree(self._directory, ignore_errors=True)
 
-    def _catch_up(self) -> tuple[object, list[tantivy.Searcher]]:
+    def _current_snapshot(self) -> _Snapshot:
+        seq, anchor = self._store.read(Catalog.last_file_change)
+        seen = self._current
+        if seen is not None and seen.state == (seq, anchor, self._table_stamp()):
+            return seen
+        with _thread_lock:
+            # Another thread may have caught up while this one waited for the lock.
+            if self._current is None or self._current is seen or self._table.seq < seq:
+                with self._writing():
+                    self._current = self._catch_up()
+            return self._current
+
+    def _catch_up(self) -> _Snapshot:
+        """Bring every part to the catalog's latest state. The caller holds both locks."""
         if self._directory is not None:
             os.makedirs(self._directory, exist_ok=True)
             self._table = Table.load(self._directory, self._store.salt)
@@ -115,28 +137,34 @@ class Index:
         for name, heads in plan.changed.items():
             part = table.parts[name]
             assert part is not None
-            table.parts[name] = self._write(part, list(heads), filter(None, heads.values()))
+            table.parts[name] = self._update_part(part, heads)
         if table != before:
             self._save(table)
         for name, everything in plan.rebuilt.items():
-            table.parts[name] = self._write(Part(token(12), 0), None, everything)
+            table.parts[name] = self._build_part(everything)
             self._save(table)  # others see progress, and a crash loses little
         self._table = table
-        self._open = {part.folder: self._opened(part.folder) for part in table.parts.values() if part}
-        return ((table.seq, table.anchor), self._table_stamp()), [one.searcher for one in self._open.values()]
+        self._open = {part.folder: self._open_part(part.folder) for part in table.parts.values() if part}
+        state = (table.seq, table.anchor, self._table_stamp())
+        return _Snapshot(state, [part.searcher for part in self._open.values()])
 
-    def _write(self, part: Part, outdated: list[str] | None, heads: Iterable[HeadSummary]) -> Part:
-        """Change a part or, with no `outdated` paths, make it."""
-        if outdated is None:
-            folder = self._directory and f"{self._directory}/{part.folder}"
-            if folder:
-                os.mkdir(folder)
-            handle = _tantivy(folder)
-        else:
-            handle = self._opened(part.folder).handle
+    def _build_part(self, heads: list[HeadSummary]) -> Part:
+        part = Part(folder=token(12), weight=0)
+        path = None
+        if self._directory is not None:
+            path = f"{self._directory}/{part.folder}"
+            os.mkdir(path)
+        return self._write(part, _open_tantivy(path), [], heads)
+
+    def _update_part(self, part: Part, changed: dict[str, HeadSummary | None]) -> Part:
+        heads = [head for head in changed.values() if head]
+        return self._write(part, self._open_part(part.folder).handle, list(changed), heads)
+
+    def _write(self, part: Part, handle: tantivy.Index, outdated: list[str], heads: list[HeadSummary]) -> Part:
+        """Delete the documents of the `outdated` paths, and add those of `heads`."""
         added = sorted(heads, key=lambda head: head.seq)
         with handle.writer(_WRITER_BYTES, 1) as writer:
-            for path in outdated or ():
+            for path in outdated:
                 writer.delete_documents_by_term("facts", fact("path", path))
             for start in range(0, len(added), _BATCH):
                 numbers = [head.seq for head in added[start : start + _BATCH]]
@@ -144,99 +172,141 @@ class Index:
                     for document in documents(self._store.content, version):
                         writer.add_document(document)
         handle.reload()
-        self._open[part.folder] = _Open(handle, handle.searcher(), self._stamp(part.folder))
+        self._open[part.folder] = _OpenPart(handle, handle.searcher(), self._stamp(part.folder))
         return part._replace(weight=part.weight + sum(map(_weight, added)))
 
-    def _opened(self, folder: str) -> _Open:
-        known, stamp = self._open.get(folder), self._stamp(folder)
+    def _open_part(self, folder: str) -> _OpenPart:
+        known = self._open.get(folder)
+        stamp = self._stamp(folder)
         if known and known.stamp == stamp:
             return known
-        handle = known.handle if known else _tantivy(f"{self._directory}/{folder}")
+        handle = known.handle if known else _open_tantivy(f"{self._directory}/{folder}")
         handle.reload()
-        return _Open(handle, handle.searcher(), stamp)
+        return _OpenPart(handle, handle.searcher(), stamp)
 
     def _stamp(self, folder: str) -> object:
         """Raises if the part has gone, where tantivy would take it for an empty one."""
-        status = os.stat(f"{self._directory}/{folder}/meta.json") if self._directory else None
-        return status and (status.st_ino, status.st_size, status.st_mtime_ns)
+        if self._directory is None:
+            return None
+        status = os.stat(f"{self._directory}/{folder}/meta.json")
+        return status.st_ino, status.st_size, status.st_mtime_ns
 
-    def _table_stamp(self) -> object:
-        with contextlib.suppress(FileNotFoundError):
-            return self._directory and os.stat(f"{self._directory}/{parts.TABLE}").st_mtime_ns
-        return None
+    def _table_stamp(self) -> int | None:
+        if self._directory is None:
+            return None
+        try:
+            return os.stat(f"{self._directory}/{parts.TABLE}").st_mtime_ns
+        except FileNotFoundError:
+            return None
 
     def _save(self, table: Table) -> None:
         if self._directory is not None:
             table.save(self._directory)
 
     def _writing(self) -> contextlib.AbstractContextManager[None]:
+        """The lock that keeps other processes from changing the index."""
         return contextlib.nullcontext() if self._directory is None else parts.locked(self._store)
 
-    def _reopen(self) -> None:
-        with _threads:
-            self._open, self._current, self._table = {}, None, Table(self._store.salt)
+    def _forget(self) -> None:
+        """Drop all that is open, so that the next search reads the files again."""
+        with _thread_lock:
+            self._open = {}
+            self._current = None
+            self._table = Table(self._store.salt)
 
-    def _leave_the_disk(self) -> None:
-        self._reopen()
+    def _move_to_memory(self) -> None:
+        self._forget()
         self._directory = None
 
 
 def _plan(catalog: Catalog, before: Table) -> tuple[Table, _Plan]:
-    """All from one state of the catalog, so that a file that is being moved is found under one of its names."""
-    table = Table(before.salt, *catalog.last_file_change(), before.purged, dict(before.parts))
-    changes = catalog.changed_files(before.seq, _MOST_CHANGES) if any(table.parts.values()) else []
-    if len(changes) == _MOST_CHANGES or not catalog.has_change(before.seq, before.anchor):
-        table.parts, table.purged, changes = {"": None}, 0, []
+    """The new table, and the work that makes the parts agree with it.
+
+    All is read from one state of the catalog, so that a file that is being moved is found under one of its names.
+    """
+    seq, anchor = catalog.last_file_change()
+    table = Table(before.salt, seq, anchor, before.purged, dict(before.parts))
+    changes = catalog.changed_files(before.seq, _MAX_CHANGES) if any(table.parts.values()) else []
+    if len(changes) == _MAX_CHANGES or not catalog.has_change(before.seq, before.anchor):
+        # The index is far behind, or the log went backwards: start from nothing.
+        table = Table(before.salt, seq, anchor)
+        changes = []
     table.drop_erased(catalog.erasures.since(table.purged))
-    plan = _Plan({}, {})
-    for path in {change.path for change in changes if paths.record_kind(change.path) != paths.REPLAY}:
-        if table.parts[name := table.part_of(path_hash(table.salt, path))]:
-            plan.changed.setdefault(name, {})[path] = catalog.head_summary(path)
-    for name, heads in list(plan.changed.items()):
-        part, added = table.parts[name], sum(_weight(head) for head in heads.values() if head)
-        # Parts fill up at the same rate, so one search splits just one that has grown little by little.
-        if part and part.weight + added > PART_WEIGHT * (1.5 if all(table.parts.values()) else 3):
+    changed_paths = {change.path for change in changes if paths.record_kind(change.path) != paths.REPLAY}
+    changed = _plan_updates(catalog, table, changed_paths)
+    rebuilt = _plan_rebuilds(catalog, table)
+    return table, _Plan(changed, rebuilt)
+
+
+def _plan_updates(catalog: Catalog, table: Table, changed_paths: set[str]) -> dict[str, dict[str, HeadSummary | None]]:
+    """Sort changed paths into their parts. A part that would grow too large is marked in `table` to be rebuilt."""
+    changed: dict[str, dict[str, HeadSummary | None]] = {}
+    for path in changed_paths:
+        name = table.part_of(path_hash(table.salt, path))
+        if table.parts[name]:
+            changed.setdefault(name, {})[path] = catalog.head_summary(path)
+    for name, heads in list(changed.items()):
+        part = table.parts[name]
+        added = sum(_weight(head) for head in heads.values() if head)
+        # Parts fill up at the same rate. Once one is to be rebuilt the others may grow more, so that a single search
+        # does not pay for splitting them all.
+        allowed_growth = 1.5 if all(table.parts.values()) else 3
+        if part and part.weight + added > PART_WEIGHT * allowed_growth:
             table.parts[name] = None
-            del plan.changed[name]
-    if missing := [name for name, part in table.parts.items() if part is None]:
-        starts = tuple(missing)
-        hashed = ((parts.bits(path_hash(table.salt, head.path)), head) for head in catalog.head_summaries())
-        wanted = [(bits, head) for bits, head in hashed if bits.startswith(starts) and head.kind != paths.REPLAY]
-        for name in missing:
-            del table.parts[name]
-            plan.rebuilt.update(_split(name, [one for one in wanted if one[0].startswith(name)]))
-        table.parts.update(dict.fromkeys(plan.rebuilt))
-    return table, plan
+            del changed[name]
+    return changed
+
+
+def _plan_rebuilds(catalog: Catalog, table: Table) -> dict[str, list[HeadSummary]]:
+    """What belongs in each part that is missing. One that would be too large is replaced in `table` by several."""
+    missing = tuple(name for name, part in table.parts.items() if part is None)
+    if not missing:
+        return {}
+    wanted = []
+    for head in catalog.head_summaries():
+        bits = parts.bits(path_hash(table.salt, head.path))
+        if bits.startswith(missing) and head.kind != paths.REPLAY:
+            wanted.append((bits, head))
+    rebuilt: dict[str, list[HeadSummary]] = {}
+    for name in missing:
+        del table.parts[name]
+        rebuilt.update(_split(name, [(bits, head) for bits, head in wanted if bits.startswith(name)]))
+    table.parts.update(dict.fromkeys(rebuilt))
+    return rebuilt
 
 
 def _split(name: str, heads: list[tuple[str, HeadSummary]]) -> Iterator[tuple[str, list[HeadSummary]]]:
+    """Halve a part by the next bit of its paths' hashes, until each piece is small enough."""
     if sum(_weight(head) for _, head in heads) <= PART_WEIGHT or len(heads) < 2 or len(name) == 16:
         yield name, [head for _, head in heads]
     else:
         for digit in "01":
-            yield from _split(name + digit, [one for one in heads if one[0][len(name)] == digit])
+            yield from _split(name + digit, [(bits, head) for bits, head in heads if bits[len(name)] == digit])
 
 
 def _weight(head: HeadSummary) -> int:
+    """The cost of indexing a version, where a short text counts as 1."""
     return 1 + min(head.size, INDEXED_CHARS) // 8192
 
 
-def _tantivy(folder: str | None) -> tantivy.Index:
+def _open_tantivy(folder: str | None) -> tantivy.Index:
     index = tantivy.Index(schema(), folder)
     index.config_reader("manual")
     index.register_tokenizer(ANALYSER, analyser())
     return index
 
 
-def _is_sound(path: str) -> bool:
+def _is_intact(path: str) -> bool:
+    """A tantivy file ends with a footer of JSON, the footer's length in four bytes, and four more."""
     try:
         with open(path, "rb") as file:
             file.seek(-8, os.SEEK_END)
-            footer = int.from_bytes(file.read(4), "little")
-            body = file.seek(-8 - footer, os.SEEK_END)
-            expected, found = orjson.loads(file.read(footer))["crc"], 0
+            footer_size = int.from_bytes(file.read(4), "little")
+            body_size = file.seek(-8 - footer_size, os.SEEK_END)
+            expected = orjson.loads(file.read(footer_size))["crc"]
+            found = 0
             file.seek(0)
-            while chunk := file.read(min(body - file.tell(), 1 << 20)):
+            while chunk := file.read(min(body_size - file.tell(), 1 << 20)):
                 found = zlib.crc32(chunk, found)
     except FileNotFoundError:
         return True  # merged away meanwhile

@@ -27,6 +27,8 @@ TABLE = "parts"
 
 
 class Part(NamedTuple):
+    """One tantivy index, which holds some of the paths."""
+
     folder: str
     """Never used twice, so that nobody takes a rebuilt part for the one that it has open."""
     weight: int
@@ -35,6 +37,8 @@ class Part(NamedTuple):
 
 @dataclass
 class Table:
+    """Owns the file that says which parts an index has, and which state of the log they show."""
+
     salt: str
     seq: int = 0
     """Every part that exists has the heads as they were at this change."""
@@ -43,32 +47,41 @@ class Table:
     purged: int = 0
     """The last erasure whose parts were thrown away."""
     parts: dict[str, Part | None] = field(default_factory=lambda: {"": None})
+    """By the binary digits that their paths' hashes begin with. `None` is a part that has yet to be built."""
 
     @classmethod
     def load(cls, directory: str, salt: str) -> Table:
+        """The saved table, or an empty one if that is missing, damaged or another workspace's."""
         with contextlib.suppress(OSError, Damaged), open(f"{directory}/{TABLE}", "rb") as file:
-            found, seq, anchor, purged, parts = unpack(file.read())
-            if found == salt:
-                return cls(salt, seq, anchor, purged, {name: part and Part(*part) for name, part in parts.items()})
+            saved_salt, seq, anchor, purged, saved_parts = unpack(file.read())
+            if saved_salt == salt:
+                parts = {name: Part(*part) if part else None for name, part in saved_parts.items()}
+                return cls(salt, seq, anchor, purged, parts)
         return cls(salt)
 
     def save(self, directory: str) -> None:
-        """Also deletes whatever is no part any more."""
-        parts = {name: part and tuple(part) for name, part in self.parts.items()}
+        """Replace the saved table, and delete the folders that it no longer names."""
+        parts = {name: tuple(part) if part else None for name, part in self.parts.items()}
         with open(f"{directory}/{TABLE}.new", "wb") as file:
             file.write(pack((self.salt, self.seq, self.anchor, self.purged, parts)))
         os.replace(f"{directory}/{TABLE}.new", f"{directory}/{TABLE}")
-        for name in set(os.listdir(directory)) - {TABLE, *(part.folder for part in self.parts.values() if part)}:
+        in_use = {part.folder for part in self.parts.values() if part}
+        for name in set(os.listdir(directory)) - in_use - {TABLE}:
             shutil.rmtree(f"{directory}/{name}", ignore_errors=True)
 
     def part_of(self, path_hash: str) -> str:
+        """The name of the part that a path belongs to."""
         digits = bits(path_hash)
         return next(digits[:length] for length in range(len(digits) + 1) if digits[:length] in self.parts)
 
     def drop_erased(self, intents: list[ErasureIntent]) -> None:
+        """Mark the parts that may hold erased text as yet to be built."""
         for intent in intents:
-            hit = map(self.part_of, intent.paths) if intent.salt == self.salt else list(self.parts)
-            self.parts.update(dict.fromkeys(hit))
+            if intent.salt == self.salt:
+                affected = [self.part_of(path_hash) for path_hash in intent.paths]
+            else:  # its hashes say nothing about this table's
+                affected = list(self.parts)
+            self.parts.update(dict.fromkeys(affected))
             self.purged = max(self.purged, intent.seq)
 
 
@@ -78,14 +91,17 @@ def bits(path_hash: str) -> str:
 
 @contextlib.contextmanager
 def locked(store: Store) -> Iterator[None]:
-    """Waits for as long as the holder makes progress."""
-    lock, seen = OsLock(f"{store.storage.local}/locks/index.lock"), None
+    """Hold the lock on this host's indexes. Waits for as long as another holder makes progress."""
+    lock = OsLock(f"{store.storage.local}/locks/index.lock")
+    previous = None
     while not lock.acquire(LOCK_TIMEOUT):
-        if seen == (seen := [Table.load(directory, store.salt) for directory in _directories(store)]):
+        tables = [Table.load(directory, store.salt) for directory in _directories(store)]
+        if tables == previous:
             raise Unavailable(
                 f"Another process has been indexing for {LOCK_TIMEOUT:.0f} s with no progress.",
                 "resume or end any suspended process that uses this workspace, then try again.",
             )
+        previous = tables
     try:
         yield
     finally:
@@ -101,10 +117,10 @@ def purge(store: Store) -> None:
     with locked(store):
         for directory in _directories(store):
             table = Table.load(directory, store.salt)
-            table.drop_erased(store.read_cached(partial(_since, seq=table.purged)))
+            table.drop_erased(store.read_cached(partial(_erasures_since, seq=table.purged)))
             with contextlib.suppress(FileNotFoundError):
                 table.save(directory)
 
 
-def _since(catalog: Catalog, seq: int) -> list[ErasureIntent]:
+def _erasures_since(catalog: Catalog, seq: int) -> list[ErasureIntent]:
     return catalog.erasures.since(seq)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from tantivy import Occur, Query
 
@@ -11,12 +11,12 @@ from workspace.search.analysis import UNSPACED, analyser, folded, is_hash, pairs
 from workspace.search.documents import schema
 from workspace.store.ids import REF
 
-_WEIGHTS = {"title": 2.0, "details": 1.0, "body": 1.0}
+_FIELD_WEIGHTS = {"title": 2.0, "details": 1.0, "body": 1.0}
 _SHORT_QUERY = 8
 _WORD = re.compile(r"[^\W_]+")
-_BETWEEN = re.compile(r'[\s,;!"“”()\[\]{}<>|*^~]+')
+_SEPARATORS = re.compile(r'[\s,;!"“”()\[\]{}<>|*^~]+')
 _POSSESSIVE = re.compile(r"(?<=\w)['’]s\b")
-_FILLERS = frozenset(
+_STOP_WORDS = frozenset(
     "a about an and any are as at be been but by can could did do does for from had has have he her his how i if in "  # noqa: SIM905
     "into is it its me my of on or our please she should so than that the their them then there these they this "
     "those to us was we were what when where which who whom why will with would you your".split()
@@ -24,17 +24,20 @@ _FILLERS = frozenset(
 
 
 def units(text: str) -> list[str]:
-    """The pieces of a query, any of which makes a hit. Fillers count only where there is nothing else."""
-    spaced = UNSPACED.sub(lambda run: f" {' '.join(pairs(run[0]))} ", _POSSESSIVE.sub("", folded(text)))
-    pieces = [piece for piece in dict.fromkeys(_BETWEEN.split(spaced)) if analyser().analyze(piece)]
-    return [piece for piece in pieces if " ".join(_WORD.findall(piece.lower())) not in _FILLERS] or pieces
+    """The pieces of a query, any of which makes a hit. Stop words count only where there is nothing else."""
+    plain = _POSSESSIVE.sub("", folded(text))
+    spaced = UNSPACED.sub(lambda run: f" {' '.join(pairs(run[0]))} ", plain)
+    pieces = [piece for piece in dict.fromkeys(_SEPARATORS.split(spaced)) if analyser().analyze(piece)]
+    significant = [piece for piece in pieces if " ".join(_WORD.findall(piece.lower())) not in _STOP_WORDS]
+    return significant or pieces
 
 
 def words(text: str) -> list[str]:
     """The words to look for in a snippet."""
     pieces = units(text)
     whole = [word for unit in pieces for word in _WORD.findall(unit)]
-    return list(dict.fromkeys(word.lower() for word in (*pieces, *whole, *" ".join(map(parts, whole)).split())))
+    within_compounds = [part for word in whole for part in parts(word).split()]
+    return list(dict.fromkeys(word.lower() for word in (*pieces, *whole, *within_compounds)))
 
 
 def matching(text: str, *, loosely: bool = False) -> Query | None:
@@ -43,33 +46,22 @@ def matching(text: str, *, loosely: bool = False) -> Query | None:
     `loosely` is for short texts: the initials of adjacent words count too, so that "pull requests" finds "PR".
     """
     if loosely:
-        return _loose(text)
-    clauses = [_unit(unit) for unit in units(text)]
+        return _loose_query(text)
+    clauses = [_unit_query(unit) for unit in units(text)]
     if not clauses:
         return None
     clauses += [Query.boost_query(_term("ref", ref), 100.0) for ref in REF.findall(text)]
     in_order: list[str | tuple[int, str]] = list(analyser().analyze(folded(text)))
     if 1 < len(in_order) <= 32:
-        clauses += [Query.phrase_query(schema(), field, in_order) for field in _WEIGHTS]
+        clauses += [Query.phrase_query(schema(), field, in_order) for field in _FIELD_WEIGHTS]
     return _combined(Occur.Should, clauses)
 
 
-def _loose(text: str) -> Query | None:
+def _loose_query(text: str) -> Query | None:
     pieces = units(text)
-    words = [word for piece in pieces for whole in _WORD.findall(piece) for word in (whole, *parts(whole).split())]
-    telling = [
-        word
-        for word in words
-        if word.lower() not in _FILLERS and not (len(word) == 1 and word.isascii() and word.isalpha())
-    ]
-    terms = dict.fromkeys(analyser().analyze(" ".join(telling or words)))
+    terms = dict.fromkeys(analyser().analyze(" ".join(_significant_words(pieces))))
     if len(pieces) <= _SHORT_QUERY:  # a long one has so many initials that some match by accident
-        plain = [word.lower() for word in _WORD.findall(folded(text))]
-        runs = (plain[at : at + length] for length in (2, 3) for at in range(len(plain) - length + 1))
-        initials = (
-            "".join(word[0] for word in run) for run in runs if _FILLERS.isdisjoint(run) and "".join(run).isalpha()
-        )
-        terms.update(dict.fromkeys(one for one in initials if one not in _FILLERS))
+        terms.update(dict.fromkeys(_initials(text)))
     clauses = [_term("body", term) for term in terms]
     for piece in pieces:
         joined: list[str | tuple[int, str]] = list(analyser().analyze(piece))
@@ -78,7 +70,33 @@ def _loose(text: str) -> Query | None:
     return _combined(Occur.Should, clauses) if clauses else None
 
 
+def _significant_words(pieces: list[str]) -> list[str]:
+    """Each word, whole and in its parts. Stop words and single letters count only where there is nothing else."""
+    found = []
+    for piece in pieces:
+        for word in _WORD.findall(piece):
+            found += [word, *parts(word).split()]
+    significant = [word for word in found if word.lower() not in _STOP_WORDS and not _is_letter(word)]
+    return significant or found
+
+
+def _is_letter(word: str) -> bool:
+    return len(word) == 1 and word.isascii() and word.isalpha()
+
+
+def _initials(text: str) -> Iterator[str]:
+    """The initials of every two or three adjacent words."""
+    plain = [word.lower() for word in _WORD.findall(folded(text))]
+    for length in (2, 3):
+        for start in range(len(plain) - length + 1):
+            run = plain[start : start + length]
+            initials = "".join(word[0] for word in run)
+            if _STOP_WORDS.isdisjoint(run) and "".join(run).isalpha() and initials not in _STOP_WORDS:
+                yield initials
+
+
 def any_of(choices: list[Query]) -> Query:
+    """A filter that any of these passes. It adds nothing to a score."""
     return Query.const_score_query(_combined(Occur.Should, choices), 0.0)
 
 
@@ -91,33 +109,33 @@ def any_fact(*facts: str) -> Query:
 
 
 def narrowed(query: Query, filters: list[Query], without_refs: Iterable[str] = ()) -> Query:
+    """`query`, for only the documents that pass every filter and are of none of these references."""
     clauses = [(Occur.Must, one) for one in (query, *filters)]
     if refs := list(without_refs):
         clauses.append((Occur.MustNot, Query.term_set_query(schema(), "ref", refs)))
     return Query.boolean_query(clauses) if len(clauses) > 1 else query
 
 
-def _unit(unit: str) -> Query:
+def _unit_query(unit: str) -> Query:
     """All words of `snake_case`, a path or a URL must be there. A compound may be there whole or in its parts."""
     spellings = dict.fromkeys((unit, _WORD.sub(lambda word: parts(word[0]), unit)))
-    choices = [
-        _combined(Occur.Must, map(_anywhere, dict.fromkeys(terms)))
-        for terms in map(analyser().analyze, spellings)
-        if terms
-    ]
-    if len(found := _WORD.findall(unit)) == 1 and is_hash(found[0]) and len(found[0]) < 64:
-        choices += [Query.regex_query(schema(), field, f"{found[0].lower()}.*") for field in _WEIGHTS]
+    choices = []
+    for spelling in spellings:
+        if terms := analyser().analyze(spelling):
+            choices.append(_combined(Occur.Must, map(_in_any_field, dict.fromkeys(terms))))
+    found = _WORD.findall(unit)
+    if len(found) == 1 and is_hash(found[0]) and len(found[0]) < 64:  # the start of a hash finds the whole
+        choices += [Query.regex_query(schema(), field, f"{found[0].lower()}.*") for field in _FIELD_WEIGHTS]
     return _combined(Occur.Should, choices)
 
 
-def _anywhere(term: str) -> Query:
-    return _combined(
-        Occur.Should, (Query.boost_query(_term(field, term), weight) for field, weight in _WEIGHTS.items())
-    )
+def _in_any_field(term: str) -> Query:
+    boosted = [Query.boost_query(_term(field, term), weight) for field, weight in _FIELD_WEIGHTS.items()]
+    return _combined(Occur.Should, boosted)
 
 
 def _term(field: str, term: str) -> Query:
-    return Query.term_query(schema(), field, term, "freq" if field in _WEIGHTS else "basic")
+    return Query.term_query(schema(), field, term, "freq" if field in _FIELD_WEIGHTS else "basic")
 
 
 def _combined(occur: Occur, queries: Iterable[Query]) -> Query:

@@ -8,12 +8,12 @@ from itertools import islice
 from workspace.search.analysis import analyser, folded
 
 SNIPPET_CHARS = 200
-_LEAD = 50
-_NEEDLES = 24
-_OCCURRENCES = 30
+_LEAD = 50  # characters before the match
+_MAX_NEEDLES = 24
+_MAX_OCCURRENCES = 30
 
 
-class _Plain(dict[int, str]):
+class _FoldingTable(dict[int, str]):
     """Maps each character to one plain lower-case character, so that offsets stay as they are."""
 
     def __missing__(self, code: int) -> str:
@@ -21,45 +21,67 @@ class _Plain(dict[int, str]):
         return self[code]
 
 
-_PLAIN = _Plain()
+_FOLDING = _FoldingTable()
 
 
 def needles(words: list[str]) -> list[str]:
     """Each word, and the beginning that it shares with its other forms. The longest, and so rarest, come first."""
-    stems = (stem for word in words if len(terms := analyser().analyze(word)) == 1 for stem in _stem(word, terms[0]))
-    return sorted(dict.fromkeys([*words, *stems]), key=len, reverse=True)[:_NEEDLES]
+    stems = []
+    for word in words:
+        terms = analyser().analyze(word)
+        if len(terms) == 1:
+            stem = _shared_start(word, terms[0])
+            if len(stem) > 2:
+                stems.append(stem)
+    return sorted(dict.fromkeys([*words, *stems]), key=len, reverse=True)[:_MAX_NEEDLES]
 
 
 def snippet(passage: str, wanted: list[str]) -> tuple[str, int]:
     """The snippet, and how much of the query it shows."""
-    plain = passage.lower() if passage.isascii() else passage.translate(_PLAIN)
-    present = [needle for needle in wanted if needle in plain]
-    best, best_at, most = 0, 0, sum(map(len, present))
-    for at in (at for needle in present for at in islice(_occurrences(passage, plain, needle), _OCCURRENCES)):
-        window = plain[max(0, at - _LEAD) : at - _LEAD + SNIPPET_CHARS]
-        if (shown := sum(len(needle) for needle in present if needle in window)) > best:
-            best, best_at = shown, at
-        if best == most:
-            break
-
-    start = max(0, min(best_at - _LEAD, len(passage) - SNIPPET_CHARS))
+    at, shown = _best_match(passage, wanted)
+    start = max(0, min(at - _LEAD, len(passage) - SNIPPET_CHARS))
     end = start + SNIPPET_CHARS
-    if start and (space := passage.find(" ", start, min(best_at, start + 20))) >= 0:
-        start = space
+    if start:
+        space = passage.find(" ", start, min(at, start + 20))
+        if space >= 0:  # begin with a whole word
+            start = space
     text = " ".join(passage[start:end].split())
-    return f"{'…' if start else ''}{text}{'…' if end < len(passage) else ''}", best
+    if start:
+        text = f"…{text}"
+    if end < len(passage):
+        text = f"{text}…"
+    return text, shown
 
 
-def _stem(word: str, term: str) -> list[str]:
+def _best_match(passage: str, wanted: list[str]) -> tuple[int, int]:
+    """The offset of the match that has the most needles around it, and the length of those needles together."""
+    plain = passage.lower() if passage.isascii() else passage.translate(_FOLDING)
+    present = [needle for needle in wanted if needle in plain]
+    best_possible = sum(map(len, present))
+    best_at = best = 0
+    for needle in present:
+        for at in islice(_occurrences(passage, plain, needle), _MAX_OCCURRENCES):
+            window = plain[max(0, at - _LEAD) : at - _LEAD + SNIPPET_CHARS]
+            shown = sum(len(other) for other in present if other in window)
+            if shown > best:
+                best_at, best = at, shown
+            if best == best_possible:
+                return best_at, best
+    return best_at, best
+
+
+def _shared_start(word: str, term: str) -> str:
     while not word.startswith(term):
         term = term[:-1]
-    return [term] if len(term) > 2 else []
+    return term
 
 
 def _occurrences(passage: str, plain: str, needle: str) -> Iterator[int]:
     """Where the needle starts a word, or a part of a compound."""
-    at = -1
-    while (at := plain.find(needle, at + 1)) >= 0:
+    at = plain.find(needle)
+    while at >= 0:
         before = passage[at - 1 : at]
-        if not (before.isalpha() and before.isascii() and passage[at].islower()):
+        is_mid_word = before.isalpha() and before.isascii() and passage[at].islower()
+        if not is_mid_word:
             yield at
+        at = plain.find(needle, at + 1)

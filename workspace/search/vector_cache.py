@@ -23,11 +23,14 @@ def database(directory: str) -> Database:
 
 
 def progress(db: sqlite3.Connection) -> tuple[int, str]:
+    """The number and the reference of the last change that the vectors cover."""
     rows = db.execute("SELECT seq, anchor FROM progress").fetchall()
     return rows[0] if rows else (0, "")
 
 
 def purge(store: Store) -> None:
+    """Remove the vectors of erased versions, for every model on this host."""
+
     def drop(db: sqlite3.Connection) -> None:
         db.execute("BEGIN IMMEDIATE")
         with db:

@@ -7,28 +7,51 @@ import hashlib
 import sqlite3
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from workspace.backends.database import Damaged
 from workspace.search import documents, vector_cache
 from workspace.search.models import embedder
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.erasures import path_hash
+from workspace.store.content.model import Version
 from workspace.store.store import Store
 
-LEAST_LIKENESS = 0.2
+MIN_SIMILARITY = 0.2
 
 _BATCH = 256
 
 
+class _Row(NamedTuple):
+    path_hash: str
+    ref: str
+    group: int
+    vector: bytes
+
+
+class _Update(NamedTuple):
+    """What one batch of changes does to the stored vectors."""
+
+    from_seq: int
+    """How far the vectors had come when the batch was read."""
+    is_same_log: bool
+    """False if the log has gone backwards since they were made, so that all of them must go."""
+    outdated: list[str]
+    """The hashes of the paths that changed."""
+    rows: list[_Row]
+    reached: tuple[int, str]
+
+
 class Vectors:
-    """Belongs to one process, which keeps all vectors in memory."""
+    """Owns one model's vectors: keeps this host's database of them up with the log, and a copy in this process."""
 
     def __init__(self, store: Store, model: str) -> None:
-        self._store, self._model = store, model
-        self._database = vector_cache.database(f"{store.storage.local}/cache/vectors1-{_short(model)}")
+        self._store = store
+        self._model = model
+        self._database = vector_cache.database(f"{store.storage.local}/cache/vectors1-{_short_hash(model)}")
         self._lock = threading.Lock()
         self._loaded: tuple[int, int] = (0, 0)  # the database's generation, and the last row
+        # These three have an entry for each row that was loaded.
         self._refs: list[str] = []
         self._matrix: Any = None
         self._groups: Any = None
@@ -40,79 +63,90 @@ class Vectors:
         query = embedder(self._model)([text])[0]
         with self._lock:
             self._catch_up()
-            self._load()
-            refs, matrix, owners = self._refs, self._matrix, self._groups
-        if matrix is not None:
-            likeness = matrix @ query
-            close = likeness >= LEAST_LIKENESS
-            rows = numpy.flatnonzero(close if groups is None else close & numpy.isin(owners, groups))
-            yield from ((refs[row], float(likeness[row])) for row in rows[numpy.argsort(-likeness[rows])])
+            self._database.run(self._load)
+            refs, matrix, row_groups = self._refs, self._matrix, self._groups
+        if matrix is None:
+            return
+        similarity = matrix @ query
+        wanted = similarity >= MIN_SIMILARITY
+        if groups is not None:
+            wanted &= numpy.isin(row_groups, groups)
+        rows = numpy.flatnonzero(wanted)
+        for row in rows[numpy.argsort(-similarity[rows])]:
+            yield refs[row], float(similarity[row])
 
     def _catch_up(self) -> None:
+        while update := self._next_update():
+            self._database.run(functools.partial(self._write, update=update))
+
+    def _next_update(self) -> _Update | None:
+        """Embed the next batch of changes. `None` if the vectors are up to date."""
         store = self._store
-        while True:
-            seq, anchor = self._database.run(vector_cache.progress)
-            is_same_log = store.read_cached(functools.partial(Catalog.has_change, seq=seq, subject=anchor))
-            changes = store.read_cached(functools.partial(Catalog.changed_files, after=seq * is_same_log, limit=_BATCH))
-            if is_same_log and not changes:
-                return
-            refs = [change.ref for change in changes if change.head == change.ref]
-            versions = store.read_cached(lambda catalog, refs=refs: list(filter(None, map(catalog.by_ref, refs))))  # type: ignore[misc]
-            gists = {one.artifact: gist for one in versions if (gist := documents.gist(store.content, one))}
-            rows = [
-                (
-                    path_hash(store.salt, one.path),
-                    one.ref,
-                    documents.group(one.path, one.user_id),
-                    vector.astype("float16").tobytes(),
-                )
-                for one, vector in zip(gists, embedder(self._model)(list(gists.values())), strict=True)
-            ]
+        seq, anchor = self._database.run(vector_cache.progress)
+        is_same_log = store.read_cached(functools.partial(Catalog.has_change, seq=seq, subject=anchor))
+        after = seq if is_same_log else 0
+        changes = store.read_cached(functools.partial(Catalog.changed_files, after=after, limit=_BATCH))
+        if is_same_log and not changes:
+            return None
+        refs = [change.ref for change in changes if change.head == change.ref]
+        versions = store.read_cached(lambda catalog: list(filter(None, map(catalog.by_ref, refs))))
+        outdated = [path_hash(store.salt, change.path) for change in changes]
+        reached = (changes[-1].seq, changes[-1].ref) if changes else (0, "")
+        return _Update(seq, is_same_log, outdated, self._embed(versions), reached)
 
-            def write(
-                db: sqlite3.Connection,
-                seq: int = seq,
-                changes: Any = changes,
-                rows: Any = rows,
-                same: bool = is_same_log,
-            ) -> None:
-                db.execute("BEGIN IMMEDIATE")
-                with db:
-                    if vector_cache.progress(db)[0] == seq:  # or another process has done the same
-                        # Asked inside the transaction, which an eraser's own must either follow or precede.
-                        gone = store.read_cached(lambda catalog: catalog.erasures.gone_among(row[1] for row in rows))
-                        if not same:
-                            db.execute("DELETE FROM vectors")
-                        outdated = [(path_hash(store.salt, change.path),) for change in changes]
-                        db.executemany("DELETE FROM vectors WHERE path = ?", outdated)
-                        kept = (row for row in rows if row[1] not in gone)
-                        db.executemany("INSERT INTO vectors VALUES (NULL, ?, ?, ?, ?)", kept)
-                        reached = (changes[-1].seq, changes[-1].ref) if changes else (0, "")
-                        db.execute("REPLACE INTO progress VALUES (1, ?, ?)", reached)
+    def _embed(self, versions: list[Version]) -> list[_Row]:
+        texts = {}
+        for version in versions:
+            if text := documents.gist(self._store.content, version):
+                texts[version.artifact] = text
+        vectors = embedder(self._model)(list(texts.values()))
+        rows = []
+        for artifact, vector in zip(texts, vectors, strict=True):
+            hashed = path_hash(self._store.salt, artifact.path)
+            group = documents.group(artifact.path, artifact.user_id)
+            rows.append(_Row(hashed, artifact.ref, group, vector.astype("float16").tobytes()))
+        return rows
 
-            self._database.run(write)
+    def _write(self, db: sqlite3.Connection, update: _Update) -> None:
+        db.execute("BEGIN IMMEDIATE")
+        with db:
+            if vector_cache.progress(db)[0] != update.from_seq:
+                return  # another process has written this batch meanwhile
+            # Asked inside the transaction, so that an erasure either is seen here or purges these rows afterwards.
+            gone = self._store.read_cached(lambda catalog: catalog.erasures.gone_among(row.ref for row in update.rows))
+            if not update.is_same_log:
+                db.execute("DELETE FROM vectors")
+            db.executemany("DELETE FROM vectors WHERE path = ?", [(hashed,) for hashed in update.outdated])
+            kept = [row for row in update.rows if row.ref not in gone]
+            db.executemany("INSERT INTO vectors VALUES (NULL, ?, ?, ?, ?)", kept)
+            db.execute("REPLACE INTO progress VALUES (1, ?, ?)", update.reached)
 
-    def _load(self) -> None:
+    def _load(self, db: sqlite3.Connection) -> None:
+        """Add the database's new rows to the copy in memory."""
         import numpy
 
-        def read(db: sqlite3.Connection) -> None:
-            generation, last = self._loaded
-            if generation != self._database.generation:
-                self._refs, self._matrix, self._groups, last = [], None, None, 0
-            rows = db.execute("SELECT row, ref, grouping, vector FROM vectors WHERE row > ?", (last,)).fetchall()
-            if rows:
-                if len({len(row[3]) for row in rows}) > 1:
-                    raise Damaged("its vectors differ in length")
-                added = numpy.frombuffer(b"".join(row[3] for row in rows), "float16").reshape(len(rows), -1)
-                groups = numpy.array([row[2] for row in rows], "int64")
-                is_first = self._matrix is None
-                self._matrix = added.astype("float32") if is_first else numpy.concatenate([self._matrix, added])
-                self._groups = groups if is_first else numpy.concatenate([self._groups, groups])
-                self._refs = [*self._refs, *(row[1] for row in rows)]
-            self._loaded = (self._database.generation, rows[-1][0] if rows else last)
+        generation, last_row = self._loaded
+        if generation != self._database.generation:
+            self._refs, self._matrix, self._groups = [], None, None
+            last_row = 0
+        rows = db.execute("SELECT row, ref, grouping, vector FROM vectors WHERE row > ?", (last_row,)).fetchall()
+        if rows:
+            numbers, refs, groups, vectors = zip(*rows, strict=True)
+            if len(set(map(len, vectors))) > 1:
+                raise Damaged("its vectors differ in length")
+            new_matrix = numpy.frombuffer(b"".join(vectors), "float16").reshape(len(rows), -1)
+            new_groups = numpy.array(groups, "int64")
+            # Replaced, never changed in place, since `nearest` goes on using the old ones outside the lock.
+            if self._matrix is None:
+                self._matrix = new_matrix.astype("float32")
+                self._groups = new_groups
+            else:
+                self._matrix = numpy.concatenate([self._matrix, new_matrix])
+                self._groups = numpy.concatenate([self._groups, new_groups])
+            self._refs = [*self._refs, *refs]
+            last_row = numbers[-1]
+        self._loaded = (self._database.generation, last_row)
 
-        self._database.run(read)
 
-
-def _short(model: str) -> str:
+def _short_hash(model: str) -> str:
     return hashlib.sha256(model.encode()).hexdigest()[:12]
