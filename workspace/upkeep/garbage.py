@@ -19,40 +19,53 @@ _BATCH = 20_000
 
 
 class Waste(NamedTuple):
+    """What can be deleted without touching any version."""
+
     blobs: list[Stored]
     leftovers: list[Stored]
+    """Unfinished tails, drafts and uploads."""
     spared: int
     """How many blobs have no commit yet, and a writer who may be alive."""
 
 
 def find(store: Store, grace: float) -> Waste:
+    """Find the waste. In a bucket, what a writer on another host may still need is spared for `grace` seconds."""
     storage = store.storage
     listed = [blob for blob in storage.listing("blobs") if blob.name.isalnum() and blob.name.isascii()]
     writers = store.liveness.survey()  # after the listing, so that the writer of anything listed is known
-    unused = [
-        blob
-        for start in range(0, len(listed), _BATCH)
-        for blob in (store.read_cached if start else store.read)(partial(_unused, blobs=listed[start : start + _BATCH]))
-    ]
-    is_shared = storage.file("blobs") is None
+    unused = []
+    for start in range(0, len(listed), _BATCH):
+        read = store.read if start == 0 else store.read_cached  # one fresh read after the listing is enough
+        unused += read(partial(_unused, blobs=listed[start : start + _BATCH]))
+    is_bucket = storage.file("blobs") is None
 
-    def is_abandoned(name: str, modified: float, patience: float) -> bool:
-        alive = writers.get(name[:12])
-        return not alive and (alive is False or not is_shared or storage.now() - modified + 1 >= patience)
+    def is_abandoned(key: str, modified: float, min_age: float) -> bool:
+        writer = key[:12]
+        if writer in writers:
+            return not writers[writer]
+        if not is_bucket:  # on a disk, every writer that is alive is known
+            return True
+        return storage.now() - modified + 1 >= min_age
 
     blobs = [blob for blob in unused if is_abandoned(blob.name, blob.modified, grace)]
-    # An upload in parts dates from its start, and may take hours.
-    uploads = [
-        one for one in storage.unfinished() if is_abandoned(one.name.rpartition("/")[2], one.modified, 24 * grace)
-    ]
+    uploads = []
+    for upload in storage.unfinished():
+        key = upload.name.rpartition("/")[2]
+        # An upload in parts dates from its start, and may take hours.
+        if is_abandoned(key, upload.modified, 24 * grace):
+            uploads.append(upload)
     return Waste(blobs, [*storage.leftovers(), *uploads], len(unused) - len(blobs))
 
 
 def condemn(store: Store, agent: str, waste: Waste) -> None:
-    """The keys are committed first, so that a writer who was only stalled cannot go on to name one."""
+    """Commit an erasure of the unused blobs, which the scrubber then deletes, and delete the leftovers.
+
+    The keys are committed first, so that a writer who was only stalled cannot go on to name one.
+    """
 
     def build(draft: Draft, blobs: list[Stored]) -> None:
-        if keys := [blob.name for blob in _unused(draft.catalog, blobs)]:
+        keys = [blob.name for blob in _unused(draft.catalog, blobs)]  # a commit may have named one since `find`
+        if keys:
             draft.add({"op": "erase", "cause": "pruned", "salt": store.salt, "blobs": keys})
 
     for start in range(0, len(waste.blobs), _BATCH):
@@ -61,12 +74,14 @@ def condemn(store: Store, agent: str, waste: Waste) -> None:
 
 
 def forget_the_dead(store: Store) -> None:
-    """A dead holder's file is the proof that frees its lock, so it stays while a lock names it."""
+    """Remove the `.alive` files of dead processes."""
+    # A dead holder's file is the proof that frees its lock, so it stays while a lock names it.
     needed = store.read_cached(lambda catalog: {hold.process for hold in catalog.holds()})
     store.liveness.sweep(needed, time.time() - 5)
 
 
 def _unused(catalog: Catalog, blobs: list[Stored]) -> list[Stored]:
+    """The blobs that no commit names, and that are not erased already."""
     return [
         blob for blob in blobs if not lineage.linked(catalog, blob.name, 1) and not catalog.erasures.cause(blob.name)
     ]

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Verification:
-    """What `verify` read, and one sentence for each thing that it found damaged."""
+    """What `verify` read, and what it found damaged.
+
+    Attributes:
+        commits: How many commits of the log were read.
+        versions: How many versions had their content checked.
+        size: The bytes of those versions' content.
+        problems: One sentence for each thing that is damaged, or that a salvage had to leave out.
+    """
 
     commits: int
     versions: int
@@ -16,12 +23,21 @@ class Verification:
 
     @property
     def ok(self) -> bool:
+        """Whether nothing is damaged."""
         return not self.problems
 
 
 @dataclass(frozen=True)
 class Erasure:
-    """What `erase` removed, or would remove, and one sentence for each thing that remains."""
+    """What `erase` removed, or would remove.
+
+    Attributes:
+        paths: The paths that lost versions.
+        versions: How many versions were erased.
+        size: The bytes of those versions' content.
+        remains: One sentence for each thing that stays, and may still hold what was erased.
+        dry_run: True if nothing was changed, and this only says what would be.
+    """
 
     paths: tuple[str, ...]
     versions: int
@@ -32,7 +48,15 @@ class Erasure:
 
 @dataclass(frozen=True)
 class Usage:
-    """The versions beneath a prefix before `gc`, and those of them that it pruned. Sizes are of their content."""
+    """What one folder held before `gc`, and how much of that was pruned.
+
+    Attributes:
+        prefix: The folder, with a slash at its end.
+        versions: How many versions it held.
+        size: The bytes of those versions' content.
+        pruned: How many of them were pruned, or would be.
+        pruned_size: The bytes of the pruned versions' content.
+    """
 
     prefix: str
     versions: int
@@ -43,7 +67,15 @@ class Usage:
 
 @dataclass(frozen=True)
 class Cleanup:
-    """What `gc` did, or would do. `freed` counts the bytes of blobs and of `waste`, the files that writers left."""
+    """What `gc` did, or would do.
+
+    Attributes:
+        pruned: How many versions were pruned.
+        waste: How many files were removed that no version needs, such as the uploads of killed writers.
+        freed: The bytes of the waste, and of the blobs that only pruned versions used.
+        usage: The versions and their sizes, by folder.
+        dry_run: True if nothing was changed, and this only says what would be.
+    """
 
     pruned: int
     waste: int

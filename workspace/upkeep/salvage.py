@@ -12,13 +12,14 @@ from workspace.store.ids import token
 from workspace.store.log import lines, segments
 
 _COMMIT = re.compile(rb'\{"crc":"[0-9a-f]{8}","id":"[0-9a-z]+","seq":')
-_ABOUT_LOCKS = ("lock", "unlock", "claim", "renew", "withdraw")
+_LOCK_OPS = ("lock", "unlock", "claim", "renew", "withdraw")
 _LONGEST_GAP = 10_000_000
 
 
 def salvage(source: Storage, destination: Storage) -> list[str]:
     """Returns a sentence for each stretch that is lost. Blanks take its place, so all changes keep their numbers."""
-    copy, losses = Copy(source, destination), []
+    copy = Copy(source, destination)
+    losses = []
     for commit in _intact_commits(source):
         gap = commit["seq"] - copy.seq - 1
         if not 0 <= gap < _LONGEST_GAP:
@@ -27,14 +28,16 @@ def salvage(source: Storage, destination: Storage) -> list[str]:
             span = f"Changes {copy.seq + 1} to {copy.seq + gap} are" if gap > 1 else f"Change {copy.seq + 1} is"
             losses.append(f"{span} lost, and left out of {destination.location}.")
             copy.add({"id": token(16), "time": commit["time"], "agent": "salvage", "changes": [{"op": "blank"}] * gap})
-        # A lock or a token whose end was lost would stand again, and neither belongs to the new workspace.
-        changes = [
-            {"op": "blank"} if change["op"] in _ABOUT_LOCKS or change.get("space") == "grant" else change
-            for change in commit["changes"]
-        ]
-        copy.add({**commit, "changes": changes})
+        copy.add({**commit, "changes": [_salvaged(change) for change in commit["changes"]]})
     copy.finish()
     return losses
+
+
+def _salvaged(change: dict[str, Any]) -> dict[str, Any]:
+    # A lock or a token whose end was lost would stand again, and neither belongs to the new workspace.
+    if change["op"] in _LOCK_OPS or change.get("space") == "grant":
+        return {"op": "blank"}
+    return change
 
 
 def _intact_commits(source: Storage) -> Iterator[dict[str, Any]]:
@@ -44,11 +47,20 @@ def _intact_commits(source: Storage) -> Iterator[dict[str, Any]]:
         except Missing:
             continue
         for row in data.split(b"\n"):
-            if fields := lines.decode(row):
-                yield from [fields] * ("changes" in fields)
-                continue
-            # The damage may have hit only a newline, and joined lines that are whole.
-            for start in _COMMIT.finditer(row):
-                end = row.find(b'{"crc":"', start.end())
-                piece = row[start.start() : end if end > 0 else None]
-                yield from filter(None, [lines.decode(piece[: piece.rfind(b"]}") + 2])])
+            fields = lines.decode(row)
+            if not fields:
+                yield from _commits_within(row)
+            elif "changes" in fields:
+                yield fields
+
+
+def _commits_within(damaged: bytes) -> Iterator[dict[str, Any]]:
+    """The damage may have hit only a newline, and so joined lines that are whole."""
+    for found in _COMMIT.finditer(damaged):
+        next_line = damaged.find(b'{"crc":"', found.end())
+        if next_line < 0:
+            next_line = len(damaged)
+        piece = damaged[found.start() : next_line]
+        line = piece[: piece.rfind(b"]}") + 2]  # without what has become of its newline
+        if commit := lines.decode(line):
+            yield commit

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Callable
 from functools import partial
 
 from workspace.errors import WorkspaceError, from_os_error
@@ -22,13 +23,16 @@ _CACHES = ("content1", "text1")  # their files are named after a reference or a 
 
 
 class Scrubber:
+    """Owns the second half of an erasure: clears the segments, the packs, the blobs, the copies and the caches."""
+
     def __init__(self, store: Store, mirror: Mirror) -> None:
-        self._store, self._mirror = store, mirror
+        self._store = store
+        self._mirror = mirror
 
     def finish(self, agent: str, known: dict[int, list[str]]) -> list[str]:
         """Complete every erasure that has begun, and return the plain copies that were saved since and stay.
 
-        `known` has the paths of the caller's own. Those of any other are found among the copies, by their hashes.
+        `known` has the paths of the caller's own erasures, by their numbers.
         """
         store = self._store
         pending = store.read(lambda catalog: catalog.erasures.pending())
@@ -38,38 +42,41 @@ class Scrubber:
         self.drop_packs()
         for intent in pending:
             store.storage.delete_many([f"blobs/{key}" for key in intent.blobs])
-        names = [path for intent in pending for path in known.get(intent.seq, ())]
-        if foreign := [intent for intent in pending if intent.seq not in known and intent.paths]:
-            names += [path for path in self._mirror.names() if any(_covers(intent, path) for intent in foreign)]
-        left = self._mirror.remove_erased(names)
+        left = self._mirror.remove_erased(self._erased_paths(pending, known))
         self.clean_host()
+        finished = {intent.seq for intent in pending}
 
-        def done(draft: Draft) -> None:
-            for intent in draft.catalog.erasures.pending():
-                if intent.seq in {one.seq for one in pending}:
+        def mark_done(draft: Draft) -> None:
+            for intent in draft.catalog.erasures.pending():  # another process may have marked some meanwhile
+                if intent.seq in finished:
                     draft.add({"op": "erased", "erasure": intent.seq})
 
-        store.commit(Actor(agent), done, durable=True)
-        self._note(store.read_cached(lambda catalog: catalog.erasures.latest()), only_if_idle=pending)
+        store.commit(Actor(agent), mark_done, durable=True)
+        latest = store.read_cached(lambda catalog: catalog.erasures.latest())
+        # An erasure that began meanwhile may have come after the cleaning, so it must not count as cleaned.
+        if not store.read_cached(lambda catalog: catalog.erasures.since(pending[-1].seq)):
+            self._save_last_cleaned(latest)
         return left
 
     def follow(self) -> None:
         """Clean this host's caches if another has erased something since they were last cleaned."""
         latest = self._store.read_cached(lambda catalog: catalog.erasures.latest())
-        if latest and latest != self._noted():
+        if latest and latest != self._last_cleaned():
             try:
                 self.clean_host()
-                self._note(latest)
+                self._save_last_cleaned(latest)
             except WorkspaceError:  # a read does not fail for this, and the next one tries again
                 self._store.journal.saw_erasure = True
 
     def clean_host(self) -> None:
+        """Remove what was erased from everything that only this host has."""
         self.clean_files()
         self._mirror.forget_erased()
         vector_cache.purge(self._store)
         self._store.database.purge()
 
     def clean_files(self) -> None:
+        """Remove what was erased from the cached content and text and from the index, and sweep scratch files."""
         local = self._store.storage.local
         try:
             for name in _CACHES:
@@ -80,47 +87,57 @@ class Scrubber:
             raise from_os_error(error, f"clean the cache in {local}") from error
 
     def drop_packs(self) -> None:
+        """Delete the packs that may hold something erased."""
         for pack in packs.listing(self._store.storage):
-            if self._store.read_cached(partial(_spoils, pack=pack)):
+            if self._store.read_cached(partial(_may_hold_erased, pack=pack)):
                 self._store.storage.delete(pack.name)
 
+    def _erased_paths(self, pending: list[ErasureIntent], known: dict[int, list[str]]) -> list[str]:
+        """The log has only hashes, so the paths of another caller's erasure are looked for among the plain copies."""
+        names = [path for intent in pending for path in known.get(intent.seq, ())]
+        foreign = [intent for intent in pending if intent.seq not in known and intent.paths]
+        if foreign:
+            names += [path for path in self._mirror.names() if any(_covers(intent, path) for intent in foreign)]
+        return names
+
     def _blank(self, numbers: list[int]) -> None:
+        """Overwrite the changes with these sorted numbers in their segments."""
+        storage = self._store.storage
+
         def by_segment(catalog: Catalog) -> dict[int, list[int]]:
             found: dict[int, list[int]] = {}
             for seq in numbers:
                 found.setdefault(erasures.segment_of(catalog.db, seq), []).append(seq)
             return found
 
-        def rewrite(number: int, own: list[int], data: bytes) -> bytes:
-            if not blanking.is_blank(data := blanking.blanked(data, own), own):
-                raise segments.damage(
-                    self._store.storage, segments.segment_name(number), "is damaged, and cannot be erased from"
-                )
-            return data
+        def rewrite(name: str, changes: list[int], data: bytes) -> bytes:
+            blanked = blanking.blanked(data, changes)
+            if not blanking.is_blank(blanked, changes):
+                raise segments.damage(storage, name, "is damaged, and cannot be erased from")
+            return blanked
 
-        by_number = self._store.read_cached(by_segment)
-        self._store.storage.rewrite(
-            {segments.segment_name(n): partial(rewrite, n, own) for n, own in by_number.items()}
-        )
+        rewrites: dict[str, Callable[[bytes], bytes]] = {}
+        for number, changes in self._store.read_cached(by_segment).items():
+            name = segments.segment_name(number)
+            rewrites[name] = partial(rewrite, name, changes)
+        storage.rewrite(rewrites)
 
     def _drop_files(self, directory: str) -> None:
         names = os.listdir(directory) if os.path.isdir(directory) else []
-        gone = self._store.read_cached(
-            lambda catalog: catalog.erasures.gone_among(name.partition(".")[0] for name in names)
-        )
-        for name in names:
-            if name.partition(".")[0] in gone:
+        subjects = [name.partition(".")[0] for name in names]
+        gone = self._store.read_cached(lambda catalog: catalog.erasures.gone_among(subjects))
+        for name, subject in zip(names, subjects, strict=True):
+            if subject in gone:
                 with contextlib.suppress(FileNotFoundError):
                     os.unlink(f"{directory}/{name}")
 
-    def _noted(self) -> int:
+    def _last_cleaned(self) -> int:
+        """The number of the last erasure after which this host's caches were cleaned."""
         with contextlib.suppress(OSError, ValueError), open(f"{self._store.storage.local}/cache/cleaned") as file:
             return int(file.read())
         return 0
 
-    def _note(self, seq: int, only_if_idle: list[ErasureIntent] | None = None) -> None:
-        if only_if_idle and self._store.read_cached(lambda catalog: catalog.erasures.since(only_if_idle[-1].seq)):
-            return
+    def _save_last_cleaned(self, seq: int) -> None:
         with contextlib.suppress(OSError), open(f"{self._store.storage.local}/cache/cleaned", "w") as file:
             file.write(str(seq))
 
@@ -129,5 +146,5 @@ def _covers(intent: ErasureIntent, path: str) -> bool:
     return erasures.path_hash(intent.salt, path) in intent.paths
 
 
-def _spoils(catalog: Catalog, pack: packs.Pack) -> bool:
+def _may_hold_erased(catalog: Catalog, pack: packs.Pack) -> bool:
     return catalog.erasures.may_hold_erased(pack.first, pack.last, pack.seq)
