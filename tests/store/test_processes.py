@@ -103,7 +103,8 @@ for n in range(60):
 
 
 def test_writers_cross_segments_together(together, ws, root):
-    code = 'import workspace.store.appender as a; a.SEGMENT_BYTES = 3000\nfor n in range(60): ws.put(f"{me}", str(n))'
+    code = "from workspace.store.log import appender as a; a.SEGMENT_BYTES = 3000\n"
+    code += 'for n in range(60): ws.put(f"{me}", str(n))'
     together(4, code, lambda running: [ws.list() for _ in iter(running, False)])
     assert len(os.listdir(root / ".workspace/log")) > 15
     assert [(one.version, ws.get(one)) for one in ws.list()] == [(60, b"59")] * 4
