@@ -163,8 +163,10 @@ def test_without_the_extra_the_install_command_is_given(ws, connect, monkeypatch
     ws.put("a.pdf", pdf("needle"))
     with monkeypatch.context() as patch:
         patch.setattr(extraction, "find_spec", lambda name: None)
-        with pytest.raises(InvalidInput, match=r"pip install .*\[documents\]"):
+        with pytest.raises(InvalidInput, match=r"pip install .*\[documents\]") as raised:
             ws.read("a.pdf")
+        assert isinstance(raised.value, extraction.MissingExtra)
+        assert type(raised.value).__name__ == "InvalidInput"  # as the command line and MCP report it
         assert "[documents]" in ws.preview("a.pdf").text and "[documents]" in ws.search("needle").note
     assert connect().search("needle")
 

@@ -185,3 +185,10 @@ def test_csv_spectrum(ask, samples):
     for file in files:
         expected = json.loads((samples / "csv-spectrum/json" / f"{file.stem}.json").read_text())
         assert list(csv.DictReader(io.StringIO(ask(file).text, newline=""))) == expected, file.name
+
+
+@pytest.mark.parametrize(("cell", "broken"), [('"open\n', False), ('"closed"early\n', True)])
+def test_a_sample_that_ends_within_quotes_does_not_make_the_table_broken(ws, monkeypatch, cell, broken):
+    monkeypatch.setattr(table, "WHOLE_CHARS", 4000)
+    ws.put("a.csv", "n,note\n" + "1,a\n" * 200 + f"2,{cell}" + "more\n" * 200 + '"\n' + "3,b\n" * 2000)
+    assert ("Broken" in ws.preview("a.csv").text) == broken

@@ -1,1 +1,1 @@
-"""Bounded looks at content, made for a model to read."""
+"""Previews, slices, diffs and queries of content, each cut to a size that a model can read."""

@@ -9,7 +9,9 @@ from workspace.store.model import Artifact
 from workspace.views.excerpt import Excerpt, counted, size_in_words
 
 
-class Ask(NamedTuple):
+class QueryRequest(NamedTuple):
+    """A jq filter or SQL statement, the part of its result to show, and where to save the whole."""
+
     text: str
     offset: int
     max_chars: int
@@ -19,14 +21,20 @@ class Ask(NamedTuple):
     """Stores a file, given its media type, as the path `save_as`."""
 
 
-def excerpt(answer: dict[str, Any], read: Artifact, notes: list[str], saved: Artifact | None, noun: str) -> Excerpt:
-    following = answer["next"]
+Ask = QueryRequest
+
+
+def excerpt(answer: dict[str, Any], source: Artifact, notes: list[str], saved: Artifact | None, noun: str) -> Excerpt:
+    """The excerpt for a worker's answer. `noun` is what the result is made of, such as `row`."""
+    next_offset = answer["next_offset"]
+    truncated = next_offset is not None
+    first_notes = []
+    if truncated and saved:
+        first_notes.append("the result goes on; the saved result has the rest")
+    elif truncated:
+        first_notes.append(f"the result goes on; continue with offset {next_offset}, narrow it, or use save_as")
     if saved:
-        whole = f"{counted(answer['count'], noun)} ({size_in_words(saved.size)})"
-        notes = [f"saved {whole} as {saved.ref}, {saved.path}@{saved.version}", *notes]
-    if following is not None:
-        way = (
-            "the saved result has the rest" if saved else f"continue with offset {following}, narrow it, or use save_as"
-        )
-        notes = [f"the result goes on; {way}", *notes]
-    return Excerpt(answer["text"], following is not None, following, read, "; ".join(notes)[:900], saved)
+        amount = f"{counted(answer['count'], noun)} ({size_in_words(saved.size)})"
+        first_notes.append(f"saved {amount} as {saved.ref}, {saved.path}@{saved.version}")
+    note = "; ".join(first_notes + notes)[:900]
+    return Excerpt(answer["text"], truncated, next_offset, source, note, saved)

@@ -1,4 +1,4 @@
-"""A text of any size, which can be entered at any character or line."""
+"""Reading a text of any size from any character or line."""
 
 from __future__ import annotations
 
@@ -13,71 +13,96 @@ from typing import BinaryIO, NamedTuple
 from workspace.store.content.model import BLOCK_BYTES
 from workspace.store.content.text_offsets import TextOffsets
 
-_ONE_BYTE_EACH = ("cp125", "iso8859", "koi8", "mac-", "ascii")
+_BOM_BYTES = {"utf-16": 2, "utf-32": 4}
+_SINGLE_BYTE_ENCODINGS = ("cp125", "iso8859", "koi8", "mac-", "ascii")
 
 
 class Piece(NamedTuple):
+    """Consecutive characters of a text, and where they begin."""
+
     offset: int
     line: int
     """The number of the line on which the piece begins, from 1."""
     text: str
 
 
-class Decoded:
-    """With a text_offsets, any place costs one block. Without one, as in UTF-16, it costs all that comes before it."""
+class DecodedText:
+    """Stored bytes read as text, a block at a time. It owns the index from characters and lines to blocks.
+
+    With `text_offsets`, reaching any position costs one block. Without them, as in UTF-16, it costs decoding all that
+    comes before the position.
+
+    Attributes:
+        size: The number of bytes.
+        head: The text of the first 64 KiB.
+        newline: The character that ends a line.
+    """
 
     def __init__(
         self, opener: Callable[[], BinaryIO], size: int, encoding: str, text_offsets: TextOffsets | None = None
     ) -> None:
-        self.size, self.encoding = size, encoding
+        self.size = size
+        self.encoding = encoding
         self._opener = opener
-        self._offsets, self._lines = [0], [0]
         with opener() as stream:
-            self.start = codecs.getincrementaldecoder(encoding)("replace").decode(stream.read(64 * 1024))
-        self.newline = "\r" if "\r" in self.start[:-1] and "\n" not in self.start else "\n"  # as old Macs save
-        if text_offsets and self.newline == "\n" and encoding.startswith(("utf-8", *_ONE_BYTE_EACH)):
-            sizes = [min(BLOCK_BYTES, size - at) for at in range(0, size, BLOCK_BYTES)]
-            first, *rest = text_offsets.chars if encoding.startswith("utf-8") else sizes
-            self._offsets = [0, *accumulate([first - (encoding == "utf-8-sig"), *rest])]
-            self._lines = [0, *accumulate(text_offsets.lines)]
+            self.head = codecs.getincrementaldecoder(encoding)("replace").decode(stream.read(64 * 1024))
+        self.newline = "\r" if "\r" in self.head[:-1] and "\n" not in self.head else "\n"  # as old Macs save
+        # The characters and the newlines before each block, followed by the totals.
+        self._chars_before = [0]
+        self._newlines_before = [0]
+        if text_offsets and self.newline == "\n" and encoding.startswith(("utf-8", *_SINGLE_BYTE_ENCODINGS)):
+            self._chars_before += accumulate(self._chars_per_block(text_offsets))
+            self._newlines_before += accumulate(text_offsets.lines)
+
+    def _chars_per_block(self, text_offsets: TextOffsets) -> list[int]:
+        if not self.encoding.startswith("utf-8"):
+            return [min(BLOCK_BYTES, self.size - start) for start in range(0, self.size, BLOCK_BYTES)]
+        counts = list(text_offsets.chars)
+        if self.encoding == "utf-8-sig":
+            counts[0] -= 1  # the byte order mark was counted, and is no part of the text
+        return counts
 
     @classmethod
-    def of(cls, text: str) -> Decoded:
+    def of(cls, text: str) -> DecodedText:
         data = text.encode()
         return cls(lambda: io.BytesIO(data), len(data), "utf-8")
 
     @property
-    def is_counted(self) -> bool:
+    def is_cheap_to_count(self) -> bool:
         """Whether `length` and `line_count` are quick."""
-        return len(self._offsets) > 1 or self.size <= 16 * BLOCK_BYTES
+        return self._is_indexed or self.size <= 16 * BLOCK_BYTES
 
     @property
     def length(self) -> int:
-        return self._totals[0]
+        """The number of characters."""
+        length, _ = self._totals
+        return length
 
     @property
     def line_count(self) -> int:
         length, newlines = self._totals
-        return newlines + (length > 0 and not self.end(1).endswith(self.newline))
+        if length > 0 and not self.tail(1).endswith(self.newline):
+            return newlines + 1
+        return newlines
 
     def pieces(self, *, offset: int = 0, line: int = 1) -> Iterator[Piece]:
         """The text in order, from a piece that begins at or before the given character or line."""
-        last = max(0, len(self._offsets) - 2)
-        block = max(bisect.bisect_right(self._offsets, offset), bisect.bisect_left(self._lines, line - 1)) - 1
-        block = min(block, last)
-        offset, line = self._offsets[block], self._lines[block] + 1
-        decoder = codecs.getincrementaldecoder(self.encoding.removesuffix("-sig") if block else self.encoding)(
-            "replace"
-        )
+        block = self._block_of(offset, line)
+        offset = self._chars_before[block]
+        line = self._newlines_before[block] + 1
+        encoding = self.encoding if block == 0 else self.encoding.removesuffix("-sig")
+        decoder = codecs.getincrementaldecoder(encoding)("replace")
         with self._opener() as stream:
-            if block:  # the end of the block before may hold the beginning of a character
+            if block > 0:  # the end of the block before may hold the beginning of a character
                 stream.seek(block * BLOCK_BYTES - 3)
                 decoder.decode(stream.read(3))
             while True:
                 data = stream.read(BLOCK_BYTES)
-                if text := decoder.decode(data, final=not data):
+                text = decoder.decode(data, final=not data)
+                if text:
                     yield Piece(offset, line, text)
-                    offset, line = offset + len(text), line + text.count(self.newline)
+                    offset += len(text)
+                    line += text.count(self.newline)
                 if not data:
                     return
 
@@ -90,7 +115,7 @@ class Decoded:
         return "".join(parts)
 
     def offset_of(self, line: int) -> int | None:
-        """Where a line begins, or `None` if fewer newlines come before it than it needs."""
+        """Where a line begins, or `None` if the text has too few newlines."""
         if line == 1:
             return 0
         for piece in self.pieces(line=line):
@@ -99,19 +124,34 @@ class Decoded:
                 return piece.offset + len(piece.text) - len(rest)
         return None
 
-    def end(self, length: int) -> str:
+    def tail(self, length: int) -> str:
         """The last characters, found by seeking. In some encodings the first of very many may be garbled."""
         with self._opener() as stream:
-            opening = stream.read(4)
+            first_bytes = stream.read(4)
+            # A character has up to four bytes, and a multiple of four keeps UTF-16 and UTF-32 aligned.
             start = stream.seek(max(0, self.size - 4 * length - 8) // 4 * 4)
-            mark = opening[: {"utf-16": 2, "utf-32": 4}.get(self.encoding, 0)] if start else b""
-            return (mark + stream.read()).decode(self.encoding, "replace")[-length:]
+            data = stream.read()
+        if start > 0:  # the decoder needs the byte order mark
+            data = first_bytes[: _BOM_BYTES.get(self.encoding, 0)] + data
+        return data.decode(self.encoding, "replace")[-length:]
+
+    @property
+    def _is_indexed(self) -> bool:
+        return len(self._chars_before) > 1
+
+    def _block_of(self, offset: int, line: int) -> int:
+        by_offset = bisect.bisect_right(self._chars_before, offset) - 1
+        by_line = bisect.bisect_left(self._newlines_before, line - 1) - 1
+        last_block = max(0, len(self._chars_before) - 2)
+        return min(max(by_offset, by_line), last_block)
 
     @functools.cached_property
     def _totals(self) -> tuple[int, int]:
-        if len(self._offsets) > 1:
-            return self._offsets[-1], self._lines[-1]
-        totals = (0, 0)
-        for offset, line, text in self.pieces():
-            totals = (offset + len(text), line - 1 + text.count(self.newline))
-        return totals
+        """The number of characters, and of newlines."""
+        if self._is_indexed:
+            return self._chars_before[-1], self._newlines_before[-1]
+        length = newlines = 0
+        for piece in self.pieces():
+            length += len(piece.text)
+            newlines += piece.text.count(self.newline)
+        return length, newlines

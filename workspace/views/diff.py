@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from workspace.errors import InvalidInput
 from workspace.views.excerpt import Excerpt, clipped, size_in_words
@@ -10,43 +11,64 @@ from workspace.views.source import Source
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_LINES = 200_000
-_CONTEXT = 3
-_LONG_LINE = 1000
-_WINDOW = 100
+_CONTEXT_LINES = 3
+_LONG_LINE_CHARS = 1000
+_CONTEXT_CHARS = 100
 
-Change = tuple[int, int, int, int]
-"""Lines `[0]` to `[1]` of the old text became lines `[2]` to `[3]` of the new."""
+
+class _Change(NamedTuple):
+    """The lines `old[old_start:old_end]` became `new[new_start:new_end]`."""
+
+    old_start: int
+    old_end: int
+    new_start: int
+    new_end: int
+
+
+class _DiffLine(NamedTuple):
+    text: str
+    shortened: bool = False
 
 
 def diff(old: Source, new: Source, offset: int, max_chars: int) -> Excerpt:
-    a, b = old.artifact, new.artifact
-    if a.sha256 == b.sha256:
-        return Excerpt("", False, None, b, f"the same bytes as {a.path}@{a.version}")
-    if max(a.size, b.size) > MAX_BYTES:
+    old_name = f"{old.artifact.path}@{old.artifact.version}"
+    new_name = f"{new.artifact.path}@{new.artifact.version}"
+    if old.artifact.sha256 == new.artifact.sha256:
+        return Excerpt("", False, None, new.artifact, f"the same bytes as {old_name}")
+    if max(old.artifact.size, new.artifact.size) > MAX_BYTES:
         raise InvalidInput(f"diff compares up to {MAX_BYTES >> 20} MiB a side.", "get both and use a diff program.")
-    before, after = _lines(old), _lines(new)
+    before = _lines(old)
+    after = _lines(new)
     if before is None or after is None:
-        return Excerpt(
-            f"Binary content differs: {size_in_words(a.size)}, then {size_in_words(b.size)}.\n", False, None, b
-        )
+        sizes = f"{size_in_words(old.artifact.size)}, then {size_in_words(new.artifact.size)}"
+        return Excerpt(f"Binary content differs: {sizes}.\n", False, None, new.artifact)
     if before == after:
-        return Excerpt("", False, None, b, f"the same text as {a.path}@{a.version}, in other bytes")
+        return Excerpt("", False, None, new.artifact, f"the same text as {old_name}, in other bytes")
 
-    pieces = [f"--- {a.path}@{a.version}\n", f"+++ {b.path}@{b.version}\n"]
-    length, shortened = sum(map(len, pieces)), False
-    for line, was_shortened in _unified(before, after):
-        pieces.append(line)
-        length += len(line)
-        shortened |= was_shortened and length > offset
-        if length > offset + max_chars:
+    header = f"--- {old_name}\n+++ {new_name}\n"
+    parts = [header]
+    length = len(header)
+    end = offset + max_chars
+    shortened = False
+    for line in _unified(before, after):
+        parts.append(line.text)
+        length += len(line.text)
+        if line.shortened and length > offset:
+            shortened = True
+        if length > end:
             break
-    more = length > offset + max_chars
-    text = "".join(pieces)[offset : offset + max_chars]
-    if more and "\n" in text:
-        text = text[: text.rindex("\n") + 1]
-    notes = [f"the diff goes on; continue with offset {offset + len(text)}"] if more else []
-    notes += ["long lines are cut at …; read the versions to see them whole"] if shortened else []
-    return Excerpt(text, more or shortened, offset + len(text) if more else None, b, "; ".join(notes))
+    text = "".join(parts)[offset:end]
+
+    notes = []
+    next_offset = None
+    if length > end:
+        if "\n" in text:
+            text = text[: text.rindex("\n") + 1]
+        next_offset = offset + len(text)
+        notes.append(f"the diff goes on; continue with offset {next_offset}")
+    if shortened:
+        notes.append("long lines are cut at …; read the versions to see them whole")
+    return Excerpt(text, length > end or shortened, next_offset, new.artifact, "; ".join(notes))
 
 
 def _lines(source: Source) -> list[str] | None:
@@ -55,63 +77,101 @@ def _lines(source: Source) -> list[str] | None:
         return None
     text = source.raw if source.format == "html" else source.text
     *ended, last = text.slice(0, text.size).split(text.newline)
-    return [*(line + text.newline for line in ended), *filter(None, [last])]
+    lines = [line + text.newline for line in ended]
+    if last:
+        lines.append(last)
+    return lines
 
 
-def _changes(before: list[str], after: list[str]) -> list[Change]:
+def _changes(before: list[str], after: list[str]) -> list[_Change]:
     from rapidfuzz.distance import Levenshtein, Postfix, Prefix
 
-    numbers: dict[str, int] = {}  # rapidfuzz would compare lines by their hashes alone
-    old, new = ([numbers.setdefault(line, len(numbers)) for line in lines] for lines in (before, after))
-    start = Prefix.similarity(old, new)
-    end = Postfix.similarity(old[start:], new[start:])
-    old, new = old[start : len(old) - end], new[start : len(new) - end]
+    # Each distinct line gets a number, since rapidfuzz would compare lines by their hashes alone.
+    numbers: dict[str, int] = {}
+    old = [numbers.setdefault(line, len(numbers)) for line in before]
+    new = [numbers.setdefault(line, len(numbers)) for line in after]
+    prefix = Prefix.similarity(old, new)
+    suffix = Postfix.similarity(old[prefix:], new[prefix:])
+    old = old[prefix : len(old) - suffix]
+    new = new[prefix : len(new) - suffix]
     # The work grows with the length times the number of differences, so one of the two must be bounded.
     bound = MAX_LINES**2 // max(len(old), len(new))
     if min(len(old), len(new)) > bound and Levenshtein.distance(old, new, score_cutoff=bound, score_hint=64) > bound:
         raise InvalidInput(f"The versions differ in more than {bound:,} lines.", "get both and use a diff program.")
-    changes: list[Change] = []
+    changes: list[_Change] = []
     for step in Levenshtein.opcodes(old, new, score_hint=64):
-        if step.tag != "equal":
-            a, b, c, d = (start + n for n in (step.src_start, step.src_end, step.dest_start, step.dest_end))
-            if changes and changes[-1][1] == a:
-                a, _, c, _ = changes.pop()
-            changes.append((a, b, c, d))
+        if step.tag == "equal":
+            continue
+        old_start = prefix + step.src_start
+        new_start = prefix + step.dest_start
+        if changes and changes[-1].old_end == old_start:  # changes that touch are shown as one
+            previous = changes.pop()
+            old_start = previous.old_start
+            new_start = previous.new_start
+        changes.append(_Change(old_start, prefix + step.src_end, new_start, prefix + step.dest_end))
     return changes
 
 
-def _unified(before: list[str], after: list[str]) -> Iterator[tuple[str, bool]]:
-    """Each line of the diff, and whether it was shortened."""
-    hunks: list[list[Change]] = []
+def _unified(before: list[str], after: list[str]) -> Iterator[_DiffLine]:
+    hunks: list[list[_Change]] = []
+    previous_end = 0
     for change in _changes(before, after):
-        if not hunks or change[0] - hunks[-1][-1][1] > 2 * _CONTEXT:
+        if not hunks or change.old_start - previous_end > 2 * _CONTEXT_LINES:
             hunks.append([])
         hunks[-1].append(change)
+        previous_end = change.old_end
     for hunk in hunks:
-        lead, trail = min(_CONTEXT, hunk[0][0]), min(_CONTEXT, len(before) - hunk[-1][1])
-        at = hunk[0][0] - lead
-        yield f"@@ -{_span(at, hunk[-1][1] + trail)} +{_span(hunk[0][2] - lead, hunk[-1][3] + trail)} @@\n", False
-        for a, b, c, d in hunk:
-            yield from (_shown(" ", line) for line in before[at:a])
-            yield from (_shown("-", before[a + n], after[c + n] if c + n < d else "") for n in range(b - a))
-            yield from (_shown("+", after[c + n], before[a + n] if a + n < b else "") for n in range(d - c))
-            at = b
-        yield from (_shown(" ", line) for line in before[at : at + trail])
+        yield from _hunk_lines(hunk, before, after)
 
 
-def _span(start: int, end: int) -> str:
-    return str(start + 1) if end - start == 1 else f"{start + (end > start)},{end - start}"
+def _hunk_lines(hunk: list[_Change], before: list[str], after: list[str]) -> Iterator[_DiffLine]:
+    first, last = hunk[0], hunk[-1]
+    leading = min(_CONTEXT_LINES, first.old_start)
+    trailing = min(_CONTEXT_LINES, len(before) - last.old_end)
+    old_range = _range(first.old_start - leading, last.old_end + trailing)
+    new_range = _range(first.new_start - leading, last.new_end + trailing)
+    yield _DiffLine(f"@@ -{old_range} +{new_range} @@\n")
+    position = first.old_start - leading
+    for change in hunk:
+        for line in before[position : change.old_start]:
+            yield _diff_line(" ", line)
+        removed = before[change.old_start : change.old_end]
+        added = after[change.new_start : change.new_end]
+        for index, line in enumerate(removed):
+            yield _diff_line("-", line, added[index] if index < len(added) else "")
+        for index, line in enumerate(added):
+            yield _diff_line("+", line, removed[index] if index < len(removed) else "")
+        position = change.old_end
+    for line in before[position : position + trailing]:
+        yield _diff_line(" ", line)
 
 
-def _shown(sign: str, line: str, counterpart: str = "") -> tuple[str, bool]:
-    """A long line is cut down to the stretch in which it differs from its counterpart."""
+def _range(start: int, end: int) -> str:
+    """A range as a hunk's header writes it. An empty one names the line before it."""
+    count = end - start
+    if count == 0:
+        return f"{start},0"
+    if count == 1:
+        return str(start + 1)
+    return f"{start + 1},{count}"
+
+
+def _diff_line(sign: str, line: str, counterpart: str = "") -> _DiffLine:
+    if len(line) > _LONG_LINE_CHARS:
+        return _DiffLine(f"{sign}{_differing_part(line, counterpart)}\n", shortened=True)
+    if line.endswith("\n"):
+        return _DiffLine(f"{sign}{line}")
+    if line.endswith("\r"):
+        return _DiffLine(f"{sign}{line}\n")
+    return _DiffLine(f"{sign}{line}\n\\ No newline at end of file\n")
+
+
+def _differing_part(line: str, counterpart: str) -> str:
+    """A long line, cut down to the part in which it differs from its counterpart."""
     from rapidfuzz.distance import Postfix, Prefix
 
-    if len(line) <= _LONG_LINE:
-        ending = "" if line.endswith("\n") else "\n" if line.endswith("\r") else "\n\\ No newline at end of file\n"
-        return f"{sign}{line}{ending}", False
     first = Prefix.similarity(line, counterpart)
     last = len(line) - Postfix.similarity(line[first:], counterpart[first:])
-    start = max(0, first - _WINDOW)
-    window = clipped(line[start:].rstrip("\r\n"), min(_LONG_LINE, last + _WINDOW - start))
-    return f"{sign}{'…' if start else ''}{window}\n", True
+    start = max(0, first - _CONTEXT_CHARS)
+    part = clipped(line[start:].rstrip("\r\n"), min(_LONG_LINE_CHARS, last + _CONTEXT_CHARS - start))
+    return f"…{part}" if start > 0 else part

@@ -10,7 +10,18 @@ from workspace.store.model import Artifact
 
 @dataclass(frozen=True)
 class Excerpt:
-    """`text` is content alone. `str()` adds the reference, the version, and the `note` on what was cut."""
+    """A bounded part of a file or of a result, as `preview`, `read`, `grep`, `query` and `diff` return it.
+
+    `str(excerpt)` is the form to show a model: the reference and version, then the text, then the note in brackets.
+
+    Attributes:
+        text: The content alone, with no heading or note.
+        truncated: Whether something was left out.
+        next_offset: The `offset` with which the same call continues, or `None` if there is no next part.
+        artifact: The version that was read; for `diff`, the second. `None` for a `grep` of several files.
+        note: What was cut and how to get the rest, and how the file was read. May be empty.
+        saved: The version that holds a query's whole result, if `save_as` was given.
+    """
 
     text: str
     truncated: bool
@@ -18,11 +29,11 @@ class Excerpt:
     artifact: Artifact | None
     note: str = ""
     saved: Artifact | None = None
-    """Where a query's whole result was stored, if it was."""
 
     def __str__(self) -> str:
-        parts = (heading(self.artifact), self.text.removesuffix("\n"), self.note and f"[{self.note}]")
-        return "\n".join(filter(None, parts))
+        note = f"[{self.note}]" if self.note else ""
+        parts = (heading(self.artifact), self.text.removesuffix("\n"), note)
+        return "\n".join(part for part in parts if part)
 
 
 def heading(artifact: Artifact | None) -> str:
@@ -32,16 +43,20 @@ def heading(artifact: Artifact | None) -> str:
 def counted(number: int, noun: str, *, exact: bool = True) -> str:
     """`3 rows`, or `about 4,100,000 rows` for an estimate."""
     if not exact:
-        return f"about {int(float(f'{number:.2g}')):,} {noun}s"
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+        rounded = int(float(f"{number:.2g}"))
+        return f"about {rounded:,} {noun}s"
+    plural = "" if number == 1 else "s"
+    return f"{number:,} {noun}{plural}"
 
 
 def listed(names: Iterable[str], limit: int) -> str:
-    """As many of the names as fit, and how many more there are."""
-    everything, length = list(names), 0
+    """As many of the names as fit in `limit` characters, and how many more there are."""
+    everything = list(names)
+    length = 0
     for count, name in enumerate(everything):
-        if (length := length + len(name) + 2) > limit + 2:
+        if length + len(name) > limit:
             return ", ".join([*everything[:count], f"+{len(everything) - count:,} more"])
+        length += len(name) + len(", ")
     return ", ".join(everything)
 
 
@@ -54,4 +69,5 @@ def size_in_words(size: float) -> str:
 
 
 def clipped(text: str, limit: int) -> str:
+    """The text, cut to `limit` characters with an ellipsis if it is longer."""
     return text if len(text) <= limit else f"{text[: max(0, limit - 1)]}…"

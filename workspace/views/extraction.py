@@ -6,57 +6,74 @@ import contextlib
 import os
 from collections.abc import Iterator
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from workspace.backends.database import Damaged
 from workspace.errors import InvalidInput, how_to_install
 from workspace.store.catalog.rows import pack, unpack
+from workspace.store.content.store import ContentStore
 from workspace.store.ids import token
+from workspace.store.model import Artifact
+from workspace.views.decoded import DecodedText
 from workspace.views.formats.document import Document
 from workspace.views.scratch import scratch
 
-if TYPE_CHECKING:
-    from workspace.views.source import Source
-
 FORMATS = {"html": None, "pdf": "pypdfium2", "docx": "mammoth", "xlsx": "python_calamine"}
-"""With the library that each needs."""
+"""The formats whose text is extracted, and the library that each needs."""
 
 INSTALL = how_to_install("documents")
 
 _SMALL_HTML_BYTES = 16 * 1024
 
 
+class MissingExtra(InvalidInput):
+    """The format cannot be read, because the `documents` extra is not installed."""
+
+
+# The command line and MCP report an error by its class's name, and users know only the public kinds.
+MissingExtra.__name__ = InvalidInput.__name__
+
+
+class DocumentSource(Protocol):
+    """What extraction needs of a `Source`."""
+
+    content: ContentStore
+    artifact: Artifact
+
+    @property
+    def format(self) -> str: ...
+
+    @property
+    def raw(self) -> DecodedText: ...
+
+    def copy_to(self, path: str, *, as_text: bool) -> None: ...
+
+
 def has_extra() -> bool:
     return all(find_spec(library) for library in FORMATS.values() if library)
 
 
-def extract(source: Source) -> Document:
-    kind, artifact = source.format, source.artifact
+def extract(source: DocumentSource) -> Document:
+    kind = source.format
+    artifact = source.artifact
     if kind == "html" and artifact.size <= _SMALL_HTML_BYTES:  # too small to be slow, whatever is in it
         from workspace.views.formats import html
 
         return html.extract(source.raw.slice(0, _SMALL_HTML_BYTES), artifact.path)
-    if (library := FORMATS[kind]) and not find_spec(library):
-        raise InvalidInput(f"Reading {kind.upper()} needs the `documents` extra.", INSTALL)
+    library = FORMATS[kind]
+    if library and not find_spec(library):
+        raise MissingExtra(f"Reading {kind.upper()} needs the `documents` extra.", INSTALL)
 
-    reading = source.raw.encoding if kind == "html" else "bytes"
-    cached = f"{source.content.storage.local}/cache/text1/{artifact.ref}.{kind}.{reading}"
-    with contextlib.suppress(OSError, Damaged), open(cached, "rb") as file:
+    encoding = source.raw.encoding if kind == "html" else "bytes"
+    cache_file = f"{source.content.storage.local}/cache/text1/{artifact.ref}.{kind}.{encoding}"
+    with contextlib.suppress(OSError, Damaged), open(cache_file, "rb") as file:
         return Document(*unpack(file.read()))
-    document = _in_a_child(source)
-    draft = f"{cached}.{token(8)}.tmp"
-    try:
-        os.makedirs(os.path.dirname(cached), exist_ok=True)
-        with open(draft, "wb") as file:
-            file.write(pack(tuple(document)))
-        os.replace(draft, cached)
-    except OSError:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
+    document = _extract_in_sandbox(source)
+    _write_cache(cache_file, document)
     return document
 
 
-def _in_a_child(source: Source) -> Document:
+def _extract_in_sandbox(source: DocumentSource) -> Document:
     from workspace.views import sandbox
 
     with scratch() as folder:
@@ -66,3 +83,16 @@ def _in_a_child(source: Source) -> Document:
             yield source.format, f"{folder}/document", source.artifact.path
 
         return Document(*sandbox.run("documents", messages(), f"Reading {source.artifact.path}"))
+
+
+def _write_cache(cache_file: str, document: Document) -> None:
+    """A failure is ignored, since the document can be extracted again."""
+    temporary = f"{cache_file}.{token(8)}.tmp"
+    try:
+        os.makedirs(os.path.dirname(cache_file), exist_ok=True)
+        with open(temporary, "wb") as file:
+            file.write(pack(tuple(document)))
+        os.replace(temporary, cache_file)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)

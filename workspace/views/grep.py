@@ -28,43 +28,55 @@ def grep(
     if not pattern or "\n" in pattern:
         raise InvalidInput("The pattern is empty or spans lines.", "grep matches within one line at a time.")
     literal = literal or not _SPECIAL.search(pattern)
-    unread: list[str] = []
+    skipped: list[str] = []
 
     def messages() -> Iterator[object]:
-        options = {"literal": literal, "ignore_case": bool(ignore_case), "offset": offset, "max_chars": max_chars}
-        yield {"pattern": pattern, **options}
+        yield {
+            "pattern": pattern,
+            "literal": literal,
+            "ignore_case": bool(ignore_case),
+            "offset": offset,
+            "max_chars": max_chars,
+        }
         if isinstance(sources, Source):
-            yield from _text(sources, "")
-            return
-        for source in sources:
-            try:
-                if source.has_text:
-                    yield from _text(source, source.artifact.path)
-                elif source.format != "image":
-                    unread.append(f"{source.artifact.path} (not text)")
-            except (Corrupt, InvalidInput) as error:
-                unread.append(f"{source.artifact.path} ({error.message.rstrip('.')[:120]})")
+            yield from _messages_of_one(sources, "")
+        else:
+            yield from _messages_of_many(sources, skipped)
 
-    # Plain text cannot make the search run away, so it needs no process of its own.
+    # A literal pattern cannot make the search run away, so it needs no process of its own.
     found = worker.work(messages()) if literal else sandbox.run("grep", messages(), "The pattern", seconds)
-    assert isinstance(found["shown"], int) and isinstance(found["lines"], int)
-    following = offset + found["shown"] if found["full"] else None
-    notes = [f"{'' if found['complete'] else 'at least '}{counted(found['lines'], 'matching line')}"]
-    if not found["lines"] and "\\|" in pattern and not literal:
+    next_offset = offset + found["shown"] if found["full"] else None
+
+    count = counted(found["matching_lines"], "matching line")
+    notes = [count if found["complete"] else f"at least {count}"]
+    if not found["matching_lines"] and "\\|" in pattern and not literal:
         notes.append("alternatives are written a|b, with no backslash")
-    if following is not None:
-        notes.append(f"more matches follow; continue with offset {following}")
-    if found["windowed"]:
+    if next_offset is not None:
+        notes.append(f"more matches follow; continue with offset {next_offset}")
+    if found["lines_cut"]:
         notes.append("long lines are cut at …; read from the offset beside a match for more")
     if isinstance(sources, Source) and not sources.text.encoding.startswith("utf-8"):
         notes.append(f"read as {encoding_in_words(sources.text.encoding)}")
-    if unread:
-        notes.append(f"not searched: {listed(unread, 400)}")
+    if skipped:
+        notes.append(f"not searched: {listed(skipped, 400)}")
     artifact = sources.artifact if isinstance(sources, Source) else None
-    return Excerpt(str(found["text"]), following is not None, following, artifact, "; ".join(notes))
+    return Excerpt(found["text"], next_offset is not None, next_offset, artifact, "; ".join(notes))
 
 
-def _text(source: Source, label: str) -> Iterator[object]:
+def _messages_of_many(sources: Iterable[Source], skipped: list[str]) -> Iterator[object]:
+    """A file that cannot be searched is added to `skipped`, with the reason."""
+    for source in sources:
+        path = source.artifact.path
+        try:
+            if source.has_text:
+                yield from _messages_of_one(source, path)
+            elif source.format != "image":
+                skipped.append(f"{path} (not text)")
+        except (Corrupt, InvalidInput) as error:
+            skipped.append(f"{path} ({error.message.rstrip('.')[:120]})")
+
+
+def _messages_of_one(source: Source, label: str) -> Iterator[object]:
     yield label, source.text.newline
     for piece in source.text.pieces():
         yield piece.text

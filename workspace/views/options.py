@@ -1,4 +1,4 @@
-"""`read_as`: the caller's word on how a file is to be read, in place of what it looks like."""
+"""`read_as`: the options with which a caller overrides what is detected about a file."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ _DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe":
 
 
 class ReadAs(NamedTuple):
+    """The parsed options for one file. `None` leaves a choice to detection; docs/views.md describes each."""
+
     format: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
@@ -25,8 +27,31 @@ class ReadAs(NamedTuple):
     slurp: bool | None = None
 
 
-def _one_of(*choices: str) -> tuple[Callable[[str], str | None], str]:
-    return (lambda value: value.lower() if value.lower() in choices else None), " or ".join(map(repr, choices))
+class _Option(NamedTuple):
+    parse: Callable[[str], Any]
+    """Returns `None` for a value that is not allowed."""
+    expected: str
+
+
+def _one_of(*choices: str) -> _Option:
+    def parse_choice(value: str) -> str | None:
+        return value.lower() if value.lower() in choices else None
+
+    return _Option(parse_choice, " or ".join(map(repr, choices)))
+
+
+def _name(value: str) -> str | None:
+    return value or None
+
+
+def _quote(value: str) -> str | None:
+    if value == "none":
+        return ""
+    return value if value in ('"', "'", "") else None
+
+
+def _boolean(value: str) -> bool | None:
+    return {"true": True, "false": False}.get(value.lower())
 
 
 def _delimiter(value: str) -> str | None:
@@ -38,18 +63,18 @@ def _count(value: str) -> int | None:
     return int(value) if value.isascii() and value.isdigit() and len(value) < 7 else None
 
 
-_PARSERS: dict[str, tuple[Callable[[str], Any], str]] = {
+_OPTIONS = {
     "format": _one_of(*FORMATS),
-    "encoding": (lambda value: value or None, "an encoding's name"),
-    "delimiter": (_delimiter, "one character, or 'tab'"),
-    "quote": ({'"': '"', "'": "'", "": "", "none": ""}.get, "a quotation mark, or 'none'"),
-    "header": (_count, "the header's line number, or 0 for none"),
-    "footer": (_count, "the number of lines to leave out at the end"),
+    "encoding": _Option(_name, "an encoding's name"),
+    "delimiter": _Option(_delimiter, "one character, or 'tab'"),
+    "quote": _Option(_quote, "a quotation mark, or 'none'"),
+    "header": _Option(_count, "the header's line number, or 0 for none"),
+    "footer": _Option(_count, "the number of lines to leave out at the end"),
     "decimal": _one_of(".", ","),
     "dates": _one_of("dmy", "mdy"),
     "types": _one_of("text"),
-    "sheet": (lambda value: value or None, "a sheet's name or number"),
-    "slurp": (lambda value: {"true": True, "false": False}.get(value.lower()), "true or false"),
+    "sheet": _Option(_name, "a sheet's name or number"),
+    "slurp": _Option(_boolean, "true or false"),
 }
 
 
@@ -59,11 +84,13 @@ def parse(given: object, tables: Collection[str] = ()) -> dict[str, ReadAs]:
         raise InvalidInput("`read_as` must be a dict.", 'pass one such as {"delimiter": ";"}.')
     found: dict[str, dict[str, Any]] = {name: {} for name in ("t", *tables)}
     for key, value in (given or {}).items():
-        table, _, option = str(key).rpartition(".")
-        if option not in _PARSERS or (table or "t") not in found:
-            raise InvalidInput(f"`read_as` has no option {str(key)[:80]!r}.", f"it has {', '.join(_PARSERS)}.")
-        parser, expected = _PARSERS[option]
-        if (parsed := parser(str(value)[:256])) is None:
-            raise InvalidInput(f"The {option} cannot be {str(value)[:80]!r}.", f"give {expected}.")
-        found[table or "t"][option] = parsed
+        table, _, name = str(key).rpartition(".")
+        table = table or "t"
+        if name not in _OPTIONS or table not in found:
+            raise InvalidInput(f"`read_as` has no option {str(key)[:80]!r}.", f"it has {', '.join(_OPTIONS)}.")
+        option = _OPTIONS[name]
+        parsed = option.parse(str(value)[:256])
+        if parsed is None:
+            raise InvalidInput(f"The {name} cannot be {str(value)[:80]!r}.", f"give {option.expected}.")
+        found[table][name] = parsed
     return {name: ReadAs(**options) for name, options in found.items()}

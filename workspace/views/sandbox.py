@@ -17,12 +17,11 @@ from workspace import errors
 from workspace.views.scratch import scratch
 from workspace.views.workers.limits import MEMORY_BYTES, SECONDS, out_of_memory
 
-# `workspace` is stood in for by its path alone, because importing it would cost more than most queries.
+# The child gets an empty `workspace` package, because importing the real one would cost more than most queries.
 _BOOTSTRAP = """
 import sys
 package = sys.modules["workspace"] = type(sys)("workspace")
 package.__path__, sys.path[:] = [sys.argv[5]], sys.argv[6:]
-from workspace.views.scratch import scratch
 from workspace.views.workers.main import main
 main(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]), sys.argv[4])
 """
@@ -30,10 +29,17 @@ _NEEDED_TO_START = ("SYSTEMROOT", "LD_LIBRARY_PATH")
 
 
 def run(worker: str, messages: Iterable[object], what: str, seconds: float = SECONDS, confined_to: str = "") -> Any:
-    """Feed the messages to a worker and return its answer. They are made while the worker is starting."""
+    """Feed the messages to a worker and return its answer.
+
+    Args:
+        worker: A module in `workers`, whose `work` function gets the messages.
+        messages: Values that `marshal` can write. A generator makes them while the worker is starting.
+        what: The subject of an error's message, such as "The query".
+        seconds: The time after which the worker is killed.
+        confined_to: If given, the only directory to which the worker can write.
+    """
     package = os.path.dirname(errors.__file__)
     arguments = [worker, str(seconds), str(MEMORY_BYTES), confined_to, package, *filter(os.path.isabs, sys.path)]
-    late = threading.Event()
     with scratch() as folder, open(f"{folder}/answer", "w+b") as answer, open(f"{folder}/log", "w+b") as log:
         child = subprocess.Popen(
             [sys.executable, "-I", "-S", "-X", "utf8", "-c", _BOOTSTRAP, *arguments],
@@ -43,37 +49,52 @@ def run(worker: str, messages: Iterable[object], what: str, seconds: float = SEC
             cwd=folder,
             env={name: os.environ[name] for name in _NEEDED_TO_START if name in os.environ},
         )
-
-        def stop() -> None:
-            late.set()
-            child.kill()
-
-        timer = threading.Timer(seconds, stop)
-        timer.daemon = True
-        try:
-            timer.start()
-            _feed(child, messages)
-            child.wait()
-        finally:
-            timer.cancel()
-            child.kill()
-            child.wait()
+        timed_out = _supervise(child, messages, seconds)
         if child.returncode == 0:
             answer.seek(0)
             reply = orjson.loads(answer.read())
             if "error" in reply:
-                raise getattr(errors, reply["error"])(reply["message"], reply["hint"])
+                error_class = getattr(errors, reply["error"])
+                raise error_class(reply["message"], reply["hint"])
             return reply["result"]
-        log.seek(max(0, log.seek(0, os.SEEK_END) - 2000))
-        last_words = log.read().decode(errors="replace").strip()
-    if late.is_set():
+        log_size = log.seek(0, os.SEEK_END)
+        log.seek(max(0, log_size - 2000))
+        log_tail = log.read().decode(errors="replace").strip()
+    if timed_out:
         raise errors.InvalidInput(
             f"{what} was stopped at the time limit of {seconds:g} s.", "simplify it, or work on a smaller part."
         )
-    if "alloc" in last_words or "MemoryError" in last_words:
-        raise out_of_memory(what)
-    cause = last_words.rpartition("\n")[2][:200] or f"exit status {child.returncode}"
-    raise errors.InvalidInput(f"{what} crashed its engine ({cause}).", "it may nest or recurse too deeply.")
+    raise _crash_error(what, log_tail, child.returncode)
+
+
+def _supervise(child: subprocess.Popen[bytes], messages: Iterable[object], seconds: float) -> bool:
+    """Feed the child and wait until it has ended. True if it was killed at the time limit."""
+    timed_out = threading.Event()
+
+    def stop() -> None:
+        timed_out.set()
+        child.kill()
+
+    timer = threading.Timer(seconds, stop)
+    timer.daemon = True
+    try:
+        timer.start()
+        _feed(child, messages)
+        child.wait()
+    finally:
+        timer.cancel()
+        child.kill()
+        child.wait()
+    return timed_out.is_set()
+
+
+def _crash_error(what: str, log_tail: str, status: int) -> errors.InvalidInput:
+    # An engine that cannot allocate aborts the process, so its log is the only sign of the cause.
+    if "alloc" in log_tail or "MemoryError" in log_tail:
+        return out_of_memory(what)
+    last_line = log_tail.rpartition("\n")[2]
+    cause = last_line[:200] or f"exit status {status}"
+    return errors.InvalidInput(f"{what} crashed its engine ({cause}).", "it may nest or recurse too deeply.")
 
 
 def _feed(child: subprocess.Popen[bytes], messages: Iterable[Any]) -> None:
@@ -86,8 +107,8 @@ def _feed(child: subprocess.Popen[bytes], messages: Iterable[Any]) -> None:
                 child.stdin.write(data)
                 child.stdin.flush()
             except OSError:
-                return  # it has enough, or was stopped
-        # Said outright, since a fork by another thread may hold the pipe open.
+                return  # the worker has read all that it needs, or was stopped
+        # A length of zero marks the end. Closing is not enough: a fork by another thread may hold the pipe open.
         with contextlib.suppress(OSError):
             child.stdin.write(bytes(8))
     finally:

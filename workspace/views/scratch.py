@@ -1,4 +1,4 @@
-"""Private directories for an engine's files, which hold copies of content and so must not outlive a kill for long."""
+"""Private directories for an engine's files. They hold copies of content, so those of killed processes are swept."""
 
 from __future__ import annotations
 
@@ -20,9 +20,11 @@ def scratch() -> Iterator[str]:
     """A directory that is gone afterwards."""
     try:
         with tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as folder:
-            os.mkdir(files := os.path.join(os.path.realpath(folder), "files"))
+            files = os.path.join(os.path.realpath(folder), "files")
+            os.mkdir(files)
             with OsLock(f"{folder}/new") as lock:
-                with contextlib.suppress(OSError):  # named only once it is held; Windows cannot rename it then
+                # The lock gets the name that `sweep` looks for only once it is held. Windows cannot rename it then.
+                with contextlib.suppress(OSError):
                     os.rename(lock.path, f"{folder}/in-use")
                 yield files
     except OSError as error:

@@ -15,37 +15,52 @@ _RECOGNISED = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
     *("cp1252", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
 )
-_MARKED = {
-    "utf-8-sig": ((b"", "utf-8"),),
-    "utf-16": ((codecs.BOM_UTF16_BE, "utf-16-be"), (b"", "utf-16-le")),
-    "utf-32": ((codecs.BOM_UTF32_BE, "utf-32-be"), (b"", "utf-32-le")),
-}
 _NOT_CHARSETS = ("idna", "punycode", "utf-7", "unicode-escape", "raw-unicode-escape")
+_DISPLAY_NAMES = {"utf-8-sig": "UTF-8 with a BOM", "cp1252": "Windows-1252", "gb18030": "GB18030 (GBK)"}
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 
 
 def encoding_of(data: bytes, media_type: str, charset: str | None = None) -> str:
     """`charset`, or that of the media type, or else what the bytes look like. ASCII is read as UTF-8."""
-    if named := charset or next(iter(re.findall(r'(?i)charset\s*=\s*"?([^\s";]+)', media_type)), None):
-        return _declared(named, data)
+    if charset:
+        return _declared(charset, data)
+    if match := re.search(r'(?i)charset\s*=\s*"?([^\s";]+)', media_type):
+        return _declared(match[1], data)
     import chardet
 
-    telling = NOT_ASCII.search(data)  # what comes long before it says nothing
-    start = max(0, telling.start() - 1024) // 4 * 4 if telling else 0
-    length = _SAMPLE_BYTES if telling or b"\0" in data[:_SAMPLE_BYTES] else 0  # or it would guess the language
-    found = chardet.detect(data[start : start + length], include_encodings=_RECOGNISED, compat_names=False)
+    found = chardet.detect(_sample(data), include_encodings=_RECOGNISED, compat_names=False)
     return (found["encoding"] or "ascii").replace("ascii", "utf-8")
 
 
+def _sample(data: bytes) -> bytes:
+    """The part of the data that tells encodings apart."""
+    if match := NOT_ASCII.search(data):
+        # ASCII long before it says nothing. A multiple of four keeps UTF-16 and UTF-32 aligned.
+        start = max(0, match.start() - 1024) // 4 * 4
+        return data[start : start + _SAMPLE_BYTES]
+    if b"\0" in data[:_SAMPLE_BYTES]:
+        return data[:_SAMPLE_BYTES]
+    return b""  # given plain ASCII, chardet would spend its time on guessing the language
+
+
 def exact_codec(data: bytes, media_type: str) -> str:
-    """One that writes back what it read. Those that read a byte order mark write their own, so it stays a character."""
+    """A codec that writes back the bytes that it read.
+
+    A codec that drops a byte order mark writes one of its own, so this picks one that keeps the mark as a character.
+    """
     encoding = encoding_of(data, media_type)
-    return next(codec for mark, codec in _MARKED.get(encoding, ((b"", encoding),)) if data.startswith(mark))
+    if encoding == "utf-8-sig":
+        return "utf-8"
+    if encoding == "utf-16":
+        return "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else "utf-16-le"
+    if encoding == "utf-32":
+        return "utf-32-be" if data.startswith(codecs.BOM_UTF32_BE) else "utf-32-le"
+    return encoding
 
 
 def _declared(charset: str, sample: bytes) -> str:
     try:
-        "".encode(charset)
+        "".encode(charset)  # refuses codecs that are not for text, such as base64
         name = codecs.lookup(charset).name
     except (LookupError, ValueError):
         name = None
@@ -63,9 +78,7 @@ def is_text(start: str) -> bool:
 
 
 def encoding_in_words(encoding: str) -> str:
-    return {"utf-8-sig": "UTF-8 with a BOM", "cp1252": "Windows-1252", "gb18030": "GB18030 (GBK)"}.get(
-        encoding, encoding.upper()
-    )
+    return _DISPLAY_NAMES.get(encoding, encoding.upper())
 
 
 def without_colour(text: str) -> str:

@@ -6,11 +6,12 @@ import re
 from html.parser import HTMLParser
 
 from workspace.errors import InvalidInput
-from workspace.views.formats.document import Document
+from workspace.views.formats.document import Document, Heading
 
-_UNSEEN = ("script", "style", "template", "svg", "title")
+_HIDDEN = ("script", "style", "template", "svg", "title")
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
-_MARKS = {"sup": ("^", ""), "del": (" ~~", "~~ "), "s": (" ~~", "~~ "), "strike": (" ~~", "~~ ")}
+_OPENING_MARKS = {"sup": "^", "del": " ~~", "s": " ~~", "strike": " ~~"}
+_CLOSING_MARKS = {"sup": "", "del": "~~ ", "s": "~~ ", "strike": "~~ "}
 _BLOCKS = {
     *("address", "article", "aside", "blockquote", "br", "caption", "dd", "details", "div", "dl", "dt", "figcaption"),
     *("figure", "footer", "form", "header", "hr", "li", "main", "nav", "ol", "option", "p", "pre", "section"),
@@ -18,84 +19,100 @@ _BLOCKS = {
 }
 
 
-class _Reader(HTMLParser):
-    """Keeps no tree, so depth costs nothing."""
+class _TextExtractor(HTMLParser):
+    """Collects the title, the lines of text and the headings. It keeps no tree, so depth costs nothing."""
 
     def __init__(self) -> None:
         super().__init__()
         self.title = ""
         self.lines: list[str] = []
-        self.outline: list[tuple[int, str, str]] = []
-        self._words: list[str] = []
-        self._mark = self._link = self._unseen = ""
-        self._cells = 0  # the columns that the open cell spans
-        self._verbatim = False
+        self.outline: list[Heading] = []
+        self._parts: list[str] = []  # of the line that is being collected
+        self._line_prefix = ""
+        self._open_link = ""
+        self._hidden_tag = ""
+        self._cell_span = 0  # the columns that the open cell spans
+        self._in_pre = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if self._unseen:
+        if self._hidden_tag:
             return
-        if tag in _UNSEEN:
-            self._unseen = tag
+        if tag in _HIDDEN:
+            self._hidden_tag = tag
         elif tag in ("td", "th"):
-            self._words.append(" | " * self._cells)
+            self._parts.append(" | " * self._cell_span)
             span = dict(attrs).get("colspan") or ""
-            self._cells = max(1, int(span)) if re.fullmatch("[0-9]{1,2}", span) else 1
-        elif tag in _MARKS:
-            self._words.append(_MARKS[tag][0])
+            self._cell_span = max(1, int(span)) if re.fullmatch("[0-9]{1,2}", span) else 1
+        elif tag in _OPENING_MARKS:
+            self._parts.append(_OPENING_MARKS[tag])
         elif tag in _BLOCKS:
-            self._boundary(tag)
-            self._verbatim |= tag == "pre"
-            self._mark = f"{'#' * int(tag[1])} " if tag in _HEADINGS else "- " if tag == "li" else self._mark
+            self._block_boundary(tag)
+            if tag == "pre":
+                self._in_pre = True
+            elif tag == "li":
+                self._line_prefix = "- "
+            elif tag in _HEADINGS:
+                self._line_prefix = "#" * int(tag[1]) + " "
         elif tag == "a":
             address = dict(attrs).get("href") or ""
-            self._link = address if address.startswith(("http://", "https://", "mailto:")) else ""
-        elif tag == "img" and (description := dict(attrs).get("alt")):
-            self._words.append(f" {description} ")
+            self._open_link = address if address.startswith(("http://", "https://", "mailto:")) else ""
+        elif tag == "img":
+            description = dict(attrs).get("alt")
+            if description:
+                self._parts.append(f" {description} ")
 
     def handle_endtag(self, tag: str) -> None:
-        if self._unseen:
-            self._unseen = "" if tag == self._unseen else self._unseen
+        if self._hidden_tag:
+            if tag == self._hidden_tag:
+                self._hidden_tag = ""
         elif tag in _BLOCKS:
-            self._boundary(tag)
-            self._verbatim &= tag != "pre"
-            self._mark = "" if tag in (*_HEADINGS, "li") else self._mark
-        elif tag in _MARKS:
-            self._words.append(_MARKS[tag][1])
-        elif tag == "a" and self._link:
-            if self._words and self._words[-1].strip() != self._link:
-                self._words.append(f" ({self._link})")
-            self._link = ""
+            self._block_boundary(tag)
+            if tag == "pre":
+                self._in_pre = False
+            elif tag == "li" or tag in _HEADINGS:
+                self._line_prefix = ""
+        elif tag in _CLOSING_MARKS:
+            self._parts.append(_CLOSING_MARKS[tag])
+        elif tag == "a" and self._open_link:
+            if self._parts and self._parts[-1].strip() != self._open_link:
+                self._parts.append(f" ({self._open_link})")
+            self._open_link = ""
 
     def handle_data(self, data: str) -> None:
-        if self._unseen == "title":
+        if self._hidden_tag == "title":
             self.title += data
-        elif not self._unseen:
-            self._words.append(data)
+        elif not self._hidden_tag:
+            self._parts.append(data)
 
     def end_line(self) -> None:
-        text = "".join(self._words)
-        self._words, self._cells = [], 0
-        if self._verbatim and text.strip():
+        text = "".join(self._parts)
+        self._parts = []
+        self._cell_span = 0
+        if not text.strip():
+            return
+        if self._in_pre:
             self.lines += text.strip("\n").split("\n")
-        elif text := re.sub(r"[ \t\r\n\f\u00a0]+", " ", text).strip():
-            self.lines.append(self._mark + text)
-            if self._mark.startswith("#"):
-                self.outline.append((len(self._mark) - 1, text, f"line {len(self.lines)}"))
-            self._mark = ""
+            return
+        text = re.sub(r"[ \t\r\n\f\u00a0]+", " ", text).strip()
+        self.lines.append(self._line_prefix + text)
+        if self._line_prefix.startswith("#"):
+            self.outline.append(Heading(self._line_prefix.count("#"), text, f"line {len(self.lines)}"))
+        self._line_prefix = ""
 
-    def _boundary(self, tag: str) -> None:
-        if self._cells and tag in ("p", "br", "div", "li", "ul", "ol"):  # a table's row stays one line
-            self._words.append(" ")
+    def _block_boundary(self, tag: str) -> None:
+        if self._cell_span and tag in ("p", "br", "div", "li", "ul", "ol"):  # a table's row stays one line
+            self._parts.append(" ")
         else:
             self.end_line()
 
 
 def extract(source: str, name: str) -> Document:
-    reader = _Reader()
+    extractor = _TextExtractor()
     try:
-        reader.feed(source)
-        reader.close()
+        extractor.feed(source)
+        extractor.close()
     except (AssertionError, ValueError) as error:
         raise InvalidInput(f"{name} cannot be read as HTML: {str(error)[:200]}.", "read it as format=text.") from None
-    reader.end_line()
-    return Document("".join(f"{line}\n" for line in reader.lines), " ".join(reader.title.split()), reader.outline)
+    extractor.end_line()
+    text = "".join(f"{line}\n" for line in extractor.lines)
+    return Document(text, " ".join(extractor.title.split()), extractor.outline)

@@ -1,12 +1,13 @@
-"""Which format a file has. Its bytes are believed before its name."""
+"""Which format a file has. What its bytes show counts for more than its name."""
 
 from __future__ import annotations
 
 import json
 import re
+from typing import NamedTuple
 
 from workspace.store import media
-from workspace.views.formats import layout
+from workspace.views.formats import json_sample, layout
 
 _SIGNATURES = [
     (re.compile(pattern, re.DOTALL), kind, media_type)
@@ -27,51 +28,68 @@ _SIGNATURES = [
     )
 ]
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
-_BY_TYPE = {"csv": "csv", "tab-separated-values": "csv", "markdown": "markdown", "html": "html", "xhtml+xml": "html"}
-_SAYING_NOTHING = ("", "txt", "dat", "bin", "out", "tab", "psv", "xls")
+_BY_SUBTYPE = {"csv": "csv", "tab-separated-values": "csv", "markdown": "markdown", "html": "html", "xhtml+xml": "html"}
+_GENERIC_EXTENSIONS = ("", "txt", "dat", "bin", "out", "tab", "psv", "xls")
 _OPENS_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*([\]{\["]|(-?[0-9][0-9.eE+-]*|true|false|null)\s*(,|\]\s*$)))')
+_OPENS_HTML = re.compile(r"\s*(<!--.*?-->\s*)?<(!doctype html|html)", re.IGNORECASE | re.DOTALL)
 
 
-def by_signature(start: bytes, path: str) -> tuple[str, str] | None:
+class Signature(NamedTuple):
+    format: str
+    media_type: str
+
+
+def by_signature(start: bytes, path: str) -> Signature | None:
+    """What a file's first bytes prove it to be, if anything."""
     if start.startswith(_OLD_OFFICE) and path.lower().endswith(".xls"):
-        return "xlsx", "application/vnd.ms-excel"
-    return next(((kind, media_type or "") for mark, kind, media_type in _SIGNATURES if mark.match(start)), None)
+        return Signature("xlsx", "application/vnd.ms-excel")
+    for pattern, kind, media_type in _SIGNATURES:
+        if pattern.match(start):
+            return Signature(kind, media_type or "")
+    return None
 
 
 def by_text(start: str, media_type: str, path: str, *, tables: bool = True) -> str:
+    """The format of a text. With `tables=False`, only its media type can make it a table."""
     subtype = media.essence(media_type).partition("/")[2]
-    named_lines = subtype in ("jsonl", "x-ndjson", "ndjson", "jsonlines")
-    if named_lines or media.is_json(media_type):
-        return _json_or_lines(start, named_lines)
-    if subtype in _BY_TYPE:
-        return _BY_TYPE[subtype]
+    declared_jsonl = subtype in ("jsonl", "x-ndjson", "ndjson", "jsonlines")
+    if declared_jsonl or media.is_json(media_type):
+        return "jsonl" if _is_jsonl(start, declared=declared_jsonl) else "json"
+    if subtype in _BY_SUBTYPE:
+        return _BY_SUBTYPE[subtype]
     name = path.rpartition("/")[2].lower()
     extension = name.rpartition(".")[2] if "." in name else ""
-    vague = extension in _SAYING_NOTHING or media.from_name(name) is None
-    if _OPENS_JSON.match(start) and (vague or extension == "log") and _begins_as_json(start):
-        return _json_or_lines(start, named_lines=False)
-    if vague and re.match(r"\s*(<!--.*?-->\s*)?<(!doctype html|html)", start[:2000], re.IGNORECASE | re.DOTALL):
+    name_is_vague = extension in _GENERIC_EXTENSIONS or media.from_name(name) is None
+    if _OPENS_JSON.match(start) and (name_is_vague or extension == "log") and _begins_as_json(start):
+        return "jsonl" if _is_jsonl(start, declared=False) else "json"
+    if name_is_vague and _OPENS_HTML.match(start[:2000]):
         return "html"
-    return "csv" if tables and extension in _SAYING_NOTHING and layout.looks_like_a_table(start) else "text"
+    if tables and extension in _GENERIC_EXTENSIONS and layout.looks_like_a_table(start):
+        return "csv"
+    return "text"
 
 
-def _json_or_lines(start: str, named_lines: bool) -> str:
-    first, newline, rest = start.lstrip().partition("\n")
+def _is_jsonl(start: str, *, declared: bool) -> bool:
+    """Whether JSON has a value on each line. `declared` is whether its media type says so."""
+    first_line, newline, rest = start.lstrip().partition("\n")
+    plausibly_declared = declared and not first_line.startswith("[")
     if not newline:
-        return "jsonl" if named_lines and not first.startswith("[") else "json"
+        return plausibly_declared
     try:
-        json.loads(first)
+        json.loads(first_line)
     except (ValueError, RecursionError):
-        return "jsonl" if named_lines and first.strip() not in ("[", "{") and not first.startswith("[") else "json"
-    return "jsonl" if rest.strip() or (named_lines and not first.startswith("[")) else "json"
+        return plausibly_declared and first_line.strip() != "{"
+    return bool(rest.strip()) or plausibly_declared
 
 
 def _begins_as_json(start: str) -> bool:
     """A log's line may open with a bracket too, but then it does not go on as JSON for long."""
+    text = start.lstrip()
     try:
-        end = json.JSONDecoder().raw_decode(start.lstrip())[1]
+        _, end = json.JSONDecoder().raw_decode(text)
     except json.JSONDecodeError as error:
-        return error.pos > 200 or error.msg.startswith("Unterminated") or error.pos >= len(start.strip())
+        return error.pos > 200 or json_sample.ends_within_string(error) or error.pos >= len(text.rstrip())
     except (ValueError, RecursionError):
         return True
-    return not start.lstrip()[end:].partition("\n")[0].strip()
+    rest_of_line = text[end:].partition("\n")[0]
+    return not rest_of_line.strip()

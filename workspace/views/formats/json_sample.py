@@ -6,74 +6,94 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from workspace.views.decoded import Decoded
+from workspace.views.decoded import DecodedText
 
 WHOLE_BYTES = 12_000_000
 _PREFIX_CHARS = 1_000_000
 _LINES_CHARS = 2_000_000
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
+# Python refuses to make an int of more than 4,300 digits.
 _DECODER = json.JSONDecoder(parse_int=lambda digits: int(digits) if len(digits) < 4000 else float(digits))
 
 
 class Sample(NamedTuple):
+    """The part of a text that could be parsed."""
+
     value: Any
     """For JSON Lines, the list of records."""
-    share: float
-    """How much of the text the value stands for: 1 if it is all."""
-    broken: str = ""
+    fraction: float
+    """How much of the text the value stands for: 1 if it is all, and 0 if that is not known."""
+    problem: str = ""
+    """Where and why the text is not valid, if it is not."""
+    too_deep: bool = False
+    """Whether the problem is that the text as a whole nests too deeply, which has no line to name."""
 
 
-def of_json(text: Decoded) -> Sample:
-    whole = text.size <= WHOLE_BYTES
-    source = text.slice(0, text.size if whole else _PREFIX_CHARS)
+def of_json(text: DecodedText) -> Sample:
+    is_whole = text.size <= WHOLE_BYTES
+    source = text.slice(0, text.size if is_whole else _PREFIX_CHARS)
     try:
         return Sample(_DECODER.decode(source), 1)
     except RecursionError:
-        return Sample(None, 0, "it nests too deeply")
+        return Sample(None, 0, "it nests too deeply", too_deep=True)
     except json.JSONDecodeError as error:
-        at_the_cut = not whole and (error.pos > len(source) - 64 or error.msg.startswith("Unterminated"))
-        broken = "" if at_the_cut else _where(error, source, 0)
+        caused_by_cut = not is_whole and (error.pos > len(source) - 64 or ends_within_string(error))
+        problem = "" if caused_by_cut else _describe_error(error, source, lines_before=0)
         intact = source[: min(error.pos, _PREFIX_CHARS)]
-    share = len(intact.encode()) / max(1, text.size)
-    for candidate in (intact, _closed(intact)):
+    fraction = len(intact.encode()) / max(1, text.size)
+    for candidate in (intact, _close_brackets(intact)):
         try:
-            return Sample(_DECODER.decode(candidate), share, broken)
+            return Sample(_DECODER.decode(candidate), fraction, problem)
         except (ValueError, RecursionError):
             continue
-    return Sample(None, 0, broken)
+    return Sample(None, 0, problem)
 
 
-def of_lines(text: Decoded) -> Sample:
+def of_lines(text: DecodedText) -> Sample:
     source = text.slice(0, _LINES_CHARS + 1)
-    whole = len(source) <= _LINES_CHARS
     lines = source.split(text.newline)
-    if not whole and len(lines) == 1:
-        return (first := of_json(text))._replace(value=[first.value], share=0)
-    records, broken = [], ""
-    for number, line in enumerate(lines if whole else lines[:-1]):
+    if len(source) <= _LINES_CHARS:
+        return _parse_lines(lines, 1)
+    if len(lines) == 1:  # the first record alone is longer than the sample
+        first = of_json(text)
+        return first._replace(value=[first.value], fraction=0)
+    lines.pop()  # the sample ends within it
+    if text.is_cheap_to_count:
+        fraction = len(lines) / text.line_count
+    else:
+        fraction = len(source.encode(text.encoding, "replace")) / text.size
+    return _parse_lines(lines, min(fraction, 0.999999))
+
+
+def ends_within_string(error: json.JSONDecodeError) -> bool:
+    """Whether the text ended before a string was closed. The json module says so only in words."""
+    return error.msg.startswith("Unterminated")
+
+
+def _parse_lines(lines: list[str], fraction: float) -> Sample:
+    records = []
+    problem = ""
+    for index, line in enumerate(lines):
+        if not line.strip():
+            continue
         try:
-            records += [_DECODER.decode(line)] if line.strip() else []
+            records.append(_DECODER.decode(line))
         except json.JSONDecodeError as error:
-            broken = broken or _where(error, line, number)
+            if not problem:
+                problem = _describe_error(error, line, lines_before=index)
         except RecursionError:
-            broken = broken or f"line {number + 1} nests too deeply"
-    if whole:
-        return Sample(records, 1, broken)
-    read = (
-        (len(lines) - 1) / text.line_count
-        if text.is_counted
-        else len(source.encode(text.encoding, "replace")) / text.size
-    )
-    return Sample(records, min(read, 0.999999), broken)
+            if not problem:
+                problem = f"line {index + 1} nests too deeply"
+    return Sample(records, fraction, problem)
 
 
-def _where(error: json.JSONDecodeError, source: str, lines_before: int) -> str:
+def _describe_error(error: json.JSONDecodeError, source: str, lines_before: int) -> str:
     near = source[max(0, error.pos - 20) : error.pos + 20]
     problem = error.msg.removesuffix(" at").removesuffix(" starting")
     return f"line {error.lineno + lines_before}, column {error.colno}: {problem}, near {near!r}"
 
 
-def _closed(prefix: str) -> str:
+def _close_brackets(prefix: str) -> str:
     """A beginning of JSON, cut after its last whole value and closed."""
     closers: list[str] = []
     end = depth = 0
@@ -86,5 +106,6 @@ def _closed(prefix: str) -> str:
         elif mark != "," and closers:
             closers.pop()
         if mark != "{" or not end:  # an object with no member yet would make every key look optional
-            end, depth = token.start() + (mark != ","), len(closers)
+            end = token.start() if mark == "," else token.end()
+            depth = len(closers)
     return prefix[:end] + "".join(reversed(closers[:depth]))

@@ -4,207 +4,313 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
 from workspace.views.excerpt import clipped, counted
 
-_VISITS = 150_000
-_ITEMS = 3000
-_DEPTH = 12
-_KEYS = 400
-_ID = re.compile(r".*[0-9].*|.+[@/].+|.+\..+")
-_BARE_ID = re.compile(r"[0-9][0-9:T.Z-]*|[0-9a-fA-F-]{16,}")
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_MAX_VISITS = 150_000
+_MAX_ITEMS = 3000
+_MAX_DEPTH = 12
+_MAX_KEYS = 400
+_MAYBE_ID = re.compile(r".*[0-9].*|.+[@/].+|.+\..+")
+_SURELY_ID = re.compile(r"[0-9][0-9:T.Z-]*|[0-9a-fA-F-]{16,}")
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class Shape:
-    """All the values that stand at one path."""
+    """A summary of the values that were sampled at one path. It owns the shapes of the paths beneath.
+
+    Attributes:
+        value_count: How many values were sampled.
+        object_count: How many of them are objects, other than maps.
+        examples: One scalar of each type.
+        keys: The shape of each member of the objects.
+        more_keys: Whether the objects have too many keys to follow all.
+        item: The shape of the items of the arrays, or of the values of the maps.
+        lengths: The lengths of the shortest and the longest array or map.
+        map_key: An example key, if the objects are maps: their keys are data, such as ids.
+    """
 
     def __init__(self) -> None:
-        self.seen = self.objects = 0
+        self.value_count = 0
+        self.object_count = 0
         self.examples: dict[type, Any] = {}
         self.keys: dict[str, Shape] = {}
         self.more_keys = False
         self.item: Shape | None = None
         self.lengths: tuple[int, int] | None = None
-        self.keyed_by: str | None = None
-        """An example key, if this is a map whose keys are data."""
+        self.map_key: str | None = None
 
     @functools.cached_property
     def weight(self) -> int:
-        """How many plain values were seen at and beneath this path."""
-        inner = [*self.keys.values(), *filter(None, [self.item])]
-        return self.seen * bool(self.examples) + sum(shape.weight for shape in inner)
+        """How many scalars were seen at and beneath this path."""
+        weight = self.value_count if self.examples else 0
+        weight += sum(member.weight for member in self.keys.values())
+        if self.item:
+            weight += self.item.weight
+        return weight
 
 
 def shape_of(value: object) -> Shape:
     """Breadth first, so that when the budget of visits runs out it is the depths that go unseen."""
     root = Shape()
     pending: deque[tuple[Shape, list[Any], int]] = deque([(root, [value], 0)])
-    budget = _VISITS
+    visits_left = _MAX_VISITS
     while pending:
         shape, values, depth = pending.popleft()
-        values = _spread(values, _ITEMS if budget > 0 else 10)
-        budget -= len(values)
-        shape.seen = len(values)
-        objects, arrays = (
-            [one for one in values if isinstance(one, dict)],
-            [one for one in values if isinstance(one, list)],
-        )
-        for one in values:
-            if not isinstance(one, dict | list) and shape.examples.get(
-                kind := float if type(one) is int else type(one)
-            ) in (None, ""):
-                shape.examples[kind] = one
-        if objects and not arrays and _is_map(objects):
-            shape.keyed_by = next(key for one in objects for key in one)
-            arrays, objects = [list(one.values()) for one in objects], []
-        shape.objects = len(objects)
-        if arrays:
-            shape.lengths = min(map(len, arrays)), max(map(len, arrays))
-            share = max(1, _ITEMS // len(arrays))
-            if shape.lengths[1] and depth < _DEPTH:
-                shape.item = Shape()
-                pending.append((shape.item, [item for one in arrays for item in _spread(one, share)], depth + 1))
-        members: dict[str, list[Any]] = {}
-        for one in objects if depth < _DEPTH else ():
-            shape.more_keys |= len(one) > _KEYS
-            for key, inner in islice(one.items(), _KEYS):
-                if key in members or len(members) < _KEYS:
-                    members.setdefault(key, []).append(inner)
-                else:
-                    shape.more_keys = True
-        for key, inner in members.items() if budget > -_VISITS else ():
-            shape.keys[key] = Shape()
-            pending.append((shape.keys[key], inner, depth + 1))
+        values = _sample_evenly(values, _MAX_ITEMS if visits_left > 0 else 10)
+        visits_left -= len(values)
+        objects, arrays = _summarise(shape, values)
+        if depth >= _MAX_DEPTH:
+            continue
+        if any(arrays):
+            per_array = max(1, _MAX_ITEMS // len(arrays))
+            items = [item for array in arrays for item in _sample_evenly(array, per_array)]
+            shape.item = Shape()
+            pending.append((shape.item, items, depth + 1))
+        members, shape.more_keys = _values_by_key(objects)
+        if visits_left > -_MAX_VISITS:
+            for key, member_values in members.items():
+                shape.keys[key] = Shape()
+                pending.append((shape.keys[key], member_values, depth + 1))
     return root
 
 
-def _spread(values: list[Any], most: int) -> list[Any]:
-    return values if len(values) <= most else [*values[:: -(-len(values) // most)], values[-1]]
+def _summarise(shape: Shape, values: list[Any]) -> tuple[list[dict[str, Any]], list[list[Any]]]:
+    """Record the values in the shape, and return the objects and the arrays among them. A map counts as an array."""
+    objects = []
+    arrays = []
+    for value in values:
+        if isinstance(value, dict):
+            objects.append(value)
+        elif isinstance(value, list):
+            arrays.append(value)
+        else:
+            kind = _json_type(value)
+            if shape.examples.get(kind) in (None, ""):
+                shape.examples[kind] = value
+    if objects and not arrays and _are_maps(objects):
+        shape.map_key = next(key for one in objects for key in one)
+        arrays = [list(one.values()) for one in objects]
+        objects = []
+    shape.value_count = len(values)
+    shape.object_count = len(objects)
+    if arrays:
+        shape.lengths = min(map(len, arrays)), max(map(len, arrays))
+    return objects, arrays
 
 
-def _is_map(objects: list[dict[str, Any]]) -> bool:
+def _values_by_key(objects: list[dict[str, Any]]) -> tuple[dict[str, list[Any]], bool]:
+    """The values of each key, and whether keys were left out."""
+    members: dict[str, list[Any]] = {}
+    more_keys = False
+    for one in objects:
+        if len(one) > _MAX_KEYS:
+            more_keys = True
+        for key, value in islice(one.items(), _MAX_KEYS):
+            if key in members or len(members) < _MAX_KEYS:
+                members.setdefault(key, []).append(value)
+            else:
+                more_keys = True
+    return members, more_keys
+
+
+def _json_type(value: object) -> type:
+    """JSON has one type for all numbers."""
+    return float if type(value) is int else type(value)
+
+
+def _sample_evenly(values: list[Any], limit: int) -> list[Any]:
+    if len(values) <= limit:
+        return values
+    step = math.ceil(len(values) / limit)
+    return [*values[::step], values[-1]]
+
+
+def _are_maps(objects: list[dict[str, Any]]) -> bool:
+    """Whether the keys are data, such as ids or dates, and not the names of fields."""
     keys = list(dict.fromkeys(key for one in objects[:200] for key in islice(one, 200)))
     values = [value for one in objects[:5] for value in islice(one.values(), 50) if value is not None]
-    if not keys or len({float if type(value) is int else type(value) for value in values}) > 1:
+    if not keys or len(set(map(_json_type, values))) > 1:
         return False
-    if all(map(_BARE_ID.fullmatch, keys)):
+    if all(map(_SURELY_ID.fullmatch, keys)):
         return len(keys) > 1 or len(keys[0]) > 4
     if len(objects) > 1 and all(one.keys() == objects[0].keys() for one in objects[:5]):
         return False
-    alike = bool(values) and all(isinstance(value, dict) and value.keys() & values[0].keys() for value in values)
-    return len(keys) >= 150 or (len(keys) >= 8 and alike) or (len(keys) >= 30 and all(map(_ID.fullmatch, keys)))
+    if len(keys) >= 150:
+        return True
+    if len(keys) >= 30 and all(map(_MAYBE_ID.fullmatch, keys)):
+        return True
+    if len(keys) < 8 or not values:
+        return False
+    return all(isinstance(value, dict) and value.keys() & values[0].keys() for value in values)
 
 
-class Place(NamedTuple):
-    """An object's shape, and the jq path to it."""
+class Node(NamedTuple):
+    """A shape, and the jq path to it."""
 
     path: str
     shape: Shape
-    depth: float
+    distance: float
+    """From the root. It is short on the way to most of the data, and long through keys that few objects have."""
 
 
-def places(root: Shape, path: str = "") -> Iterator[Place]:
-    pending = deque([Place(path, root, 0)])
+def objects_in(root: Shape) -> Iterator[Node]:
+    """Every shape that has keys, breadth first."""
+    pending = deque([Node("", root, 0)])
     while pending:
-        place = pending.popleft()
-        if place.shape.keys:
-            yield place
-        if place.shape.item:
-            pending.append(Place(f"{place.path or '.'}[]", place.shape.item, place.depth))
-        for key, inner in place.shape.keys.items():
-            # The way to where most of the data is counts as short, and that to what few objects have as long.
-            step = 1.1 - inner.weight / max(1, place.shape.weight) + _is_rare(inner, place.shape)
-            pending.append(Place(f"{place.path}.{spelt(key)}", inner, place.depth + step))
+        node = pending.popleft()
+        if node.shape.keys:
+            yield node
+        if node.shape.item:
+            pending.append(Node(f"{node.path or '.'}[]", node.shape.item, node.distance))
+        for key, member in node.shape.keys.items():
+            step = 1.1 - member.weight / max(1, node.shape.weight)
+            if _is_rare(member, node.shape):
+                step += 1
+            pending.append(Node(f"{node.path}.{jq_key(key)}", member, node.distance + step))
 
 
 def _is_rare(member: Shape, parent: Shape) -> bool:
-    return member.seen * 2 < parent.objects
+    return member.value_count * 2 < parent.object_count
 
 
-def spelt(key: str) -> str:
-    return key if _NAME.fullmatch(key) and len(key) <= 80 else json.dumps(clipped(key, 80), ensure_ascii=False)
+def jq_key(key: str) -> str:
+    """A key as it is written in a jq path."""
+    if _IDENTIFIER.fullmatch(key) and len(key) <= 80:
+        return key
+    return json.dumps(clipped(key, 80), ensure_ascii=False)
 
 
-def described(shape: Shape, *, example: int = 32) -> str:
-    """What stands at a path, without going into objects. `example` is the length of example values, or 0."""
-    forms = ["{}"] * (shape.objects > 0)
+def describe(shape: Shape, *, example_chars: int = 32) -> str:
+    """The values at a path, without going into objects. With `example_chars=0` there are no examples."""
+    forms = []
+    if shape.object_count:
+        forms.append("{}")
     if shape.lengths:
-        low, high = shape.lengths
-        count = f"{low:,}" if low == high else f"{low:,}-{high:,}"
-        inner = described(shape.item, example=example) if shape.item and example and not shape.item.keys else ""
-        if shape.keyed_by is not None:
-            key = json.dumps(clipped(shape.keyed_by, 40), ensure_ascii=False)
-            forms.append(
-                f"{{{count} key{'s' * (high != 1)} like {key}{inner and f': {inner}'}}}"
-                if example
-                else f"{{{count} ids}}"
-            )
-        else:
-            forms.append(f"[{count}{inner and f'× {inner}'}]" if high else "[]")
-    if example:
-        values = [value for value in shape.examples.values() if value is not None] or [None] * (not forms)
-        forms += [
-            clipped(json.dumps(clipped(v, example) if isinstance(v, str) else v, ensure_ascii=False), example + 16)
-            for v in values
-        ]
+        forms.append(_describe_collection(shape, *shape.lengths, example_chars))
+    if example_chars:
+        forms += [_example(value, example_chars) for value in shape.examples.values() if value is not None]
+        if not forms:
+            forms.append("null")
     return "|".join(forms)
 
 
-def render(root: Shape, room: int, path: str = "") -> tuple[str, str | None]:
-    """A line for each kind of object, in as much detail as fits, and the path of one whose keys are not all shown.
+def _describe_collection(shape: Shape, shortest: int, longest: int, example_chars: int) -> str:
+    """An array in square brackets or a map in braces, with its length and an example."""
+    count = f"{shortest:,}" if shortest == longest else f"{shortest:,}-{longest:,}"
+    item = ""
+    if shape.item and example_chars and not shape.item.keys:
+        item = describe(shape.item, example_chars=example_chars)
+    if shape.map_key is None:
+        if longest == 0:
+            return "[]"
+        return f"[{count}× {item}]" if item else f"[{count}]"
+    if not example_chars:
+        return "{" + f"{count} ids" + "}"
+    noun = "key" if longest == 1 else "keys"
+    entry = json.dumps(clipped(shape.map_key, 40), ensure_ascii=False)
+    if item:
+        entry += f": {item}"
+    return "{" + f"{count} {noun} like {entry}" + "}"
 
-    Names come before examples, shallow keys before deep ones, and links last.
-    """
-    found = list(islice(places(root, path), 300))
-    wishes = []
-    for number, place in enumerate(found):
-        for position, (key, inner) in enumerate(place.shape.keys.items()):
-            is_link = "://" in str(inner.examples.get(str, ""))[:10]
-            is_dull = is_link or not (inner.lengths or any(value is not None for value in inner.examples.values()))
-            rank = place.depth + 1.8 * is_link + _is_rare(inner, place.shape) + position / 2000
-            later = 4 if is_dull else 0.7 if position < 12 else 1.1
-            wishes += [
-                (rank, number, key, 0),
-                (rank + later, number, key, 32),
-                (rank + later + 4 + 99 * is_dull, number, key, 90),
-            ]
-    wishes = sorted(wishes)[:1500]
 
-    def attempt(count: int) -> tuple[str, str | None]:
-        granted: dict[int, dict[str, int]] = {}
-        for _, number, key, example in wishes[:count]:
-            granted.setdefault(number, {})[key] = example
-        lines = _lines((found[number], granted[number]) for number in sorted(granted))
-        for number, place in enumerate(found):
-            if place.shape.more_keys or len(granted.get(number, ())) < len(place.shape.keys):
-                return "\n".join(lines), place.path or "."
-        return "\n".join(lines), None
+def _example(value: object, chars: int) -> str:
+    if isinstance(value, str):
+        value = clipped(value, chars)
+    return clipped(json.dumps(value, ensure_ascii=False), chars + 16)
 
-    low, high = 0, len(wishes)
+
+class Rendering(NamedTuple):
+    text: str
+    incomplete_path: str | None
+    """The path of the first object whose keys are not all shown."""
+
+
+class _Detail(NamedTuple):
+    """One thing that a rendering may show: a key alone, or with an example. A lower rank is shown sooner."""
+
+    rank: float
+    node_index: int
+    key: str
+    example_chars: int
+
+
+def render(root: Shape, budget: int) -> Rendering:
+    """A line for each kind of object, in as much detail as fits in `budget` characters."""
+    nodes = list(islice(objects_in(root), 300))
+    details = sorted(_details(nodes))[:1500]
+    # A binary search for the number of details that fit.
+    low, high = 0, len(details)
     while low < high:
         middle = (low + high + 1) // 2
-        low, high = (middle, high) if len(attempt(middle)[0]) <= room else (low, middle - 1)
-    return attempt(low)
+        if len(_render_details(nodes, details[:middle]).text) <= budget:
+            low = middle
+        else:
+            high = middle - 1
+    return _render_details(nodes, details[:low])
 
 
-def _lines(chosen: Iterable[tuple[Place, dict[str, int]]]) -> Iterator[str]:
-    first_with: dict[tuple[str, ...], str] = {}
-    for (path, shape, _), granted in chosen:
-        path = path or "."
-        if len(shape.keys) > 2 and (earlier := first_with.setdefault(tuple(shape.keys), path)) != path:
-            yield f"{path}: like {earlier}"
+def _details(nodes: list[Node]) -> Iterator[_Detail]:
+    """Names come before examples, shallow keys before deep ones, and links last."""
+    for index, node in enumerate(nodes):
+        for position, (key, member) in enumerate(node.shape.keys.items()):
+            is_link = "://" in str(member.examples.get(str, ""))[:10]
+            rank = node.distance
+            if is_link:
+                rank += 1.8
+            if _is_rare(member, node.shape):
+                rank += 1
+            rank += position / 2000
+
+            has_example = member.lengths or any(value is not None for value in member.examples.values())
+            if is_link or not has_example:
+                short_example_rank = rank + 4
+                long_example_rank = short_example_rank + 4 + 99
+            else:
+                short_example_rank = rank + (0.7 if position < 12 else 1.1)
+                long_example_rank = short_example_rank + 4
+            yield _Detail(rank, index, key, example_chars=0)
+            yield _Detail(short_example_rank, index, key, example_chars=32)
+            yield _Detail(long_example_rank, index, key, example_chars=90)
+
+
+def _render_details(nodes: list[Node], details: list[_Detail]) -> Rendering:
+    shown_by_node: list[dict[str, int]] = [{} for _ in nodes]
+    for detail in details:
+        shown_by_node[detail.node_index][detail.key] = detail.example_chars
+    lines = []
+    incomplete_path = None
+    first_path_by_keys: dict[tuple[str, ...], str] = {}
+    for node, shown in zip(nodes, shown_by_node, strict=True):
+        path = node.path or "."
+        keys = node.shape.keys
+        if incomplete_path is None and (node.shape.more_keys or len(shown) < len(keys)):
+            incomplete_path = path
+        if not shown:
             continue
-        members = [
-            f"{spelt(key)}{'?' * (inner.seen < shape.objects)} {described(inner, example=granted[key])}".rstrip()
-            for key, inner in shape.keys.items()
-            if key in granted
-        ]
-        if shape.more_keys or len(granted) < len(shape.keys):
-            members.append("+more keys" if shape.more_keys else f"+{counted(len(shape.keys) - len(granted), 'key')}")
-        yield f"{path}: {', '.join(members)}"
+        first_path = first_path_by_keys.setdefault(tuple(keys), path)
+        if len(keys) > 2 and first_path != path:
+            lines.append(f"{path}: like {first_path}")
+        else:
+            lines.append(f"{path}: {_describe_members(node.shape, shown)}")
+    return Rendering("\n".join(lines), incomplete_path)
+
+
+def _describe_members(shape: Shape, shown: dict[str, int]) -> str:
+    """`shown` has the keys to show, each with the length of its example. `?` marks a key that some objects lack."""
+    members = []
+    for key, member in shape.keys.items():
+        if key in shown:
+            optional = "?" if member.value_count < shape.object_count else ""
+            members.append(f"{jq_key(key)}{optional} {describe(member, example_chars=shown[key])}".rstrip())
+    if shape.more_keys:
+        members.append("+more keys")
+    elif len(shown) < len(shape.keys):
+        members.append(f"+{counted(len(shape.keys) - len(shown), 'key')}")
+    return ", ".join(members)

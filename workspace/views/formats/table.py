@@ -5,107 +5,170 @@ from __future__ import annotations
 import io
 from typing import NamedTuple
 
-from workspace.views.decoded import Decoded
+from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import clipped, counted
 from workspace.views.formats import columns, footer, layout
-from workspace.views.formats.columns import Kind
+from workspace.views.formats.columns import ColumnType
 from workspace.views.formats.layout import Broken, Cleaner, Layout, Row
 from workspace.views.options import ReadAs
 
 WHOLE_CHARS = 2_500_000
 
-_DELIMITERS = {"\t": "tabs", ";": "semicolons", "|": "pipes", " ": "spaces"}
+_DELIMITER_NAMES = {"\t": "tabs", ";": "semicolons", "|": "pipes", " ": "spaces"}
 
 
 class Table(NamedTuple):
+    """What a sample of a delimited text shows. The preview and SQL both start from it, so that they agree."""
+
     layout: Layout
     names: list[str]
     """Unique and not empty, but for unnamed columns with no values, which are no part of the table."""
     values: list[set[str]]
-    kinds: list[Kind]
-    rows: list[list[str]]
+    """The distinct cells of each column."""
+    types: list[ColumnType]
+    first_rows: list[list[str]]
     row_count: int
-    whole: bool
-    """Whether the sample is the whole file, so that `row_count` and `kinds` are certain."""
+    is_complete: bool
+    """Whether the sample is the whole file, so that `row_count` and `types` are certain."""
     footer_lines: int
-    tidy: bool
+    is_regular: bool
     """Whether every line of the sample between header and footer is a plain row."""
-    decimal: str | None
-    usual_decimal: str | None
+    decimal_marks: str | None
+    """The marks to try in order, if they are known."""
+    default_decimal: str | None
+    """The mark to assume where the values leave it open."""
     remarks: list[str]
     broken: Broken | None
 
+    @property
+    def needs_trimming(self) -> bool:
+        """Whether the file is anything other than one line of header and then rows."""
+        return self.layout.header_line != 1 or self.layout.skip != 1 or self.footer_lines > 0
 
-def examine(text: Decoded, options: ReadAs, *, is_sheet: bool = False) -> Table:
-    whole = text.size <= WHOLE_CHARS or (text.is_counted and text.length <= WHOLE_CHARS)
-    sample = text.slice(0, WHOLE_CHARS if whole else WHOLE_CHARS // 4).replace(text.newline, "\n").replace("\0", "")
-    sample = sample if whole else sample[: sample.rfind("\n") + 1] or sample
+
+def examine(text: DecodedText, options: ReadAs, *, is_sheet: bool = False) -> Table:
+    """Work out the table from the whole of a short text, or from the two ends of a long one."""
+    is_complete = text.size <= WHOLE_CHARS or (text.is_cheap_to_count and text.length <= WHOLE_CHARS)
+    sample = _sample(text, is_complete)
     found = layout.find(sample, options._replace(delimiter=",") if is_sheet else options)
-
     lines = io.StringIO(sample, newline="").readlines()
-    body: list[Row] = []
-    broken = None
-    try:
-        body.extend(layout.rows(lines[found.skip :], found.delimiter, found.quote, found.skip + 1))
-    except Broken as error:
-        broken = error if whole or "end of data" not in error.message else None  # else the sample's end cut it
-    ending = _footer(body if whole and not broken else _last_rows(text, found), body, found, options)
-    footer_lines = sum(row.last_line - row.line + 1 for row in ending)
-    if whole and not broken:
-        del body[len(body) - len(ending) :]
+    body, broken = _parse(lines, found, is_complete)
 
-    cleaner, rows = Cleaner(found), []
+    if is_complete and not broken:
+        footer_rows = _footer(body, body, found, options)
+        del body[len(body) - len(footer_rows) :]
+    else:
+        footer_rows = _footer(_last_rows(text, found), body, found, options)
+    footer_lines = _lines_spanned(footer_rows)
+
+    cleaner = Cleaner(found)
+    rows = []
     try:
         for cells in cleaner.clean(body):
             rows.append(cells)
     except Broken as error:
         broken = error
+    row_count = len(rows)
+    if not is_complete:
+        body_lines = _estimate_lines(text, sample, len(lines)) - found.skip - footer_lines
+        row_count = body_lines * len(rows) // max(1, len(lines) - found.skip)
+
     values = [set(column) for column in zip(*rows, strict=True)] or [set() for _ in found.header]
-    usual = "." if found.delimiter in (",", "\t") else None
-    decimal = options.decimal or (".," if is_sheet else None)  # a sheet's own numbers have points
-    kinds = [Kind()] * len(values)
-    if options.types != "text":
-        kinds = columns.kinds(values, decimal, options.dates, usual)
-    names = _names(found.header, values, whole)
-    count = len(rows)
-    if not whole:
-        total = (
-            text.line_count
-            if text.is_counted
-            else text.size * len(lines) // len(sample.encode(text.encoding, "replace"))
-        )
-        count = (total - found.skip - footer_lines) * len(rows) // max(1, len(lines) - found.skip)
-    indented = f"{found.delimiter} " in "".join(lines[max(0, found.skip - 1) : found.skip + 1])
-    tidy = not (cleaner.blank or cleaner.left_out or indented or found.delimiter == layout.ONE_COLUMN)
-    remarks = _remarks(found, cleaner, [row for row in ending if row.filled], rows)
+    default_decimal = "." if found.delimiter in (",", "\t") else None
+    decimal_marks = options.decimal
+    if is_sheet and not decimal_marks:
+        decimal_marks = ".,"  # a sheet's own numbers have points, so those are tried first
+    if options.types == "text":
+        types = [ColumnType()] * len(values)
+    else:
+        types = columns.infer_types(values, decimal_marks, options.dates, default_decimal)
     return Table(
-        found, names, values, kinds, rows[:5], count, whole, footer_lines, tidy, decimal, usual, remarks, broken
+        layout=found,
+        names=_column_names(found.header, values, is_complete),
+        values=values,
+        types=types,
+        first_rows=rows[:5],
+        row_count=row_count,
+        is_complete=is_complete,
+        footer_lines=footer_lines,
+        is_regular=_is_regular(lines, found, cleaner),
+        decimal_marks=decimal_marks,
+        default_decimal=default_decimal,
+        remarks=_remarks(found, cleaner, [row for row in footer_rows if row.filled], rows),
+        broken=broken,
     )
 
 
-def _last_rows(text: Decoded, found: Layout) -> list[Row]:
+def _sample(text: DecodedText, is_complete: bool) -> str:
+    sample = text.slice(0, WHOLE_CHARS if is_complete else WHOLE_CHARS // 4)
+    sample = sample.replace(text.newline, "\n").replace("\0", "")
+    if not is_complete and "\n" in sample:
+        return sample[: sample.rindex("\n") + 1]
+    return sample
+
+
+def _parse(lines: list[str], found: Layout, is_complete: bool) -> tuple[list[Row], Broken | None]:
+    """The rows under the header as far as they can be parsed, and what stopped that."""
+    body: list[Row] = []
+    try:
+        body.extend(layout.rows(lines[found.skip :], found.delimiter, found.quote, found.skip + 1))
+    except Broken as error:
+        if is_complete or not error.at_end:  # a sample may well end within a quoted cell
+            return body, error
+    return body, None
+
+
+def _estimate_lines(text: DecodedText, sample: str, sample_lines: int) -> int:
+    if text.is_cheap_to_count:
+        return text.line_count
+    return text.size * sample_lines // len(sample.encode(text.encoding, "replace"))
+
+
+def _is_regular(lines: list[str], found: Layout, cleaner: Cleaner) -> bool:
+    if cleaner.saw_blank_cells or cleaner.dropped_rows or found.delimiter == layout.ONE_COLUMN:
+        return False
+    header_and_first_row = "".join(lines[max(0, found.skip - 1) : found.skip + 1])
+    return f"{found.delimiter} " not in header_and_first_row
+
+
+def _lines_spanned(rows: list[Row]) -> int:
+    return sum(row.last_line - row.line + 1 for row in rows)
+
+
+def _last_rows(text: DecodedText, found: Layout) -> list[Row]:
     """The end of a long file, if each of its lines is a row by itself."""
-    lines = io.StringIO(text.end(16_000).replace(text.newline, "\n"), newline="").readlines()[1:][-30:]
-    if found.quote and any(line.count(found.quote) % 2 for line in lines):
+    tail = text.tail(16_000).replace(text.newline, "\n")
+    whole_lines = io.StringIO(tail, newline="").readlines()[1:]
+    lines = whole_lines[-30:]
+    if found.quote and any(line.count(found.quote) % 2 == 1 for line in lines):
         return []
     return list(layout.rows(lines, found.delimiter, found.quote, strict=False))
 
 
 def _footer(last_rows: list[Row], body: list[Row], found: Layout, options: ReadAs) -> list[Row]:
+    """`last_rows` is the same list as `body` if that is the whole file."""
+    is_whole_file = last_rows is body
     if options.footer is not None:
-        end = last_rows[-1].last_line if last_rows else 0
-        named = [row for row in last_rows if row.line > end - options.footer]
-        unseen = options.footer - sum(row.last_line - row.line + 1 for row in named)
-        return named if last_rows is body or not unseen else [Row(1, unseen, []), *named]
-    ending = footer.find(last_rows, body, len(found.header))
-    only_row = last_rows is body and not any(row.filled for row in body[: len(body) - len(ending)])
-    return [] if only_row else ending
+        last_line = last_rows[-1].last_line if last_rows else 0
+        rows = [row for row in last_rows if row.line > last_line - options.footer]
+        unseen_lines = options.footer - _lines_spanned(rows)
+        if unseen_lines and not is_whole_file:
+            rows.insert(0, Row(1, unseen_lines, []))  # stands for the lines above those that were read
+        return rows
+    rows = footer.find(last_rows, body, len(found.header))
+    if is_whole_file and not any(row.filled for row in body[: len(body) - len(rows)]):
+        return []  # with nothing above them, they are the data
+    return rows
 
 
-def _names(header: list[str], values: list[set[str]], whole: bool) -> list[str]:
-    names, taken = [], set()
+def _column_names(header: list[str], values: list[set[str]], is_complete: bool) -> list[str]:
+    names = []
+    taken = set()
     for number, (cell, column) in enumerate(zip(header, values, strict=True), 1):
-        name = base = " ".join(cell.split()) or ("" if whole and not "".join(column).strip() else f"column{number}")
+        base = " ".join(cell.split())
+        if not base and (not is_complete or "".join(column).strip()):
+            base = f"column{number}"
+        name = base
         copy = 1
         while name and name.lower() in taken:
             copy += 1
@@ -115,22 +178,26 @@ def _names(header: list[str], values: list[set[str]], whole: bool) -> list[str]:
     return names
 
 
-def _remarks(found: Layout, cleaner: Cleaner, ending: list[Row], rows: list[list[str]]) -> list[str]:
+def _remarks(found: Layout, cleaner: Cleaner, footer_rows: list[Row], rows: list[list[str]]) -> list[str]:
     """What was decided about the file, where it is not a plain CSV."""
-    remarks = [f"{_DELIMITERS.get(found.delimiter, repr(found.delimiter))} between cells"]
-    remarks = remarks if found.delimiter not in (",", layout.ONE_COLUMN) else []
+    remarks = []
+    if found.delimiter not in (",", layout.ONE_COLUMN):
+        remarks.append(f"{_DELIMITER_NAMES.get(found.delimiter, repr(found.delimiter))} between cells")
     if found.header and found.header_line != 1:
         remarks.append(f"header on line {found.header_line}" if found.header_line else "no header")
     if found.header_line and found.skip > found.header_line + "".join(found.header).count("\n"):
         remarks.append("the units under the header left out")
-    if ending:
-        remarks.append(f"footer of {counted(len(ending), 'row')} left out ({clipped(ending[0].filled[0], 30)!r})")
-    if cleaner.left_out:
-        remarks.append(f"{counted(cleaner.left_out, 'line')} of comments, rules or repeated headers left out")
-    if cleaner.short:
-        remarks.append(f"{counted(cleaner.short, 'short row')} filled with nulls")
-    if len(found.header) > 1 and (total := next((row[0] for row in rows if footer.TOTAL.match(row[0])), None)):
-        remarks.append(f"a row {clipped(total, 30)!r} kept, which a sum counts twice if it is a total")
+    if footer_rows:
+        first_cell = clipped(footer_rows[0].filled[0], 30)
+        remarks.append(f"footer of {counted(len(footer_rows), 'row')} left out ({first_cell!r})")
+    if cleaner.dropped_rows:
+        remarks.append(f"{counted(cleaner.dropped_rows, 'line')} of comments, rules or repeated headers left out")
+    if cleaner.short_rows:
+        remarks.append(f"{counted(cleaner.short_rows, 'short row')} filled with nulls")
+    if len(found.header) > 1:
+        total = next((row[0] for row in rows if footer.TOTAL.match(row[0])), None)
+        if total:
+            remarks.append(f"a row {clipped(total, 30)!r} kept, which a sum counts twice if it is a total")
     if found.header_line and found.header in rows:
         remarks.append("a header that recurs as a row; if it is data, read as header=0")
     return remarks

@@ -8,18 +8,31 @@ from workspace.views.formats.document import Document
 
 
 def sheets(document: Document) -> dict[str, str]:
-    return {name: document.text[slice(*document.span(at))] for at, (name, _) in enumerate(document.pages)}
+    """The text of each sheet, by its name."""
+    texts = {}
+    for index, (name, _) in enumerate(document.pages):
+        start, end = document.span(index)
+        texts[name] = document.text[start:end]
+    return texts
 
 
-def chosen(found: dict[str, str], wanted: str | None, path: str) -> str:
-    """The sheet with that name or number, or else the first that has a table and not just a note."""
-    names = list(found)
+def choose_sheet(texts: dict[str, str], wanted: str | None, path: str) -> str:
+    """The name of the sheet with the `wanted` name or number, or of the default sheet."""
     if wanted is None:
-        tables = (name for name, text in found.items() if text.count("\n") > 1 and "," in text.partition("\n")[0])
-        choice = next(tables, None) or max(names, key=lambda name: len(found[name]), default=None)
+        choice = _default_sheet(texts)
     else:
-        numbered = {str(number): name for number, name in enumerate(names, 1)}
-        choice = (numbered | {name.strip().lower(): name for name in names}).get(wanted.strip().lower())
+        by_number = {str(number): name for number, name in enumerate(texts, 1)}
+        by_name = {name.strip().lower(): name for name in texts}
+        choice = (by_number | by_name).get(wanted.strip().lower())
     if choice is None:
-        raise InvalidInput(f"{path} has no such sheet.", f"it has {listed(names, 800) or 'none'}.")
+        raise InvalidInput(f"{path} has no such sheet.", f"it has {listed(texts, 800) or 'none'}.")
     return choice
+
+
+def _default_sheet(texts: dict[str, str]) -> str | None:
+    """The first sheet that has a table and not just a note, or else the largest."""
+    for name, text in texts.items():
+        first_line = text.partition("\n")[0]
+        if name and text.count("\n") > 1 and "," in first_line:
+            return name
+    return max(texts, key=lambda name: len(texts[name]), default=None)

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from workspace.store import media
-from workspace.views.previews.glance import Glance, summary
+from workspace.views.previews.common import Preview, summary_line
 from workspace.views.source import Source
 
 
-def glance(source: Source, room: int) -> Glance:
-    kind = media.essence(source.media_type)
+def preview(source: Source, budget: int) -> Preview:
+    media_type = media.essence(source.media_type)
     if source.format == "image":
-        return Glance(
-            summary(source, f"{kind.partition('/')[2].upper()} image", _dimensions(source)), "get its bytes to see it"
-        )
+        subtype = media_type.partition("/")[2].upper()
+        return Preview(summary_line(source, f"{subtype} image", _dimensions(source)), "get its bytes to see it")
     with source.open() as stream:
         start = stream.read(16).hex(" ")
-    return Glance(summary(source, f"Binary ({kind})", f"begins {start}"), "get its bytes to use it")
+    return Preview(summary_line(source, f"Binary ({media_type})", f"begins {start}"), "get its bytes to use it")
 
 
 def _dimensions(source: Source) -> str:

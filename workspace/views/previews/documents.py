@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from workspace.views.decoded import Decoded
+from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import clipped, counted
-from workspace.views.formats.document import Document
+from workspace.views.formats.document import Document, Heading
 from workspace.views.previews import plain
-from workspace.views.previews.glance import Glance, fitting, summary
+from workspace.views.previews.common import Preview, chars_in, lines_that_fit, summary_line
 from workspace.views.source import Source
 
 _KINDS = {"markdown": "Markdown", "html": "HTML", "pdf": "PDF", "docx": "Word document"}
@@ -17,58 +17,79 @@ _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
 _UNDERLINE = re.compile(r"=+|-{2,}")
 
 
-def glance(source: Source, room: int) -> Glance:
+def preview(source: Source, budget: int) -> Preview:
     text = source.text
     document = source.document or Document("", outline=_markdown_outline(text))
-    size = counted(len(document.pages), "page") if source.format == "pdf" else plain.lines_in(text)
-    words = f"{counted(text.length, 'character')} of text" if source.document else ""
-    lines = [summary(source, _KINDS[source.format], size, words)]
-    lines += [f"Title: {clipped(' '.join(document.title.split()), 150)}"] if document.title else []
-    if source.format == "pdf" and not re.sub(r"\[page [0-9]+\]", "", text.start).strip():
-        return Glance("\n".join([*lines, "It has no text, as a scan has none."]), "get its bytes to see it")
-    room -= sum(len(line) + 1 for line in lines)
-    if (whole := plain.if_short(text, room)) is not None:
-        return Glance(
-            "\n".join([*lines, whole]).rstrip(), "for its source, read as format=text" * (source.format == "html")
-        )
-    outline = _outline(document, room * 3 // 5)
-    room -= sum(len(line) + 1 for line in outline) + len("Opening:\n")
-    opening = clipped(re.sub(r"\s*\n\s*", "\n", re.sub(r"[ \t]+", " ", text.start[: 4 * max(room, 0)])).strip(), room)
+    lines = [_summary(source, document)]
+    if document.title:
+        lines.append(f"Title: {clipped(' '.join(document.title.split()), 150)}")
+    if source.format == "pdf" and not re.sub(r"\[page [0-9]+\]", "", text.head).strip():
+        return Preview("\n".join([*lines, "It has no text, as a scan has none."]), "get its bytes to see it")
+    budget -= chars_in(lines)
+    whole = plain.whole_if_it_fits(text, budget)
+    if whole is not None:
+        advice = "for its source, read as format=text" if source.format == "html" else ""
+        return Preview("\n".join([*lines, whole]).rstrip(), advice)
+    outline = _outline(document, budget * 3 // 5)
+    budget -= chars_in([*outline, "Opening:"])
     advice = "grep it, or read it by page" if document.pages else "grep it, or read it by lines"
-    return Glance("\n".join([*lines, *outline, "Opening:", opening]), advice)
+    return Preview("\n".join([*lines, *outline, "Opening:", _opening(text, budget)]), advice)
 
 
-def _outline(document: Document, room: int) -> list[str]:
+def _summary(source: Source, document: Document) -> str:
+    size = counted(len(document.pages), "page") if source.format == "pdf" else plain.line_count_in_words(source.text)
+    length = f"{counted(source.text.length, 'character')} of text" if source.document else ""
+    return summary_line(source, _KINDS[source.format], size, length)
+
+
+def _opening(text: DecodedText, budget: int) -> str:
+    """The first of the text, without blank lines or runs of spaces."""
+    opening = text.head[: 4 * max(budget, 0)]
+    opening = re.sub(r"[ \t]+", " ", opening)
+    opening = re.sub(r"\s*\n\s*", "\n", opening)
+    return clipped(opening.strip(), budget)
+
+
+def _outline(document: Document, budget: int) -> list[str]:
     """As many levels as fit whole, or else the first headings of the top two."""
-    levels = sorted({level for level, _, _ in document.outline})
-    for deepest in reversed(levels):
-        lines = [
-            f"{'#' * level} {clipped(' '.join(words.split()), 70)}{place and f' ({place})'}"
-            for level, words, place in document.outline
-            if level <= deepest
-        ]
-        shown = fitting(["Outline:", *lines], room - 40)
-        is_top = deepest == levels[0] or sum(level < deepest for level, _, _ in document.outline) < 3
-        if len(shown) > len(lines) or is_top:
-            hidden = len(document.outline) - len(shown) + 1
-            return [
-                *shown,
-                *[f"+{counted(hidden, 'heading')}{'; grep ^# lists all' * (not document.pages)}"] * (hidden > 0),
-            ]
+    headings = [Heading(*fields) for fields in document.outline]
+    for deepest in sorted({heading.level for heading in headings}, reverse=True):
+        lines = ["Outline:", *(_outline_line(heading) for heading in headings if heading.level <= deepest)]
+        shown = lines_that_fit(lines, budget - 40)
+        higher_headings = sum(1 for heading in headings if heading.level < deepest)
+        if len(shown) < len(lines) and higher_headings >= 3:
+            continue  # the levels above make an outline by themselves
+        hidden = len(headings) - (len(shown) - 1)
+        if hidden > 0:
+            hint = "" if document.pages else "; grep ^# lists all"
+            shown.append(f"+{counted(hidden, 'heading')}{hint}")
+        return shown
     return []
 
 
-def _markdown_outline(text: Decoded) -> list[tuple[int, str, str]]:
+def _outline_line(heading: Heading) -> str:
+    line = f"{'#' * heading.level} {clipped(' '.join(heading.title.split()), 70)}"
+    return f"{line} ({heading.location})" if heading.location else line
+
+
+def _markdown_outline(text: DecodedText) -> list[Heading]:
     lines = [line.rstrip() for line in text.slice(0, _OUTLINED_CHARS).split(text.newline)]
+    has_front_matter = lines[0] == "---" and "---" in lines[1:100]
     outline = []
-    fence = "---" if lines[0] == "---" and "---" in lines[1:100] else ""  # front matter
-    for number, line in enumerate(lines[1:] if fence else lines, 1 + bool(fence)):
-        if fence:
-            fence = "" if line.lstrip().startswith(fence) else fence
+    fence = ""  # what closes the code block or front matter that is open
+    previous = ""
+    for number, line in enumerate(lines, 1):
+        if number == 1 and has_front_matter:
+            fence = "---"
+        elif fence:
+            if line.lstrip().startswith(fence):
+                fence = ""
         elif line.lstrip().startswith(("```", "~~~")):
             fence = line.lstrip()[:3]
-        elif heading := _HEADING.match(line):
-            outline.append((len(heading[1]), heading[2].rstrip("# "), f"line {number}"))
-        elif number > 1 and _UNDERLINE.fullmatch(line) and lines[number - 2][:1].isalnum():
-            outline.append((1 if line[0] == "=" else 2, lines[number - 2], f"line {number - 1}"))
+        elif match := _HEADING.match(line):
+            outline.append(Heading(len(match[1]), match[2].rstrip("# "), f"line {number}"))
+        elif _UNDERLINE.fullmatch(line) and previous[:1].isalnum():
+            level = 1 if line.startswith("=") else 2
+            outline.append(Heading(level, previous, f"line {number - 1}"))
+        previous = line
     return outline

@@ -5,53 +5,72 @@ from __future__ import annotations
 from workspace.views.excerpt import clipped, counted
 from workspace.views.formats import json_sample, shape
 from workspace.views.previews import plain
-from workspace.views.previews.glance import Glance, summary
+from workspace.views.previews.common import Preview, chars_in, summary_line
 from workspace.views.source import Source
 
 _KEYS_HINT_CHARS = 70
 
 
-def glance(source: Source, room: int) -> Glance:
-    lines = source.format == "jsonl"
-    sample = (json_sample.of_lines if lines else json_sample.of_json)(source.raw)
+def preview(source: Source, budget: int) -> Preview:
+    is_jsonl = source.format == "jsonl"
+    sample = json_sample.of_lines(source.raw) if is_jsonl else json_sample.of_json(source.raw)
     root = shape.shape_of(sample.value)
-    first = [summary(source, "JSON Lines" if lines else "JSON", _outermost(sample, root, lines))]
-    if sample.broken:
-        first.append(
-            f"Broken at {sample.broken}" if sample.broken.startswith("line") else f"Not parsed: {sample.broken}"
-        )
-    elif sample.share < 1 and not lines:
-        first.append("From its first megabyte: later keys are missing, and the last array is longer.")
-    room -= sum(len(line) + 1 for line in first)
-    if (whole := plain.if_short(source.raw, min(room, 500))) is not None:
-        return Glance("\n".join([*first, whole]).rstrip())
+    lines = [summary_line(source, "JSON Lines" if is_jsonl else "JSON", _top_level(sample, root, is_jsonl))]
+    if sample.too_deep:
+        lines.append(f"Not parsed: {sample.problem}")
+    elif sample.problem:
+        lines.append(f"Broken at {sample.problem}")
+    elif sample.fraction < 1 and not is_jsonl:
+        lines.append("From its first megabyte: later keys are missing, and the last array is longer.")
+    budget -= chars_in(lines)
+    whole = plain.whole_if_it_fits(source.raw, min(budget, 500))
+    if whole is not None:
+        return Preview("\n".join([*lines, whole]).rstrip())
 
-    body, cut_at = shape.render(root.item or root if lines else root, room - _KEYS_HINT_CHARS)
+    shown = root.item if is_jsonl and root.item else root
+    body, incomplete_path = shape.render(shown, budget - _KEYS_HINT_CHARS)
     if not body:
-        body = "\n".join(plain.head(source.raw, min(room, 400)))
-    elif cut_at:
-        listing = f"[{'inputs | ' * lines}{f'{cut_at} | ' * (cut_at != '.')}objects | keys[]] | unique"
-        body += f"\nMore keys: {listing if len(listing) <= _KEYS_HINT_CHARS - 12 else 'jq `keys` at any path'}"
-    if sample.broken:
-        advice = "read or grep it as text"
-    elif lines:
-        advice = "query with sql on table t, or with jq on each record; `[inputs]` is all of them"
-    else:
-        is_table = root.item is not None and root.item.objects and root.keyed_by is None
-        advice = "query with jq, or with sql on table t" if is_table else "query with jq"
-    return Glance("\n".join([*first, body]), advice)
+        body = "\n".join(plain.first_lines(source.raw, min(budget, 400)))
+    elif incomplete_path:
+        body += f"\nMore keys: {_how_to_list_keys(incomplete_path, is_jsonl)}"
+    return Preview("\n".join([*lines, body]), _advice(sample, root, is_jsonl))
 
 
-def _outermost(sample: json_sample.Sample, root: shape.Shape, lines: bool) -> str:
-    value, exact = sample.value, sample.share == 1 or bool(sample.broken) or not sample.share
+def _top_level(sample: json_sample.Sample, root: shape.Shape, is_jsonl: bool) -> str:
+    """What the outermost value is, in a few words."""
+    value = sample.value
     if isinstance(value, list):
-        count = len(value) if exact else int(len(value) / sample.share)
-        if lines:
-            return counted(count, "record", exact=exact) if sample.share else ""
-        if root.item and root.item.objects:
+        exact = sample.fraction in (0, 1) or bool(sample.problem)
+        count = len(value) if exact else int(len(value) / sample.fraction)
+        if is_jsonl:
+            return counted(count, "record", exact=exact) if sample.fraction else ""
+        if root.item and root.item.object_count:
             return f"array of {counted(count, 'object', exact=exact)}"
-        example = f" like {shape.described(root.item)}" if root.item else ""
+        example = f" like {shape.describe(root.item)}" if root.item else ""
         return f"array of {counted(count, 'item', exact=exact)}{example}"
     if isinstance(value, dict):
-        return f"object {clipped(shape.described(root), 120)}" if root.keyed_by is not None else "object"
-    return f"a string of {counted(len(value), 'character')}" if isinstance(value, str) else ""
+        return "object" if root.map_key is None else f"object {clipped(shape.describe(root), 120)}"
+    if isinstance(value, str):
+        return f"a string of {counted(len(value), 'character')}"
+    return ""
+
+
+def _how_to_list_keys(path: str, is_jsonl: bool) -> str:
+    steps = []
+    if is_jsonl:
+        steps.append("inputs")
+    if path != ".":
+        steps.append(path)
+    steps += ["objects", "keys[]"]
+    program = f"[{' | '.join(steps)}] | unique"
+    return program if len(program) <= _KEYS_HINT_CHARS - len("\nMore keys: ") else "jq `keys` at any path"
+
+
+def _advice(sample: json_sample.Sample, root: shape.Shape, is_jsonl: bool) -> str:
+    if sample.problem:
+        return "read or grep it as text"
+    if is_jsonl:
+        return "query with sql on table t, or with jq on each record; `[inputs]` is all of them"
+    if root.item and root.item.object_count and root.map_key is None:
+        return "query with jq, or with sql on table t"
+    return "query with jq"

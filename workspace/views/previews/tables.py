@@ -9,94 +9,133 @@ from collections.abc import Sequence
 
 import orjson
 
-from workspace.views.answers import Ask
-from workspace.views.decoded import Decoded
+from workspace.views.answers import QueryRequest
+from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import clipped, counted, listed
 from workspace.views.formats import layout, table, workbook
-from workspace.views.previews.glance import Glance, fitting, summary
+from workspace.views.previews.common import Preview, chars_in, lines_that_fit, summary_line
 from workspace.views.source import Source
 from workspace.views.workers.limits import SECONDS
 
 _ADVICE = "query with sql on table t"
-_TYPES = {"VARCHAR": "text", "BIGINT": "int", "HUGEINT": "int", "DOUBLE": "real", "BOOLEAN": "bool"}
+_TYPE_NAMES = {"VARCHAR": "text", "BIGINT": "int", "HUGEINT": "int", "DOUBLE": "real", "BOOLEAN": "bool"}
 _RESERVED = re.compile(
     r"all|and|any|as|asc|at|by|case|check|column|create|default|desc|distinct|do|else|end|for|from|full|group|in|is"
     r"|join|left|like|limit|not|null|offset|on|only|or|order|primary|references|right|select|show|table|then|to|union"
     r"|unique|using|when|where|window|with",
     re.IGNORECASE,
 )
+# One row: the row count, the name and type of each column, and the first rows.
+_DESCRIBE_PARQUET = (
+    "SELECT (SELECT count(*) FROM t), (SELECT list([column_name, left(column_type, 60)]) FROM (DESCRIBE t)),"
+    " (SELECT list(cells) FROM (SELECT list_value(*COLUMNS(*)) AS cells"
+    "  FROM (SELECT coalesce(left(COLUMNS(*)::VARCHAR, 41), '') FROM t LIMIT 3)))"
+)
 
 
-def delimited(source: Source, room: int) -> Glance:
+def preview_delimited(source: Source, budget: int) -> Preview:
     found = table.examine(source.raw, source.options)
-    first = summary(source, "TSV" if found.layout.delimiter == "\t" else "CSV", _extent(found))
-    return Glance("\n".join([first, *_described(found, room - len(first))]), _ADVICE)
+    summary = summary_line(source, "TSV" if found.layout.delimiter == "\t" else "CSV", _dimensions(found))
+    return Preview("\n".join([summary, *_describe(found, budget - len(summary))]), _ADVICE)
 
 
-def sheets(source: Source, room: int) -> Glance:
+def preview_workbook(source: Source, budget: int) -> Preview:
     assert source.document is not None
-    found = workbook.sheets(source.document)
-    name = workbook.chosen(found, source.options.sheet, source.artifact.path)
-    lines = [summary(source, "Workbook", counted(len(found), "sheet"))]
-    if len(found) > 1:
-        sizes = (f"{_name(sheet)} ({counted(text.count(chr(10)), 'line')})" for sheet, text in found.items())
-        lines.append(f"Sheets, each a table by its name: {listed(sizes, room // 4)}")
-    chosen = table.examine(Decoded.of(found[name]), source.options, is_sheet=True)
-    lines.append(f"Table t is {_name(name)}: {_extent(chosen)}")
-    return Glance("\n".join([*lines, *_described(chosen, room - len("\n".join(lines)))]), _ADVICE)
+    sheets = workbook.sheets(source.document)
+    chosen = workbook.choose_sheet(sheets, source.options.sheet, source.artifact.path)
+    lines = [summary_line(source, "Workbook", counted(len(sheets), "sheet"))]
+    if len(sheets) > 1:
+        sizes = []
+        for name, text in sheets.items():
+            line_count = counted(text.count("\n"), "line")
+            sizes.append(f"{_sql_name(name)} ({line_count})")
+        lines.append(f"Sheets, each a table by its name: {listed(sizes, budget // 4)}")
+    found = table.examine(DecodedText.of(sheets[chosen]), source.options, is_sheet=True)
+    lines.append(f"Table t is {_sql_name(chosen)}: {_dimensions(found)}")
+    lines += _describe(found, budget - len("\n".join(lines)))
+    return Preview("\n".join(lines), _ADVICE)
 
 
-def parquet(source: Source, room: int) -> Glance:
+def preview_parquet(source: Source, budget: int) -> Preview:
     from workspace.views import sql
 
-    statement = (
-        "SELECT (SELECT count(*) FROM t), (SELECT list([column_name, left(column_type, 60)]) FROM (DESCRIBE t)),"
-        " (SELECT list(cells) FROM (SELECT list_value(*COLUMNS(*)) AS cells"
-        "  FROM (SELECT coalesce(left(COLUMNS(*)::VARCHAR, 41), '') FROM t LIMIT 3)))"
-    )
-    answer = sql.query({"t": source}, Ask(statement, 0, 10**7, SECONDS)).text
-    count, columns, rows = list(layout.rows(io.StringIO(answer, newline=""), ",", '"'))[1].cells
-    names = orjson.loads(columns)
-    first = summary(source, "Parquet", counted(int(count), "row"), counted(len(names), "column"))
-    return Glance("\n".join([first, *_layout(names, [], orjson.loads(rows or "[]"), room - len(first))]), _ADVICE)
+    answer = sql.query({"t": source}, QueryRequest(_DESCRIBE_PARQUET, offset=0, max_chars=10**7, seconds=SECONDS))
+    _header, result = layout.rows(io.StringIO(answer.text, newline=""), ",", '"')
+    row_count, columns_json, rows_json = result.cells
+    columns = orjson.loads(columns_json)
+    rows = orjson.loads(rows_json or "[]")
+    summary = summary_line(source, "Parquet", counted(int(row_count), "row"), counted(len(columns), "column"))
+    return Preview("\n".join([summary, *_columns_and_rows(columns, rows, budget - len(summary))]), _ADVICE)
 
 
-def _extent(found: table.Table) -> str:
-    rows = counted(found.row_count, "row", exact=found.whole) + " before the break" * bool(found.broken and found.whole)
-    return f"{rows}, {counted(sum(map(bool, found.names)), 'column')}"
+def _dimensions(found: table.Table) -> str:
+    rows = counted(found.row_count, "row", exact=found.is_complete)
+    if found.broken and found.is_complete:
+        rows += " before the break"
+    names = [name for name in found.names if name]
+    return f"{rows}, {counted(len(names), 'column')}"
 
 
-def _described(found: table.Table, room: int) -> list[str]:
-    columns = [(name, kind) for name, kind in zip(found.names, found.kinds, strict=True) if name]
-    remarks = [*found.remarks, *dict.fromkeys(kind.remark for _, kind in columns if kind.remark)]
-    remarks += [] if found.whole else ["types from the first rows, which a query corrects if later ones differ"]
-    notes = [f"Broken: {found.broken.message}"] if found.broken else []
-    notes += [f"Read with {', '.join(remarks)}"] if remarks else []
-    notes += [f"{_name(name)}: {kind.doubt}" for name, kind in columns if kind.doubt]
-    rows = [[cell for name, cell in zip(found.names, row, strict=True) if name] for row in found.rows]
-    between = ";" if found.layout.delimiter == ";" else ","
-    return _layout([(name, kind.type) for name, kind in columns], fitting(notes, room // 3), rows, room, between)
+def _describe(found: table.Table, budget: int) -> list[str]:
+    notes = lines_that_fit(_notes(found), budget // 3)
+    named = [index for index, name in enumerate(found.names) if name]
+    columns = [(found.names[index], found.types[index].sql_type) for index in named]
+    rows = [[row[index] for index in named] for row in found.first_rows]
+    delimiter = ";" if found.layout.delimiter == ";" else ","
+    return notes + _columns_and_rows(columns, rows, budget - chars_in(notes), delimiter)
 
 
-def _layout(
-    columns: Sequence[tuple[str, str]], notes: list[str], rows: Sequence[Sequence[str]], room: int, between: str = ","
+def _notes(found: table.Table) -> list[str]:
+    """Where the table breaks, how it was read, and which columns may have been misread."""
+    remarks = list(found.remarks)
+    warnings = []
+    for name, column_type in zip(found.names, found.types, strict=True):
+        if name and column_type.remark and column_type.remark not in remarks:
+            remarks.append(column_type.remark)
+        if name and column_type.warning:
+            warnings.append(f"{_sql_name(name)}: {column_type.warning}")
+    if not found.is_complete:
+        remarks.append("types from the first rows, which a query corrects if later ones differ")
+    notes = []
+    if found.broken:
+        notes.append(f"Broken: {found.broken.message}")
+    if remarks:
+        notes.append(f"Read with {', '.join(remarks)}")
+    return notes + warnings
+
+
+def _columns_and_rows(
+    columns: Sequence[tuple[str, str]], rows: Sequence[Sequence[str]], budget: int, delimiter: str = ","
 ) -> list[str]:
-    """Names come before types, and types before rows."""
-    room -= sum(len(note) + 1 for note in notes) + 1
-    typed = "Columns: " + ", ".join(f"{_name(name)} {_TYPES.get(kind, kind.lower())}" for name, kind in columns)
-    if len(typed) > room:
+    """`columns` are names with SQL types. Where not all fits, the rows are dropped first, and then the types."""
+    budget -= 1  # the newline after the summary
+    typed = [f"{_sql_name(name)} {_TYPE_NAMES.get(sql_type, sql_type.lower())}" for name, sql_type in columns]
+    columns_line = f"Columns: {', '.join(typed)}"
+    if len(columns_line) > budget:
         hint = "\n`DESCRIBE t` lists all columns with their types."
-        return [*notes, f"Columns: {listed((_name(name) for name, _ in columns), room - len(hint) - 22)}{hint}"]
-    shown = io.StringIO()
-    csv.writer(shown, delimiter=between, lineterminator="\n").writerows(
-        [clipped(" ".join(cell.split()), 40) for cell in row] for row in rows[:3]
-    )
-    lines = shown.getvalue().splitlines()
-    left = room - len(typed) - 13
-    lines = fitting(lines, left) or [clipped(line, left - 1) for line in lines[:1] if left > 80]
-    return [*notes, *([typed] if columns else []), *(["First rows:", *lines] if lines else [])]
+        names = [_sql_name(name) for name, _ in columns]
+        return [f"Columns: {listed(names, budget - len(hint) - 22)}{hint}"]
+    lines = [columns_line] if columns else []
+    row_lines = _row_lines(rows[:3], delimiter, budget - chars_in([columns_line, "First rows:"]))
+    if row_lines:
+        lines += ["First rows:", *row_lines]
+    return lines
 
 
-def _name(name: str) -> str:
-    plain = re.fullmatch(r"[^\W0-9]\w*", name) and not _RESERVED.fullmatch(name)
-    return name if plain else '"' + name.replace('"', '""') + '"'
+def _row_lines(rows: Sequence[Sequence[str]], delimiter: str, budget: int) -> list[str]:
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
+    for row in rows:
+        writer.writerow([clipped(" ".join(cell.split()), 40) for cell in row])
+    lines = text.getvalue().splitlines()
+    shown = lines_that_fit(lines, budget)
+    if lines and not shown and budget > 80:
+        return [clipped(lines[0], budget - 1)]
+    return shown
+
+
+def _sql_name(name: str) -> str:
+    """A name as it must be written in SQL."""
+    if re.fullmatch(r"[^\W0-9]\w*", name) and not _RESERVED.fullmatch(name):
+        return name
+    return '"' + name.replace('"', '""') + '"'

@@ -1,6 +1,6 @@
 """Having the kernel refuse a process every write outside one directory, with Linux's Landlock.
 
-Only a process that is confined so may be shown a blob itself. Any other gets a copy.
+Only a process that is confined so may read a blob in place. Any other gets a copy.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def is_available() -> bool:
 
 
 def confine(folder: str) -> None:
-    """Holds for this thread and for those that it starts afterwards."""
+    """Allow writes only beneath `folder`, for this thread and for those that it starts afterwards."""
     if sys.platform != "linux":
         raise OSError("only Linux has Landlock")
     ruleset = _call("syscall", _CREATE_RULESET, struct.pack("=Q", _EVERY_WRITE), 8, 0)
@@ -40,6 +40,7 @@ def confine(folder: str) -> None:
 
 
 def _call(name: str, *arguments: Any) -> int:
+    """Call a function of the C library, and raise `OSError` if it fails."""
     import ctypes
 
     words = [ctypes.c_long(one) if isinstance(one, int) else one for one in arguments]

@@ -11,18 +11,17 @@ from typing import Any
 
 from workspace.errors import InvalidInput, WorkspaceError
 from workspace.views.formats import html
-from workspace.views.formats.document import Document
+from workspace.views.formats.document import Document, Heading
 from workspace.views.workers.limits import DOCUMENT_CHARS, UNPACKED_BYTES, out_of_memory
 
 
 def work(messages: Iterator[Any]) -> Document:
     kind, file, name = next(messages)
+    extractors = {"html": _html, "pdf": _pdf, "docx": _docx, "xlsx": _workbook}
     try:
         if kind in ("docx", "xlsx") and zipfile.is_zipfile(file):
-            with zipfile.ZipFile(file) as archive:
-                if sum(member.file_size for member in archive.infolist()) > UNPACKED_BYTES:
-                    raise InvalidInput(f"{name} unpacks to more than {UNPACKED_BYTES >> 20} MiB.", "split it.")
-        return {"html": _html, "pdf": _pdf, "docx": _docx, "xlsx": _workbook}[kind](file, name)
+            _check_unpacked_size(file, name)
+        return extractors[kind](file, name)
     except WorkspaceError:
         raise
     except MemoryError:
@@ -34,6 +33,12 @@ def work(messages: Iterator[Any]) -> Document:
             f"{name} cannot be read as {kind.upper()}: {str(error)[:200].rstrip('.')}.",
             "it may be broken or protected by a password. Its bytes are stored exactly.",
         ) from None
+
+
+def _check_unpacked_size(file: str, name: str) -> None:
+    with zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > UNPACKED_BYTES:
+            raise InvalidInput(f"{name} unpacks to more than {UNPACKED_BYTES >> 20} MiB.", "split it.")
 
 
 def _html(file: str, name: str) -> Document:
@@ -54,8 +59,10 @@ def _pdf(file: str, name: str) -> Document:
 
     outline = []
     for bookmark in pdf.get_toc(max_depth=3):
-        index = destination.get_index() if (destination := bookmark.get_dest()) else None
-        outline.append((bookmark.level + 1, bookmark.get_title(), "" if index is None else f"page {index + 1}"))
+        destination = bookmark.get_dest()
+        index = destination.get_index() if destination else None
+        location = "" if index is None else f"page {index + 1}"
+        outline.append(Heading(bookmark.level + 1, bookmark.get_title(), location))
     return _paged(pages(), name)._replace(title=pdf.get_metadata_value("Title").strip(), outline=outline)
 
 
@@ -101,11 +108,15 @@ def _cell(value: object) -> str:
 
 
 def _paged(pages: Iterable[tuple[str, str]], name: str, prefix: str = "") -> Document:
-    parts, starts, length = [], [], 0
+    """Join titled pages into one text, each announced by a line such as `[page 3]`."""
+    parts = []
+    starts = []
+    length = 0
     for title, text in pages:
         parts.append(f"[{prefix}{title}]\n{text}")
         starts.append((title, length))
-        if (length := length + len(parts[-1])) > DOCUMENT_CHARS:
+        length += len(parts[-1])
+        if length > DOCUMENT_CHARS:
             break
     return Document(_within_limit("".join(parts), name), pages=starts)
 

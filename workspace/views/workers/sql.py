@@ -16,31 +16,43 @@ from workspace.views.workers.limits import FILE_BYTES, MEMORY_BYTES, out_of_memo
 from workspace.views.workers.tables import Delimited, Json, Parquet, Table, literal, quoted
 from workspace.views.workers.window import Window
 
-_KINDS: dict[str, type[Table]] = {"csv": Delimited, "json": Json, "parquet": Parquet}
-_COPY_OPTIONS = {"csv": "FORMAT csv", "tsv": "FORMAT csv, DELIMITER '\t'", "parquet": "FORMAT parquet"}
-_COPY_OPTIONS |= {"json": "FORMAT json, ARRAY true", "jsonl": "FORMAT json"}
-_OWN_LINES = re.compile(r"\n+(?:LINE \d+:|Possible |Try |Candidate |\s*Candidate functions).*", re.DOTALL)
+_TABLE_CLASSES: dict[str, type[Table]] = {"csv": Delimited, "json": Json, "parquet": Parquet}
+_COPY_OPTIONS = {
+    "csv": "FORMAT csv",
+    "tsv": "FORMAT csv, DELIMITER '\t'",
+    "parquet": "FORMAT parquet",
+    "json": "FORMAT json, ARRAY true",
+    "jsonl": "FORMAT json",
+}
+# DuckDB's advice, which is about the views and options that are defined here and would mislead the caller.
+_ADVICE_LINES = re.compile(r"\n+(?:LINE \d+:|Possible |Try |Candidate |\s*Candidate functions).*", re.DOTALL)
 
 
 def work(messages: Iterator[Any]) -> dict[str, object]:
     request = next(messages)
-    db = _connect(request["folder"], [plan["file"] for plan in request["tables"]])
-    _check(db, request["sql"])
-    tables = [
-        _KINDS[plan["kind"]](db, {**plan, "scratch": f"{request['folder']}/own{number}"}, request["sql"])
-        for number, plan in enumerate(request["tables"])
-    ]
+    folder = request["folder"]
+    db = _connect(folder, [plan["file"] for plan in request["tables"]])
+    _check_is_one_select(db, request["sql"])
+    tables = []
+    for number, plan in enumerate(request["tables"]):
+        table_class = _TABLE_CLASSES[plan["kind"]]
+        tables.append(table_class(db, plan, request["sql"], scratch_file=f"{folder}/own{number}"))
     while True:
         try:
             for table in tables:
                 table.define()
-            return {**_answer(db, request), "doubts": [doubt for table in tables for doubt in table.doubts()]}
+            return {**_answer(db, request), "warnings": _warnings(tables)}
         except (duckdb.OutOfMemoryException, MemoryError):
             raise out_of_memory("The query") from None
         except duckdb.Error as error:
             # A long file's types come from its beginning, and are checked as it is read. A miss corrects them.
-            if not any([table.reconsider(error) for table in tables]):  # noqa: C419
-                raise _explained(db, error, tables, request["folder"]) from None
+            revised = [table.revise(error) for table in tables]
+            if not any(revised):
+                raise _explain(db, error, tables, folder) from None
+
+
+def _warnings(tables: list[Table]) -> list[str]:
+    return [warning for table in tables for warning in table.warnings()]
 
 
 def _connect(folder: str, files: list[str]) -> duckdb.DuckDBPyConnection:
@@ -65,7 +77,7 @@ def _connect(folder: str, files: list[str]) -> duckdb.DuckDBPyConnection:
     return db
 
 
-def _check(db: duckdb.DuckDBPyConnection, sql: str) -> None:
+def _check_is_one_select(db: duckdb.DuckDBPyConnection, sql: str) -> None:
     try:
         statements = db.extract_statements(sql)
     except duckdb.Error as error:
@@ -79,56 +91,73 @@ def _check(db: duckdb.DuckDBPyConnection, sql: str) -> None:
 
 
 def _answer(db: duckdb.DuckDBPyConnection, request: dict[str, Any]) -> dict[str, object]:
-    text = request["sql"].encode()
-    end = next((at for at, _ in duckdb.tokenize(request["sql"]) if at and text[at : at + 1] == b";"), None)
-    result = db.sql(text[:end].decode())
-    names, count = result.columns, None
-    if request["save"]:
+    result = db.sql(_without_semicolon(request["sql"]))
+    names = result.columns
+    count = None
+    if request["result_file"]:
+        # The query runs once, so that what is shown is what was saved.
         db.execute(f"CREATE OR REPLACE TABLE __result AS FROM ({result.project('*').sql_query()})")
         result = db.table("__result")
         count = result.shape[0]
-        kind = request["save_format"]
-        columns = ", ".join(
-            f"{_saved(at, column_type, kind)} AS {quoted(name)}"
-            for at, (name, column_type) in enumerate(zip(result.columns, result.types, strict=True), 1)
-        )
-        db.execute(f"COPY (SELECT {columns} FROM __result) TO {literal(request['save'])} ({_COPY_OPTIONS[kind]})")
+        _save(db, result, request["result_file"], request["save_format"])
     window = Window(request["offset"], request["max_chars"])
-    window.add(_line(names))
-    as_text = result.project(", ".join(_as_text(at, column_type) for at, column_type in enumerate(result.types, 1)))
-    db.execute(as_text.sql_query())  # streams, where fetching from the relation would run it to its end
-    while not window.full and (rows := db.fetchmany(256)):
+    window.add(_csv_line(names))
+    columns = [_as_text(position, column_type) for position, column_type in enumerate(result.types, 1)]
+    # This streams, where fetching from the relation would run it to its end.
+    db.execute(result.project(", ".join(columns)).sql_query())
+    while not window.full:
+        rows = db.fetchmany(256)
+        if not rows:
+            break
         for row in rows:
-            window.add(_line(row))
+            window.add(_csv_line(row))
     return {**window.result(), "count": count}
 
 
+def _without_semicolon(sql: str) -> str:
+    data = sql.encode()  # the tokenizer counts in bytes
+    for offset, _ in duckdb.tokenize(sql):
+        if offset > 0 and data.startswith(b";", offset):
+            return data[:offset].decode()
+    return sql
+
+
+def _save(db: duckdb.DuckDBPyConnection, result: duckdb.DuckDBPyRelation, file: str, save_format: str) -> None:
+    """Write the table `__result`, which `result` describes, to a file."""
+    columns = []
+    for position, (name, column_type) in enumerate(zip(result.columns, result.types, strict=True), 1):
+        columns.append(f"{_as_saved(position, column_type, save_format)} AS {quoted(name)}")
+    db.execute(f"COPY (SELECT {', '.join(columns)} FROM __result) TO {literal(file)} ({_COPY_OPTIONS[save_format]})")
+
+
 def _as_text(position: int, column_type: Any) -> str:
-    """SQL spells the values, so that no integer is rounded on its way through Python."""
+    """SQL makes text of the values, so that no integer is rounded on its way through Python."""
     if str(column_type) == "JSON":
         return f"#{position} ->> '$'"
     nested = column_type.id in ("struct", "list", "array", "map", "union")
     return f"to_json(#{position})::VARCHAR" if nested else f"#{position}::VARCHAR"
 
 
-def _saved(position: int, column_type: Any, kind: str) -> str:
-    if kind in ("csv", "tsv"):
+def _as_saved(position: int, column_type: Any, save_format: str) -> str:
+    if save_format in ("csv", "tsv"):
         return _as_text(position, column_type)
-    rounded = kind == "parquet" and column_type.id in ("hugeint", "uhugeint")  # DuckDB would write it as a double
-    return f"#{position}::DECIMAL(38)" if rounded else f"#{position}"
+    if save_format == "parquet" and column_type.id in ("hugeint", "uhugeint"):
+        return f"#{position}::DECIMAL(38)"  # DuckDB would write it as a double
+    return f"#{position}"
 
 
-def _line(cells: Any) -> str:
+def _csv_line(cells: Any) -> str:
     line = io.StringIO()
-    csv.writer(line).writerow(cells)  # it quotes what is in its line end, so that is cut only afterwards
-    return line.getvalue()[:-2] + "\n"
+    # The writer quotes a cell for the characters of its own line end, so that is changed only afterwards.
+    csv.writer(line).writerow(cells)
+    return line.getvalue().removesuffix("\r\n") + "\n"
 
 
 def _message(error: duckdb.Error) -> str:
-    return " ".join(_OWN_LINES.sub("", str(error)).split())[:400]
+    return " ".join(_ADVICE_LINES.sub("", str(error)).split())[:400]
 
 
-def _explained(db: duckdb.DuckDBPyConnection, error: duckdb.Error, tables: list[Table], folder: str) -> InvalidInput:
+def _explain(db: duckdb.DuckDBPyConnection, error: duckdb.Error, tables: list[Table], folder: str) -> InvalidInput:
     message = _message(error)
     for table in tables:
         message = message.replace(table.file, table.path)
@@ -137,20 +166,20 @@ def _explained(db: duckdb.DuckDBPyConnection, error: duckdb.Error, tables: list[
         return InvalidInput(
             "A query cannot read files or the network.", "use the table t, and add others with `tables`."
         )
-    if "Malformed JSON" in message:
+    if "Malformed JSON" in message:  # DuckDB has no class of error for it
         return InvalidInput(message, "its preview says where it breaks; read or grep it as text.")
     if not isinstance(error, duckdb.BinderException | duckdb.CatalogException):
         return InvalidInput(
             message, "preview it to see how it is read; TRY_CAST gives null for a value that does not fit."
         )
-    wanted = (re.findall(r'"([^"]+)"', message) or [""])[-1].lower()
-    hints = [f"{table.name} has {_columns(db, table, wanted, 900 // len(tables))}." for table in tables]
-    return InvalidInput(
-        message, " ".join([*hints, *(f"{doubt}." for table in tables for doubt in table.doubts())])[:1500]
-    )
+    quoted_names = re.findall(r'"([^"]+)"', message)
+    wanted = quoted_names[-1].lower() if quoted_names else ""
+    hints = [f"{table.name} has {_column_list(db, table, wanted, 900 // len(tables))}." for table in tables]
+    hints += [f"{warning}." for warning in _warnings(tables)]
+    return InvalidInput(message, " ".join(hints)[:1500])
 
 
-def _columns(db: duckdb.DuckDBPyConnection, table: Table, wanted: str, room: int) -> str:
+def _column_list(db: duckdb.DuckDBPyConnection, table: Table, wanted: str, budget: int) -> str:
     """A table's columns. If not all fit, those most like the one that was asked for."""
     from difflib import SequenceMatcher
 
@@ -158,8 +187,8 @@ def _columns(db: duckdb.DuckDBPyConnection, table: Table, wanted: str, room: int
         names = db.table(quoted(table.name)).columns
     except duckdb.Error:
         return "no columns that can be read"
-    if len(", ".join(map(quoted, names))) <= room:
+    if len(", ".join(map(quoted, names))) <= budget:
         return ", ".join(map(quoted, names))
     names.sort(key=lambda name: -SequenceMatcher(None, name.lower()[:100], wanted[:100]).ratio())
-    shown = ", ".join(map(quoted, names))[:room].rpartition(", ")[0]
+    shown = ", ".join(map(quoted, names))[:budget].rpartition(", ")[0]
     return f"{shown} and more, {len(names):,} in all, which `DESCRIBE {table.name}` lists"

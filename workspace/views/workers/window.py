@@ -7,7 +7,8 @@ class Window:
     """Takes a result's lines in order, and keeps `max_chars` characters from `offset`."""
 
     def __init__(self, offset: int, max_chars: int) -> None:
-        self._offset, self._end = offset, offset + max_chars
+        self._offset = offset
+        self._end = offset + max_chars
         self._parts: list[str] = []
         self._length = 0
 
@@ -21,7 +22,7 @@ class Window:
         self._length += len(line)
 
     def result(self) -> dict[str, object]:
-        """The text ends with a whole line where there is one."""
+        """The text, which ends with a whole line where there is one, and the offset at which the result goes on."""
         parts = self._parts[:-1] if self.full and len(self._parts) > 1 else self._parts
         text = "".join(parts)
-        return {"text": text, "next": self._offset + len(text) if self.full else None}
+        return {"text": text, "next_offset": self._offset + len(text) if self.full else None}
