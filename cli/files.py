@@ -8,12 +8,14 @@ import sys
 from typing import Annotated
 
 import typer
-from workspace.cli import output, people, transfer
+from workspace.cli import output, sync, transfer
 from workspace.cli.options import By, IfVersion, LeaseId, MaxChars, Offset, Path, Prefix, Tags, Target, path_argument
 from workspace.cli.session import Session
 
 from workspace import Artifact, Changes, InvalidInput, NotFound, Workspace
+from workspace.api import access_of
 from workspace.store import checks, media
+from workspace.store.commits import Commit, SetEntry
 from workspace.views.excerpt import counted, size_in_words
 
 
@@ -29,16 +31,22 @@ def init(
       workspace init team
       workspace init            # here, with the files that are here already
     """
-    location = next(where for where in (folder, session.location, ".") if where is not None)
+    location = session.location if folder is None else folder
+    if location is None:
+        location = "."
     with Workspace(location, agent=session.agent, redact=redact) as ws:
         if redact is not None:
-            ws._store.commit(ws._acting.who(), lambda draft: draft.enter("setting", "redact", redact))
+            access = access_of(ws)
+            access.commit(Commit(access.acting.who(), [SetEntry("setting", "redact", redact)]))
         changes = Changes() if ws.list(limit=1) else ws.sync()
         if session.json:
-            return output.as_json({"location": ws.location, "adopted": len(changes.added)})
-        people.show(session, Changes(skipped=changes.skipped), "")
-        adopted = f", with the {counted(len(changes.added), 'file')} that it had" * bool(changes.added)
-        return output.say(f"Workspace ready at {ws.location}{adopted}")
+            output.as_json({"location": ws.location, "adopted": len(changes.added)})
+            return
+        sync.show_changes(session, Changes(skipped=changes.skipped))
+        message = f"Workspace ready at {ws.location}"
+        if changes.added:
+            message += f", with the {counted(len(changes.added), 'file')} that it had"
+        output.say(message)
 
 
 def put(
@@ -67,15 +75,13 @@ def put(
     """
     name = session.path(path)
     if file is None:
-        piped = sys.stdin is not None and not modes.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
-        if not piped and not os.path.isfile(path):
-            raise InvalidInput(f"There is nothing to store as {path}.", "name a FILE, or pipe the content in.")
-        file = "-" if piped else path
+        file = _default_source(path)
     elif name.endswith("/") and file != "-":
         name += os.path.basename(file)
     with transfer.source(file) as stream:
         status = os.fstat(stream.fileno())
-        with transfer.tracked(stream, status.st_size if modes.S_ISREG(status.st_mode) else None, "Storing") as chunks:
+        size = status.st_size if modes.S_ISREG(status.st_mode) else None
+        with transfer.tracked(stream, size, "Storing") as chunks:
             artifact = session.ws.put(
                 name,
                 chunks,
@@ -83,7 +89,7 @@ def put(
                 tags=tag,
                 metadata=checks.pairs(metadata),
                 media_type=media_type or media.from_name(name) or media.from_name(file),
-                parents=parent and [session.path(target) for target in parent],
+                parents=[session.path(target) for target in parent] if parent else parent,
                 if_version=if_version,
                 lease=session.leases(lease, name),
             )
@@ -142,12 +148,13 @@ def list_(
         where=checks.pairs(where),
         newest=newest,
         limit=limit,
-        after=after and session.path(after),
+        after=session.path(after) if after else after,
     )
     if session.json:
-        return output.as_json(found)
-    rows = [(session.typed(artifact.path), *_columns(artifact)) for artifact in found]
-    return output.table(("PATH", *_HEADINGS), rows, "No artifacts.")
+        output.as_json(found)
+        return
+    rows = [(session.relative(artifact.path), *_columns(artifact)) for artifact in found]
+    output.table(("PATH", *_HEADINGS), rows, "No artifacts.")
 
 
 def stat(session: Session, target: Target) -> None:
@@ -159,15 +166,17 @@ def stat(session: Session, target: Target) -> None:
     """
     artifact = session.ws.stat(session.path(target))
     if session.json:
-        return output.as_json(artifact)
+        output.as_json(artifact)
+        return
     fields = dataclasses.asdict(artifact) | {
         "size": f"{size_in_words(artifact.size)} ({artifact.size:,} bytes)",
-        "created": output.when(artifact.created),
+        "created": output.local_time(artifact.created),
         "tags": ", ".join(artifact.tags),
-        "metadata": artifact.metadata and json.dumps(artifact.metadata, ensure_ascii=False),
+        "metadata": json.dumps(artifact.metadata, ensure_ascii=False) if artifact.metadata else "",
         "parents": ", ".join(artifact.parents),
     }
-    return output.say("\n".join(f"{name:<13}{output.one_line(str(value))}" for name, value in fields.items() if value))
+    lines = [f"{name:<13}{output.one_line(str(value))}" for name, value in fields.items() if value]
+    output.say("\n".join(lines))
 
 
 def history(session: Session, path: Path) -> None:
@@ -178,7 +187,10 @@ def history(session: Session, path: Path) -> None:
       workspace history report.md
     """
     versions = session.ws.history(session.path(path))
-    return output.as_json(versions) if session.json else output.table(_HEADINGS, map(_columns, versions), "")
+    if session.json:
+        output.as_json(versions)
+    else:
+        output.table(_HEADINGS, map(_columns, versions), "")
 
 
 def diff(
@@ -200,10 +212,13 @@ def diff(
     old = session.ws.stat(session.path(a))
     if b is not None:
         new = session.ws.stat(session.path(b))
-    elif len(versions := session.ws.history(old)) == 1:
-        raise InvalidInput(f"{old.path} has only one version.", "name a second target to compare it with.")
     else:
-        old, new = versions[-2] if old == versions[-1] else old, versions[-1]
+        versions = session.ws.history(old)
+        if len(versions) == 1:
+            raise InvalidInput(f"{old.path} has only one version.", "name a second target to compare it with.")
+        new = versions[-1]
+        if old == new:
+            old = versions[-2]
     output.content(session.ws.diff(old, new, offset=offset, max_chars=max_chars), session.json)
 
 
@@ -243,19 +258,15 @@ def move(
       workspace move draft.md reports/q3.md
       workspace move drafts/ archive/2026/
     """
-    source, destination = session.path(path), session.path(to)
+    source = session.path(path)
+    destination = session.path(to)
     if source.endswith("/"):
-        found = _folder(session, source, if_version)
-        depth = len(session.plain(source))
-        moves = [(one, f"{destination.rstrip('/')}/{one.path[depth:].lstrip('/')}") for one in found]
-        with session.ws.transaction(lease=session.leases(lease, destination, *(one.path for one in found))) as tx:
-            for artifact, new_path in moves:
-                tx.move(artifact.path, new_path, if_version=artifact.version)
-        return _changed(session, tx.artifacts, "Moved")
+        _move_folder(session, source, destination, if_version, lease)
+        return
     if destination.endswith("/"):
         destination += source.rpartition("/")[2]
     leases = session.leases(lease, source, destination)
-    return output.written(session.ws.move(source, destination, if_version=if_version, lease=leases), session.json)
+    output.written(session.ws.move(source, destination, if_version=if_version, lease=leases), session.json)
 
 
 def delete(session: Session, path: Path, if_version: IfVersion = None, lease: LeaseId = None) -> None:
@@ -268,15 +279,10 @@ def delete(session: Session, path: Path, if_version: IfVersion = None, lease: Le
     """
     name = session.path(path)
     if name.endswith("/"):
-        found = _folder(session, name, if_version)
-        with session.ws.transaction(lease=session.leases(lease, *(one.path for one in found))) as tx:
-            for artifact in found:
-                tx.delete(artifact.path, if_version=artifact.version)
-        return _changed(session, tx.artifacts, "Deleted")
+        _delete_folder(session, name, if_version, lease)
+        return
     last = session.ws.delete(name, if_version=if_version, lease=session.leases(lease, name))
-    if session.json:
-        return output.as_json(last)
-    return output.say(f"Deleted {last.path}. `workspace restore {last.ref}` brings it back.")
+    output.result(last, f"Deleted {last.path}. `workspace restore {last.ref}` brings it back.", session.json)
 
 
 def restore(session: Session, target: Target, if_version: IfVersion = None, lease: LeaseId = None) -> None:
@@ -295,21 +301,54 @@ def restore(session: Session, target: Target, if_version: IfVersion = None, leas
 _HEADINGS = ("VERSION", "REF", "SIZE", "AGENT", "WRITTEN", "DESCRIPTION")
 
 
-def _columns(one: Artifact) -> tuple[object, ...]:
-    return one.version, one.ref, size_in_words(one.size), one.agent, output.when(one.created), one.description
+def _columns(artifact: Artifact) -> tuple[object, ...]:
+    size = size_in_words(artifact.size)
+    written = output.local_time(artifact.created)
+    return artifact.version, artifact.ref, size, artifact.agent, written, artifact.description
 
 
-def _folder(session: Session, prefix: str, if_version: int | None) -> list[Artifact]:
+def _default_source(path: str) -> str:
+    """What `put` stores when no FILE is named: what is piped in, or else the local file at `path`."""
+    is_piped = sys.stdin is not None and not modes.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+    if is_piped:
+        return "-"
+    if not os.path.isfile(path):
+        raise InvalidInput(f"There is nothing to store as {path}.", "name a FILE, or pipe the content in.")
+    return path
+
+
+def _move_folder(session: Session, source: str, destination: str, if_version: int | None, lease: str | None) -> None:
+    files = _files_in(session, source, if_version)
+    folder = session.canonical(source)
+    leases = session.leases(lease, destination, *(artifact.path for artifact in files))
+    with session.ws.transaction(lease=leases) as tx:
+        for artifact in files:
+            inside = artifact.path[len(folder) :].lstrip("/")
+            tx.move(artifact.path, f"{destination.rstrip('/')}/{inside}", if_version=artifact.version)
+    _report_count(session, tx.artifacts, "Moved")
+
+
+def _delete_folder(session: Session, folder: str, if_version: int | None, lease: str | None) -> None:
+    files = _files_in(session, folder, if_version)
+    leases = session.leases(lease, *(artifact.path for artifact in files))
+    with session.ws.transaction(lease=leases) as tx:
+        for artifact in files:
+            tx.delete(artifact.path, if_version=artifact.version)
+    _report_count(session, tx.artifacts, "Deleted")
+
+
+def _files_in(session: Session, prefix: str, if_version: int | None) -> list[Artifact]:
     if if_version is not None:
         raise InvalidInput("A folder has no version.", "leave out --if-version.")
-    folder = session.plain(prefix)
+    folder = session.canonical(prefix)
     if not folder:
         raise InvalidInput("That is the whole workspace.", "name a file or a folder in it.")
-    if found := [artifact for artifact in session.ws.list(folder) if artifact.path != folder]:
-        return found
-    raise NotFound(f"There is nothing in {folder}/.", "`workspace list` shows what there is.")
+    files = [artifact for artifact in session.ws.list(folder) if artifact.path != folder]
+    if not files:
+        raise NotFound(f"There is nothing in {folder}/.", "`workspace list` shows what there is.")
+    return files
 
 
-def _changed(session: Session, artifacts: list[Artifact], verb: str) -> None:
+def _report_count(session: Session, artifacts: list[Artifact], verb: str) -> None:
     count = counted(len(artifacts), "file")
-    output.as_json(artifacts) if session.json else output.say(f"{verb} {count}.")
+    output.result(artifacts, f"{verb} {count}.", session.json)

@@ -8,20 +8,24 @@ from workspace import Lease
 from workspace.store import paths
 
 
-class Remembered:
-    """Only for an agent that was named, since several agents may run as one OS user.
+class SavedLeases:
+    """Owns one agent's directory of lease files, each named by a lease's id and holding digests of its paths.
 
-    A lease is kept until its path is unlocked or locked again, so that a holder who lost it is refused.
+    Leases are saved only for an agent that was named, since several agents may run as one OS user. A lease is kept
+    until its path is unlocked or locked again, so that a holder who lost it is refused.
     """
 
     def __init__(self, local: str, agent: str | None, user: str | None) -> None:
-        self._directory = agent and os.path.join(local, "locks", f"agent-{_hidden(f'{agent}/{user}')}")
+        self._directory: str | None = None
+        if agent:
+            owner = _digest(f"{agent}/{user}")
+            self._directory = os.path.join(local, "locks", f"agent-{owner}")
 
     def add(self, lease: Lease) -> None:
         if self._directory:
             os.makedirs(self._directory, exist_ok=True)
             with open(os.path.join(self._directory, lease.id), "w") as file:
-                file.write(" ".join(_hidden(paths.key(path)) for path in lease.paths))
+                file.write(" ".join(_digest(paths.key(path)) for path in lease.paths))
 
     def forget(self, lease: str) -> None:
         if self._directory and lease in self._all():
@@ -29,17 +33,21 @@ class Remembered:
                 os.unlink(os.path.join(self._directory, lease))
 
     def covering(self, *names: str) -> list[str]:
-        wanted = {_hidden(key) for name in names for key in paths.enclosing(paths.key(name))}
+        wanted: set[str] = set()
+        for name in names:
+            wanted.update(_digest(key) for key in paths.enclosing(paths.key(name)))
         return [lease for lease, locked in self._all().items() if not wanted.isdisjoint(locked)]
 
     def _all(self) -> dict[str, list[str]]:
+        if not self._directory or not os.path.isdir(self._directory):
+            return {}
         found = {}
-        for lease in os.listdir(self._directory) if self._directory and os.path.isdir(self._directory) else ():
+        for lease in os.listdir(self._directory):
             with contextlib.suppress(FileNotFoundError), open(f"{self._directory}/{lease}") as file:
                 found[lease] = file.read().split()
         return found
 
 
-def _hidden(name: str) -> str:
-    """Names stand in the log and the folder only, so that erasing one has few places to reach."""
+def _digest(name: str) -> str:
+    """Names are kept only in the log and the folder, so that erasing one has few places to reach."""
     return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:20]

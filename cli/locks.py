@@ -8,7 +8,7 @@ from functools import partial
 from typing import Annotated
 
 import typer
-from workspace.cli import children, output
+from workspace.cli import output, subprocesses
 from workspace.cli.options import LeaseId, Path, Prefix, path_argument
 from workspace.cli.session import Session
 
@@ -35,25 +35,30 @@ def lock(
       workspace lock report.md --reason "drafting" -- ./write-report.sh
       export WORKSPACE_LEASE=$(workspace lock src/ --ttl 600)
     """
-    ws, names, command = session.ws, [session.path(path) for path in paths], session.trailing
+    ws = session.ws
+    names = [session.path(path) for path in paths]
+    command = session.trailing
     if command == []:
         raise InvalidInput("There is no command after `--`.", "name one, or leave out the `--`.")
-    held = _held(session, lease, names)
+    held = _own_lease(session, lease, names)
     if held:
         held = ws.renew(held, ttl=ttl)
     if command and held:
-        raise typer.Exit(_run(session, command, [lease or held.id], partial(ws.renew, held, ttl=ttl), ttl / 3))
+        renew = partial(ws.renew, held, ttl=ttl)
+        code = _run(session, command, [lease or held.id], renew, interval=ttl / 3)
+        raise typer.Exit(code)
     if command:
         with ws.lock(*names, ttl=ttl, timeout=timeout, reason=reason, edits=True) as granted:
-            code = _run(session, command, [*filter(None, [lease]), granted.id])
+            leases = [lease, granted.id] if lease else [granted.id]
+            code = _run(session, command, leases)
         raise typer.Exit(code)
     if not held:
         held = ws.acquire(*names, ttl=ttl, timeout=timeout, reason=reason, edits=True)
-        session.remembered.add(held)
+        session.saved_leases.add(held)
     if session.json:
         output.as_json(held)
     elif sys.stdout.isatty():
-        output.say(f"Locked {', '.join(held.paths)} until {output.when(held.expires)}, with {held.id}")
+        output.say(f"Locked {', '.join(held.paths)} until {output.local_time(held.expires)}, with {held.id}")
     else:
         print(held.id)
 
@@ -73,23 +78,16 @@ def unlock(
       workspace unlock report.md
       workspace unlock src/ --force
     """
-    ws, name = session.ws, session.path(path)
-    for candidate in [] if force else session.leases(lease, name):
-        try:
-            held = ws.renew(candidate)
-        except LeaseLost:
-            session.remembered.forget(candidate)
-            raise
-        if covers(held.paths, session.plain(name)):
-            ws.release(held)
-            session.remembered.forget(candidate)
-            freed = list(held.paths)
-            break
+    ws = session.ws
+    name = session.path(path)
+    released = None if force else _release_own_lease(session, lease, name)
+    if released:
+        freed = list(released.paths)
     else:
-        freed = [one.path for one in ws.unlock(name, force=force)]
-        for candidate in session.leases(None, name):
-            session.remembered.forget(candidate)
-    output.as_json({"paths": freed}) if session.json else output.say(f"Unlocked {', '.join(freed)}.")
+        freed = [broken.path for broken in ws.unlock(name, force=force)]
+        for saved in session.leases(None, name):
+            session.saved_leases.forget(saved)
+    output.result({"paths": freed}, f"Unlocked {', '.join(freed)}.", session.json)
 
 
 def locks(session: Session) -> None:
@@ -100,8 +98,14 @@ def locks(session: Session) -> None:
       workspace locks --json
     """
     held = session.ws.locks()
-    rows = [(session.typed(one.path), one.holder, output.when(one.expires), one.reason) for one in held]
-    output.as_json(held) if session.json else output.table(("PATH", "HOLDER", "EXPIRES", "REASON"), rows, "No locks.")
+    if session.json:
+        output.as_json(held)
+        return
+    rows = []
+    for held_lock in held:
+        expires = output.local_time(held_lock.expires)
+        rows.append((session.relative(held_lock.path), held_lock.holder, expires, held_lock.reason))
+    output.table(("PATH", "HOLDER", "EXPIRES", "REASON"), rows, "No locks.")
 
 
 def wait(
@@ -118,7 +122,10 @@ def wait(
     """
     artifact = session.ws.wait(session.path(path), after_version=after_version, timeout=timeout)
     if artifact is None:
-        output.as_json(None) if session.json else output.remark(f"No new version of {path} came in {timeout:g} s.")
+        if session.json:
+            output.as_json(None)
+        else:
+            output.remark(f"No new version of {path} came in {timeout:g} s.")
         raise typer.Exit(1)
     output.written(artifact, session.json)
 
@@ -140,22 +147,37 @@ def events(
             output.as_json(event)
         else:
             version = f"@{event.artifact.version}  {event.artifact.ref}" if event.artifact else ""
-            subject = f"{event.kind:<6}  {session.typed(event.path)}{version}"
-            output.say(f"{event.seq:>6}  {output.when(event.time)}  {subject}  by {event.agent}")
+            subject = f"{event.kind:<6}  {session.relative(event.path)}{version}"
+            output.say(f"{event.seq:>6}  {output.local_time(event.time)}  {subject}  by {event.agent}")
 
 
-def _held(session: Session, presented: str | None, names: list[str]) -> Lease | None:
+def _own_lease(session: Session, presented: str | None, names: list[str]) -> Lease | None:
     """The caller's own lease, if it has one that covers all the paths."""
     for candidate in session.leases(presented, *names):
         try:
             held = session.ws.renew(candidate)
         except LeaseLost:
-            session.remembered.forget(candidate)
+            session.saved_leases.forget(candidate)
             if presented:
                 raise
         else:
-            if all(covers(held.paths, session.plain(name)) for name in names):
+            if all(covers(held.paths, session.canonical(name)) for name in names):
                 return held
+    return None
+
+
+def _release_own_lease(session: Session, presented: str | None, name: str) -> Lease | None:
+    """Release and return the caller's own lease on a path, if it has one."""
+    for candidate in session.leases(presented, name):
+        try:
+            held = session.ws.renew(candidate)
+        except LeaseLost:
+            session.saved_leases.forget(candidate)
+            raise
+        if covers(held.paths, session.canonical(name)):
+            session.ws.release(held)
+            session.saved_leases.forget(candidate)
+            return held
     return None
 
 
@@ -166,9 +188,11 @@ def _run(
     renew: Callable[[], object] | None = None,
     interval: float | None = None,
 ) -> int:
-    with children.running(command, env={**session.environment(), "WORKSPACE_LEASE": ",".join(leases)}) as child:
+    """Run a command that inherits the leases, call `renew` every `interval` seconds, and return its exit code."""
+    environment = {**session.environment(), "WORKSPACE_LEASE": ",".join(leases)}
+    with subprocesses.running(command, env=environment) as child:
         while renew and child.returncode is None:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(interval)
             renew()
-        return children.exit_code(child)
+        return subprocesses.exit_code(child)

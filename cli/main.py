@@ -9,20 +9,22 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 from workspace.cli import output
-from workspace.cli.options import Agent, Json, Location, User, as_command, given
+from workspace.cli.options import Agent, Json, Location, User, as_command, global_options
 
 from workspace import LeaseLost, WorkspaceError
 from workspace.errors import from_os_error
 
+# The modules of this package, and the commands in each, in the order of the help.
 COMMANDS = {
     "files": ("init", "put", "get", "list", "stat", "history", "diff", "edit", "move", "delete", "restore"),
     "reading": ("preview", "read", "grep", "query", "search"),
     "locks": ("lock", "unlock", "locks", "wait", "events"),
-    "agents": ("run",),
-    "history": ("actions", "tasks"),
+    "run": ("run",),
+    "records": ("actions", "tasks"),
     "memory": ("memory",),
-    "serving": ("mcp", "proxy"),
-    "people": ("status", "sync", "share", "export"),
+    "mcp": ("mcp", "proxy"),
+    "sync": ("status", "sync"),
+    "sharing": ("share", "export"),
     "web": ("serve",),
     "token": ("token",),
     "upkeep": ("verify", "gc", "erase"),
@@ -44,13 +46,16 @@ class _Commands(TyperGroup):
             return None
         module = importlib.import_module(f"workspace.cli.{_MODULES[name]}")
         if not hasattr(module, "COMMANDS"):
-            return _command(module, name)
-        inner = {one: _command(module, one) for one in module.COMMANDS}
-        return TyperGroup(name=name, commands=inner, help=module.SUMMARY, no_args_is_help=True, rich_markup_mode=None)
+            return _build_command(module, name)
+        subcommands = {subcommand: _build_command(module, subcommand) for subcommand in module.COMMANDS}
+        return TyperGroup(
+            name=name, commands=subcommands, help=module.SUMMARY, no_args_is_help=True, rich_markup_mode=None
+        )
 
 
-def _command(module: object, name: str) -> Any:
-    return as_command(name, getattr(module, f"{name}_", None) or getattr(module, name))
+def _build_command(module: object, name: str) -> Any:
+    function_name = f"{name}_" if hasattr(module, f"{name}_") else name  # `list_` avoids hiding the builtin
+    return as_command(name, getattr(module, function_name))
 
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -81,11 +86,12 @@ def _before_the_command(
       workspace search "fix the parser"
       echo "Done." | workspace put report.md
     """
-    given.update(location, agent, user, json)
+    global_options.update(location, agent, user, json)
 
 
 def main() -> None:
-    gc.disable()  # until the command begins: imports leave no garbage, and looking for it takes a tenth of the time
+    # Imports leave no garbage, and looking for it takes a tenth of the start-up. The command turns this back on.
+    gc.disable()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -100,5 +106,5 @@ def main() -> None:
 def _fail(error: WorkspaceError) -> None:
     if isinstance(error, LeaseLost) and os.environ.get("WORKSPACE_LEASE"):
         error.hint = f"`unset WORKSPACE_LEASE`, then {error.hint}"
-    output.error(error, as_json=given.json)
+    output.error(error, as_json=global_options.json)
     sys.exit(error.exit_code)

@@ -39,7 +39,7 @@ def store(
       workspace memory store "Ann prefers e-mail to calls" --user ann
     """
     memory = session.ws.memory.store(" ".join(text), kind=kind or "", metadata=checks.pairs(metadata), pinned=pinned)
-    output.as_json(memory) if session.json else print(memory.id)
+    output.result(memory, memory.id, session.json)
 
 
 def search(
@@ -83,7 +83,7 @@ def update(
       workspace memory update mem_5m0c9q2xfa7k3m9 "Ann prefers calls"
     """
     memory = session.ws.memory.update(memory_id, " ".join(text), pinned=pinned)
-    output.as_json(memory) if session.json else print(memory.id)
+    output.result(memory, memory.id, session.json)
 
 
 def forget(session: Session, memory_id: Id) -> None:
@@ -94,7 +94,7 @@ def forget(session: Session, memory_id: Id) -> None:
       workspace memory forget mem_5m0c9q2xfa7k3m9
     """
     session.ws.memory.forget(memory_id)
-    output.as_json({"forgotten": memory_id}) if session.json else output.say("Forgotten.")
+    output.result({"forgotten": memory_id}, "Forgotten.", session.json)
 
 
 def briefing(session: Session, max_chars: Annotated[int, typer.Option(metavar="N", help="The budget.")] = 4000) -> None:
@@ -105,10 +105,18 @@ def briefing(session: Session, max_chars: Annotated[int, typer.Option(metavar="N
       workspace memory briefing --max-chars 2000
     """
     text = session.ws.memory.briefing(max_chars=max_chars)
-    output.as_json({"text": text}) if session.json else output.say(text)
+    output.result({"text": text}, text, session.json)
 
 
 def _show(session: Session, found: list[Memory]) -> None:
-    rows = ((one.id, one.kind + " (pinned)" * one.pinned, output.when(one.created), one.text) for one in found)
-    empty = "There are no such memories." + " Those of a user need --user." * (session.user is None)
-    output.as_json(found) if session.json else output.table(("ID", "KIND", "STORED", "TEXT"), rows, empty)
+    if session.json:
+        output.as_json(found)
+        return
+    rows = []
+    for memory in found:
+        kind = f"{memory.kind} (pinned)" if memory.pinned else memory.kind
+        rows.append((memory.id, kind, output.local_time(memory.created), memory.text))
+    empty = "There are no such memories."
+    if session.user is None:
+        empty += " Those of a user need --user."
+    output.table(("ID", "KIND", "STORED", "TEXT"), rows, empty)

@@ -17,7 +17,9 @@ from workspace import WorkspaceError
 
 
 @dataclass
-class Given:
+class GlobalOptions:
+    """Collects the options that may stand before or after the command's name, and makes the `Session` from them."""
+
     location: str | None = None
     agent: str | None = None
     user: str | None = None
@@ -26,29 +28,44 @@ class Given:
     """What follows `--`, for a command that runs another."""
 
     def update(self, location: str | None, agent: str | None, user: str | None, json: bool) -> None:
-        self.location = self.location if location is None else location
-        self.agent = self.agent if agent is None else agent
-        self.user = self.user if user is None else user
-        self.json |= json
+        if location is not None:
+            self.location = location
+        if agent is not None:
+            self.agent = agent
+        if user is not None:
+            self.user = user
+        if json:
+            self.json = True
 
     def session(self) -> Session:
-        location = os.environ.get("WORKSPACE_URL") or None if self.location is None else self.location
-        agent = os.environ.get("WORKSPACE_AGENT") or None if self.agent is None else self.agent
-        user = os.environ.get("WORKSPACE_USER") or None if self.user is None else self.user
+        location = _option_or_environment(self.location, "WORKSPACE_URL")
+        agent = _option_or_environment(self.agent, "WORKSPACE_AGENT")
+        user = _option_or_environment(self.user, "WORKSPACE_USER")
         return Session(location, agent, user, self.json, self.trailing)
 
 
-given = Given()
+def _option_or_environment(option: str | None, variable: str) -> str | None:
+    if option is not None:
+        return option
+    return os.environ.get(variable) or None
+
+
+global_options = GlobalOptions()
 
 
 def _complete_path(ctx: typer.Context, incomplete: str) -> list[str]:
-    for context in filter(None, (ctx.parent, ctx)):
-        given.update(context.params.get("location"), None, context.params.get("user"), False)
-    with contextlib.suppress(WorkspaceError), given.session() as session:
+    for context in (ctx.parent, ctx):
+        if context is not None:
+            params = context.params
+            global_options.update(location=params.get("location"), agent=None, user=params.get("user"), json=False)
+    with contextlib.suppress(WorkspaceError), global_options.session() as session:
         typed_folder = incomplete[: incomplete.rfind("/") + 1]
-        folder = session.plain(session.path(typed_folder or "."))
-        inside = (found.path[len(folder) :].lstrip("/") for found in session.ws.list(folder, limit=10_000))
-        names = {typed_folder + "".join(path.partition("/")[:2]) for path in inside}
+        folder = session.canonical(session.path(typed_folder or "."))
+        names = set()
+        for artifact in session.ws.list(folder, limit=10_000):
+            inside = artifact.path[len(folder) :].lstrip("/")
+            child, slash, _ = inside.partition("/")
+            names.add(typed_folder + child + slash)
         return sorted(name for name in names if name.startswith(incomplete))
     return []
 
@@ -91,7 +108,7 @@ Groups = Annotated[str, typer.Option("--tools", metavar="GROUPS", help="Of read,
 Offset = Annotated[int, typer.Option(metavar="N", help="Continue here, as the last note says.")]
 MaxChars = Annotated[int, typer.Option(metavar="N", help="The most characters to show.")]
 
-_EVERYWHERE = [
+_GLOBAL_PARAMETERS = [
     inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
     for name, annotation, default in (
         ("location", Location, None),
@@ -103,13 +120,17 @@ _EVERYWHERE = [
 
 
 class _Command(TyperCommand):
+    """A typer command that also understands `lock PATH... -- COMMAND...`."""
+
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         pieces = [piece.replace("{", "").replace("}", "") for piece in super().collect_usage_pieces(ctx)]
         return [*pieces, "[-- COMMAND...]"] if self.name == "lock" else pieces
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if self.name == "lock" and "--" in args:  # typer would mix the command's words with the paths
-            args, given.trailing = args[: args.index("--")], args[args.index("--") + 1 :]
+            separator = args.index("--")
+            global_options.trailing = args[separator + 1 :]
+            args = args[:separator]
         return super().parse_args(ctx, args)
 
 
@@ -118,13 +139,15 @@ def as_command(name: str, function: Callable[..., None]) -> Any:
 
     @functools.wraps(function)
     def command(*, location: str | None, agent: str | None, user: str | None, json: bool, **own: Any) -> None:
-        gc.freeze()
+        gc.freeze()  # what the imports made is never garbage
         gc.enable()
-        given.update(location, agent, user, json)
-        with given.session() as session:
+        global_options.update(location, agent, user, json)
+        with global_options.session() as session:
             function(session, **own)
 
-    parameters = [*list(inspect.signature(function).parameters.values())[1:], *_EVERYWHERE]
+    # Typer reads the signature: the function's own parameters, without the session and with the global options.
+    _, *own_parameters = inspect.signature(function).parameters.values()
+    parameters = own_parameters + _GLOBAL_PARAMETERS
     del command.__wrapped__
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -26,32 +26,38 @@ def say(text: str, stream: IO[str] | None = None) -> None:
     """Print stored text so that a terminal shows it and does not obey it."""
     stream = stream or sys.stdout
     if stream.isatty():
-        text = _CONTROL.sub(lambda found: repr(found[0])[1:-1], text.replace("\r\n", "\n"))
+        text = _CONTROL.sub(lambda match: repr(match[0])[1:-1], text.replace("\r\n", "\n"))
     print(text, file=stream, flush=True)
 
 
 def remark(text: str) -> None:
+    """Print for the person, on standard error, so that it stays out of a pipe."""
     say(text, sys.stderr)
 
 
-def agrees(question: str) -> bool:
+def confirm(question: str) -> bool:
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     answer = sys.stdin.readline()
-    if not (answer.endswith("\n") and sys.stdin.isatty()):
+    newline_was_echoed = answer.endswith("\n") and sys.stdin.isatty()
+    if not newline_was_echoed:
         print(file=sys.stderr)
     return answer.strip().lower() in ("y", "yes")
 
 
 def error(failure: WorkspaceError, *, as_json: bool) -> None:
     if not as_json:
-        return remark(str(failure))
-    fields: dict[str, object] = {"error": type(failure).__name__}
-    fields.update((name, getattr(failure, name).encode(errors="replace").decode()) for name in ("message", "hint"))
+        remark(str(failure))
+        return
+    fields: dict[str, object] = {
+        "error": type(failure).__name__,
+        "message": failure.message.encode(errors="replace").decode(),
+        "hint": failure.hint.encode(errors="replace").decode(),
+    }
     if isinstance(failure, Conflict):
         fields["current"] = failure.current
     if isinstance(failure, Locked):
         fields["holder"] = failure.holder
-    return print(orjson.dumps(fields).decode(), file=sys.stderr)
+    print(orjson.dumps(fields).decode(), file=sys.stderr)
 
 
 def written(artifact: Artifact, json: bool) -> None:
@@ -64,45 +70,70 @@ def written(artifact: Artifact, json: bool) -> None:
         print(artifact.ref)
 
 
+def result(value: object, text: str, json: bool) -> None:
+    """A command's result: `value` as JSON for a program, or `text` for a person."""
+    if json:
+        as_json(value)
+    else:
+        say(text)
+
+
 def excerpt(found: Excerpt, json: bool) -> None:
-    return as_json(found) if json else say(str(found))
+    result(found, str(found), json)
 
 
 def content(found: Excerpt, json: bool) -> None:
     """The text alone, so that it can be piped on. The note goes to standard error."""
     if json:
-        return as_json(found)
+        as_json(found)
+        return
     if found.text:
         say(found.text.removesuffix("\n"))
-    return remark(f"[{found.note}]") if found.note else None
+    if found.note:
+        remark(f"[{found.note}]")
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
-    """Aligned columns. In a terminal, the last is cut to fit."""
+    """Aligned columns, or the message `empty` if there are no rows. In a terminal, the last column is cut to fit."""
     cells = [[one_line(str(cell)) for cell in row] for row in rows]
     if not cells:
-        return remark(empty)
-    columns = range(len(headings) if any(row[-1] for row in cells) else len(headings) - 1)
+        remark(empty)
+        return
+    last = len(headings) - 1
+    if not any(row[-1] for row in cells):
+        last -= 1  # a last column with nothing in it is left out
     cells.insert(0, list(headings))
-    widths = [max(_width(row[column]) for row in cells) for column in columns]
-    room = max(24, shutil.get_terminal_size().columns - sum(widths[:-1]) - 2 * len(widths))
+    widths = [max(_width(row[column]) for row in cells) for column in range(last)]
+    gaps = 2 * (last + 1)
+    last_width = max(24, shutil.get_terminal_size().columns - sum(widths) - gaps)
     lines = []
     for row in cells:
-        last = clipped(row[columns[-1]], room) if sys.stdout.isatty() else row[columns[-1]]
-        padded = (row[column] + " " * (widths[column] - _width(row[column])) for column in columns[:-1])
-        lines.append("  ".join([*padded, last]).rstrip(" "))
-    return say("\n".join(lines))
+        padded = [_pad(row[column], width) for column, width in enumerate(widths)]
+        padded.append(clipped(row[last], last_width) if sys.stdout.isatty() else row[last])
+        lines.append("  ".join(padded).rstrip(" "))
+    say("\n".join(lines))
 
 
 def one_line(text: str) -> str:
     return text if text.isprintable() else re.sub(r"[\t\r\n]+", " ", text)
 
 
-def when(moment: datetime) -> str:
+def local_time(moment: datetime) -> str:
     return moment.astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
+def _pad(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))
+
+
 def _width(text: str) -> int:
+    """How many columns of a terminal the text takes."""
     if text.isascii():
         return len(text)
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else not unicodedata.combining(char) for char in text)
+    width = 0
+    for char in text:
+        if unicodedata.east_asian_width(char) in ("W", "F"):
+            width += 2
+        elif not unicodedata.combining(char):
+            width += 1
+    return width

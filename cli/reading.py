@@ -31,9 +31,8 @@ def preview(session: Session, target: Target, read_as: ReadAs = None, max_chars:
       workspace preview art_7k3m9q2xfa
       workspace preview export.csv --read-as header=3 --read-as decimal=,
     """
-    output.excerpt(
-        session.ws.preview(session.path(target), read_as=text_pairs(read_as), max_chars=max_chars), session.json
-    )
+    found = session.ws.preview(session.path(target), read_as=text_pairs(read_as), max_chars=max_chars)
+    output.excerpt(found, session.json)
 
 
 def read(
@@ -113,12 +112,12 @@ def query(
       workspace query sales.csv --sql 'SELECT region, sum(total) FROM t GROUP BY ALL'
       workspace query sales.csv --table u=users.xlsx --sql 'FROM t JOIN u USING (id)' --save-as joined.csv
     """
-    destination = save_as and session.path(save_as)
+    destination = session.path(save_as) if save_as else save_as
     found = session.ws.query(
         session.path(target),
         jq=jq,
         sql=sql,
-        tables={name: session.path(one) for name, one in text_pairs(table).items()},
+        tables={name: session.path(other) for name, other in text_pairs(table).items()},
         save_as=destination,
         if_version=if_version,
         lease=session.leases(lease, destination) if destination else None,
@@ -154,6 +153,6 @@ def search(
         output.remark("Nothing found.")
     else:
         for hit in hits:
-            output.say(f"{hit.artifact.ref}  {session.typed(hit.artifact.path)}\n    {hit.snippet}".rstrip())
+            output.say(f"{hit.artifact.ref}  {session.relative(hit.artifact.path)}\n    {hit.snippet}".rstrip())
     if hits.note:
         output.remark(hits.note)

@@ -38,10 +38,13 @@ def create(
         raise InvalidInput("--scope is empty.", "name a folder, or leave it out.")
     secret, grant = grants.create_token(session.ws, session.agent, session.path(scope), read_only, expires)
     if session.json:
-        return output.as_json({"token": secret, **dataclasses.asdict(grant)})
+        output.as_json({"token": secret, **dataclasses.asdict(grant)})
+        return
     print(secret)
-    advice = f"Send it as `Authorization: Bearer`. It is not shown again; `workspace token revoke {grant.id}` ends it."
-    return output.remark(advice) if sys.stdout.isatty() else None
+    if sys.stdout.isatty():
+        output.remark(
+            f"Send it as `Authorization: Bearer`. It is not shown again; `workspace token revoke {grant.id}` ends it."
+        )
 
 
 def list_(session: Session) -> None:
@@ -52,15 +55,17 @@ def list_(session: Session) -> None:
       workspace token list
     """
     found = grants.listed(session.ws)
-    rows = (
-        (
-            *(one.id, one.agent, one.ref or one.path + "/" * one.is_folder, "read" if one.read_only else "write"),
-            *(output.when(one.expires) if one.expires else "never", one.user_id or ""),
-        )
-        for one in found
-    )
+    if session.json:
+        output.as_json(found)
+        return
+    rows = []
+    for grant in found:
+        path = f"{grant.path}/" if grant.is_folder else grant.path
+        access = "read" if grant.read_only else "write"
+        expires = output.local_time(grant.expires) if grant.expires else "never"
+        rows.append((grant.id, grant.agent, grant.ref or path, access, expires, grant.user_id or ""))
     headings = ("ID", "AGENT", "REACHES", "MAY", "EXPIRES", "USER")
-    output.as_json(found) if session.json else output.table(headings, rows, "There are no tokens or links.")
+    output.table(headings, rows, "There are no tokens or links.")
 
 
 def revoke(session: Session, name: Annotated[str, typer.Argument(metavar="ID", help="Or the token or link.")]) -> None:
@@ -71,4 +76,4 @@ def revoke(session: Session, name: Annotated[str, typer.Argument(metavar="ID", h
       workspace token revoke token_7k3m9q2x
     """
     grant = grants.revoke(session.ws, name)
-    output.as_json(grant) if session.json else output.say(f"Revoked {grant.id}.")
+    output.result(grant, f"Revoked {grant.id}.", session.json)

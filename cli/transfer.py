@@ -29,31 +29,40 @@ def destination(file: str | None) -> Iterator[IO[bytes]]:
     """A file is replaced only by content that was read whole and found sound."""
     if file is None or file == "-":
         yield sys.stdout.buffer
-    elif os.path.exists(file) and not os.path.isfile(file):
+    elif os.path.exists(file) and not os.path.isfile(file):  # a device or a pipe cannot be replaced
         with open(file, "wb") as stream:
             yield stream
-    elif not os.path.isdir(folder := os.path.dirname(file := os.path.realpath(file))):
-        raise NotFound(f"There is no directory {folder}.", "create it first.")
     else:
-        partial = os.path.join(folder, f".workspace-{os.urandom(6).hex()}.part")
-        try:
-            with open(partial, "xb") as stream:
-                if os.path.exists(file):
-                    os.chmod(partial, os.stat(file).st_mode)
-                yield stream
-            os.replace(partial, file)
-        finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(partial)
+        with _replacing(os.path.realpath(file)) as replacement:
+            yield replacement
 
 
 @contextlib.contextmanager
-def tracked(stream: IO[bytes], size: int | None, doing: str) -> Iterator[Iterator[bytes]]:
+def _replacing(file: str) -> Iterator[IO[bytes]]:
+    """A temporary file that takes the place of `file` if the block ends without an error."""
+    folder = os.path.dirname(file)
+    if not os.path.isdir(folder):
+        raise NotFound(f"There is no directory {folder}.", "create it first.")
+    partial = os.path.join(folder, f".workspace-{os.urandom(6).hex()}.part")
+    try:
+        with open(partial, "xb") as stream:
+            if os.path.exists(file):
+                os.chmod(partial, os.stat(file).st_mode)
+            yield stream
+        os.replace(partial, file)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(partial)
+
+
+@contextlib.contextmanager
+def tracked(stream: IO[bytes], size: int | None, label: str) -> Iterator[Iterator[bytes]]:
     """The stream's chunks, with a progress bar in a terminal once the transfer proves to be long."""
     with contextlib.ExitStack() as stack:
 
         def chunks() -> Iterator[bytes]:
-            done, bar = 0, None
+            done = 0
+            bar = None
             while chunk := stream.read(1024 * 1024):
                 done += len(chunk)
                 if bar is None and (size or done) >= LONG_TRANSFER_BYTES and sys.stderr.isatty():
@@ -61,9 +70,9 @@ def tracked(stream: IO[bytes], size: int | None, doing: str) -> Iterator[Iterato
 
                     columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn())
                     bar = progress.Progress(
-                        doing, *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
+                        label, *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
                     )
-                    task = stack.enter_context(bar).add_task(doing, total=size)
+                    task = stack.enter_context(bar).add_task(label, total=size)
                 if bar:
                     bar.update(task, completed=done)
                 yield chunk

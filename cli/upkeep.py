@@ -13,7 +13,7 @@ from workspace.views.excerpt import counted, size_in_words
 
 DryRun = Annotated[bool, typer.Option("--dry-run", "-n", help="Only say what would happen.")]
 
-_NAMED_PATHS = 20
+_PATHS_SHOWN = 20
 
 
 def verify(
@@ -32,8 +32,10 @@ def verify(
     if session.json:
         output.as_json({"ok": report.ok, **dataclasses.asdict(report)})
     else:
-        read = f"Commits: {report.commits:,}. Versions: {report.versions:,} ({size_in_words(report.size)})."
-        output.say("\n".join([*report.problems, f"{read} Nothing is damaged." if report.ok else read]))
+        summary = f"Commits: {report.commits:,}. Versions: {report.versions:,} ({size_in_words(report.size)})."
+        if report.ok:
+            summary += " Nothing is damaged."
+        output.say("\n".join([*report.problems, summary]))
     if not report.ok:
         rescue = f"every intact commit is now in {salvage}." if salvage else "`--salvage NEW` copies what is intact."
         raise Corrupt("The workspace is damaged.", f"restore what is named from a backup of .workspace/; {rescue}")
@@ -67,14 +69,15 @@ def gc(
         dry_run=dry_run,
     )
     if session.json:
-        return output.as_json(report)
-    rows = (
-        (one.prefix, f"{one.versions:,}", size_in_words(one.size), f"{one.pruned:,}", size_in_words(one.pruned_size))
-        for one in report.usage
-    )
+        output.as_json(report)
+        return
+    rows = []
+    for usage in report.usage:
+        size = size_in_words(usage.size)
+        rows.append((usage.prefix, f"{usage.versions:,}", size, f"{usage.pruned:,}", size_in_words(usage.pruned_size)))
     output.table(("FOLDER", "VERSIONS", "SIZE", "PRUNED", "THEIR SIZE"), rows, "There are no versions.")
     counts = f"Versions pruned: {report.pruned:,}. Leftovers: {report.waste:,}. Freed: {size_in_words(report.freed)}."
-    return output.say(f"{counts} This was a dry run." if dry_run else counts)
+    output.say(f"{counts} This was a dry run." if dry_run else counts)
 
 
 def erase(
@@ -94,25 +97,27 @@ def erase(
     """
     if path is None and user_id is None:
         user_id = session.user
-    target = path and session.path(path)
-    leases = session.leases(lease, *[target] if target else [])
+    target = session.path(path) if path else path
+    leases = session.leases(lease, target) if target else session.leases(lease)
     if not (yes or dry_run):
         plan = session.ws.erase(target, user_id=user_id, dry_run=True, lease=leases)
-        output.remark(_in_words(session, plan))
-        if not output.agrees("Erase for good?"):
+        output.remark(_describe_erasure(session, plan))
+        if not output.confirm("Erase for good?"):
             raise InvalidInput("Nothing was erased.", "answer `y`, or pass --yes.")
     report = session.ws.erase(target, user_id=user_id, dry_run=dry_run, lease=leases)
-    output.as_json(report) if session.json else output.say(_in_words(session, report))
+    if session.json:
+        output.as_json(report)
+    else:
+        output.say(_describe_erasure(session, report))
 
 
-def _in_words(session: Session, report: Erasure) -> str:
-    verb, more = "Would erase" if report.dry_run else "Erased", len(report.paths) - _NAMED_PATHS
-    return "\n".join(
-        [
-            f"{verb} {counted(report.versions, 'version')} ({size_in_words(report.size)}).",
-            *(f"  {session.typed(path)}" for path in report.paths[:_NAMED_PATHS]),
-            *[f"  and {more:,} more paths"] * (more > 0),
-            *["What remains:"] * bool(report.remains),
-            *(f"  {sentence}" for sentence in report.remains),
-        ]
-    )
+def _describe_erasure(session: Session, report: Erasure) -> str:
+    verb = "Would erase" if report.dry_run else "Erased"
+    lines = [f"{verb} {counted(report.versions, 'version')} ({size_in_words(report.size)})."]
+    lines += [f"  {session.relative(path)}" for path in report.paths[:_PATHS_SHOWN]]
+    if len(report.paths) > _PATHS_SHOWN:
+        lines.append(f"  and {len(report.paths) - _PATHS_SHOWN:,} more paths")
+    if report.remains:
+        lines.append("What remains:")
+        lines += [f"  {sentence}" for sentence in report.remains]
+    return "\n".join(lines)

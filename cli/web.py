@@ -10,6 +10,7 @@ from workspace.cli.options import Groups, Semantic
 from workspace.cli.session import Session
 
 from workspace import Unavailable, Workspace
+from workspace.api import access_of
 
 PORT = 8765
 
@@ -32,29 +33,23 @@ def serve(
     import uvicorn
     from workspace.mcp_adapter.server.http import Endpoint
 
-    from workspace.mirror.sync.watching import in_the_background
     from workspace.store.ids import token
     from workspace.web.app import application
 
-    mcp, owner = Endpoint(tools), f"wst_{token(40)}"
-    session.may_create, session.semantic = True, semantic
+    mcp = Endpoint(tools)
+    owner_token = f"wst_{token(40)}"
+    session.may_create = True
+    session.semantic = semantic
     ws = session.ws
-    app = application(ws, owner, [host, *(allow_host or ())], [mcp.route], lambda _: mcp.manager.run())
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
-        )
-    except OSError as error:
-        raise Unavailable(f"Cannot listen on {host}:{port}: {error.strerror}.", "choose another with --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    name = "127.0.0.1" if host == "0.0.0.0" else "[::1]" if host == "::" else f"[{host}]" if ":" in host else host
-    address = f"http://{name}:{listener.getsockname()[1]}"
-    with contextlib.suppress(OSError), open(f"{ws._store.storage.local}/cache/served", "w") as file:
+    app = application(ws, owner_token, [host, *(allow_host or ())], [mcp.route], lambda _: mcp.manager.run())
+    listener = _listen(host, port)
+    address = f"http://{_url_host(host)}:{listener.getsockname()[1]}"
+    with contextlib.suppress(OSError), open(_address_file(ws), "w") as file:
         file.write(address)
-    if session.json:
-        output.as_json({"url": f"{address}/login?token={owner}", "mcp": f"{address}/mcp"})
-    else:
-        output.say(f"Serving {ws.location}\nSign in: {address}/login?token={owner}\nMCP: {address}/mcp")
+    login_url = f"{address}/login?token={owner_token}"
+    mcp_url = f"{address}/mcp"
+    banner = f"Serving {ws.location}\nSign in: {login_url}\nMCP: {mcp_url}"
+    output.result({"url": login_url, "mcp": mcp_url}, banner, session.json)
     # No access log, since addresses carry tokens and links.
     config = uvicorn.Config(
         app,
@@ -65,12 +60,37 @@ def serve(
         timeout_graceful_shutdown=2,
         timeout_keep_alive=75,
     )
-    with listener, in_the_background(ws._syncer(session.copy)), contextlib.suppress(KeyboardInterrupt):
+    with listener, access_of(ws).watching(session.synced_folder), contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
 
 
 def last_address(ws: Workspace) -> str:
-    with contextlib.suppress(OSError, ValueError), open(f"{ws._store.storage.local}/cache/served") as file:
-        if (address := file.read(200)).startswith("http://"):
+    """Where `serve` last ran on this machine, or else where it would by default."""
+    with contextlib.suppress(OSError, ValueError), open(_address_file(ws)) as file:
+        address = file.read(200)
+        if address.startswith("http://"):
             return address
     return f"http://127.0.0.1:{PORT}"
+
+
+def _address_file(ws: Workspace) -> str:
+    return f"{access_of(ws).host_directory}/cache/served"
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise Unavailable(f"Cannot listen on {host}:{port}: {error.strerror}.", "choose another with --port.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url_host(host: str) -> str:
+    """The host as it stands in a URL. An address that means every interface becomes the loopback one."""
+    if host == "0.0.0.0":
+        return "127.0.0.1"
+    if host == "::":
+        return "[::1]"
+    return f"[{host}]" if ":" in host else host

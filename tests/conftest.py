@@ -117,7 +117,7 @@ class Clock:
     def __init__(self, *handles):
         self.now = 1_800_000_000.0
         for handle in handles:
-            handle._store.clock = lambda: self.now
+            handle._access.store.clock = lambda: self.now
 
 
 @pytest.fixture
@@ -137,7 +137,10 @@ def spawn(root, new_host):
     def start(code, *args, agent="child", beside=None):
         preamble = f"import os, sys, time\nfrom workspace import *\nws = Workspace({str(root)!r}, agent={agent!r})\n"
         command = [sys.executable, "-u", "-c", preamble + textwrap.dedent(code), *map(str, args)]
-        env = {**os.environ, "WORKSPACE_CACHE": os.path.dirname(beside._store.storage.local) if beside else new_host()}
+        env = {
+            **os.environ,
+            "WORKSPACE_CACHE": os.path.dirname(beside._access.store.storage.local) if beside else new_host(),
+        }
         started.append(subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
         return started[-1]
 

@@ -15,7 +15,7 @@ PROJECT = Path(__file__).parents[1]
 
 def traces(word, root, *handles):
     """The files that have the word in their name or bytes, and the parts of an index that have it as a term."""
-    caches = [Path(handle._store.storage.local) for handle in handles]
+    caches = [Path(handle._access.store.storage.local) for handle in handles]
     everything = {f"{place}/{name}": file for place in (root, *caches) for name, file in files(place).items()}
     found = []
     for name, file in everything.items():

@@ -1,55 +1,41 @@
-"""`Workspace`: the front through which everything is used. It only delegates."""
+"""`Workspace`: the public front. Each method checks its arguments and hands the work to an `Access`."""
 
 from __future__ import annotations
 
 import builtins
-import contextlib
-import copy
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypedDict, Unpack, overload
 
-from workspace.backends.disk import Disk
-from workspace.backends.location import open_storage
 from workspace.backends.system import user_name
-from workspace.mirror.base import Copies, Mirror
-from workspace.mirror.folder import FolderMirror
+from workspace.local import open_local
 from workspace.mirror.sync.report import Changes
+from workspace.operations import locking, reading, writing
 from workspace.operations.arguments import Data, Leases, PathName, Target
-from workspace.operations.locking import Block, Locks
-from workspace.operations.reading import Reader
-from workspace.operations.room_mirror import RoomMirror
+from workspace.operations.locking import Block
 from workspace.operations.transaction import Transaction
-from workspace.operations.writing import Step, Writer
 from workspace.search import models
 from workspace.search.hits import Hits
-from workspace.store import checks, config, limits
-from workspace.store.acting import Acting
-from workspace.store.catalog.listing import ANYBODY
-from workspace.store.catalog.scoped import Scope
-from workspace.store.content import model as content
-from workspace.store.model import Actor, Artifact, Event, Lease, Lock
-from workspace.store.paths import Paths
-from workspace.store.store import Store
+from workspace.store import checks, limits
+from workspace.store.acting import lease_id
+from workspace.store.content.model import Version
+from workspace.store.model import Artifact, Event, Lease, Lock
+from workspace.upkeep import requests
 from workspace.upkeep.reports import Cleanup, Erasure, Verification
 from workspace.views import edit
 from workspace.views.excerpt import Excerpt
 
 if TYPE_CHECKING:
+    from workspace.access import Access
     from workspace.agents.actions import Actions
     from workspace.agents.memory import Memories
     from workspace.agents.model import Progress
     from workspace.agents.records import Records
     from workspace.agents.reference import Reference
     from workspace.agents.tasks import Task
-    from workspace.mirror.sync.syncer import Syncer
-    from workspace.search.engine import SearchEngine
-    from workspace.upkeep.upkeep import Upkeep
-    from workspace.views.viewer import Viewer
 
 Duration = float | str | timedelta
 Tool = Callable[..., Any]
@@ -66,13 +52,22 @@ class ToolOptions(TypedDict, total=False):
 
 
 class Workspace:
-    """A shared directory of versioned artifacts. A handle is safe across threads, and can be used after a fork.
+    """A shared directory or bucket of versioned artifacts.
 
-    A **target** is a path, `path@3`, a reference such as `art_7k3m9q2xfa`, any of these behind `workspace://`, or
-    an `Artifact` or `Reference`.
+    A handle is safe across threads, can be used after a fork, and is a context manager that closes it.
 
-    Every write takes `if_version`, the version that the path must have (0: it must not exist), and `lease`, which
-    lets it through a lock.
+    A **target** is a path (its latest version), `path@3`, a reference such as `art_7k3m9q2xfa`, any of these behind
+    `workspace://`, or an `Artifact` or `Reference`.
+
+    Every error is a `WorkspaceError`. Besides those that a method names, any may raise `InvalidInput` for a malformed
+    argument, `Denied` for what its scope, user or disk does not allow, `Unavailable` if the storage fails, and
+    `Corrupt` for damage. A write may raise `OutcomeUnknown`; any other error means that nothing was written.
+
+    Example:
+        with Workspace("team", agent="researcher") as ws:
+            plan = ws.put("plan.md", "Status: draft")
+            ws.edit("plan.md", "draft", "final", if_version=plan.version)
+            assert ws.get(plan) == b"Status: draft"  # a reference names the same bytes for ever
     """
 
     def __init__(
@@ -86,51 +81,50 @@ class Workspace:
         redact: str | Callable[[str], str] | None = None,
         semantic: bool | PathName = False,
     ) -> None:
-        """Open the workspace at `location`, creating it if there is none and `create` allows.
+        """Open the workspace at `location`.
 
-        `agent` signs this handle's writes, and defaults to `WORKSPACE_AGENT` or else the user's name. With
-        `durable=False` commits are not synced until `close()`, so a power cut may take the latest ones.
-        `storage_options` go to fsspec, for a location such as `s3://bucket/team`.
+        Args:
+            location: A directory, or a URL such as `s3://bucket/team`.
+            agent: Signs this handle's writes. By default `WORKSPACE_AGENT`, or else the user's name.
+            durable: Sync each commit to the disk. Without it, a power cut before `close` may take the latest ones.
+            storage_options: Passed to fsspec for a bucket, such as `{"endpoint_url": ...}`.
+            create: Make a new workspace if there is none.
+            redact: What is masked in actions and memories: `secrets`, `pii`, `none`, or what a function on text masks.
+                By default, as the workspace was set up.
+            semantic: Also search by meaning, with the default model or the one that this names.
 
-        `redact` says what is masked in actions and memories: `secrets`, `pii`, `none`, or what a function on text
-        masks. `semantic` adds search by meaning, with the default model or the one that it names.
+        Raises:
+            NotFound: There is no workspace, and `create` is false.
+            InvalidInput: The location cannot hold one, it has a newer format, or an extra is not installed.
         """
-        self._acting = Acting((os.environ.get("WORKSPACE_AGENT") or user_name()) if agent is None else agent)
-        self._redact, self._model = checks.redaction(redact), models.chosen(semantic)
-        storage = open_storage(location, storage_options)
-        storage.open_cache(identity := config.prepare(storage, create=create))
-        self._store = Store(storage, identity, durable=durable)
-        if isinstance(storage, Disk):
-            self._folder: Mirror = FolderMirror(self._store)
-        else:
-            from workspace.mirror.bucket import BucketMirror
-            from workspace.upkeep.scrubbing import Scrubber
-
-            self._folder = BucketMirror(self._store, storage)
-            self._store.after_erasure = Scrubber(self._store, self._folder).follow
-        self._furnish(self._folder)
-        self._finders: dict[int, SearchEngine] = {}
-        self._folder.catch_up()
+        if agent is None:
+            agent = os.environ.get("WORKSPACE_AGENT") or user_name()
+        self._redact = checks.redaction(redact)
+        self._access: Access = open_local(
+            location,
+            agent,
+            durable=durable,
+            storage_options=storage_options,
+            create=create,
+            model=models.chosen(semantic),
+        )
 
     @property
     def location(self) -> str:
-        """The workspace's directory, as an absolute path, or its URL."""
-        whole, scope = self._store.storage.location, self._store.room.scope
-        return f"{whole}/{scope}" if scope else whole
+        """The workspace's directory as an absolute path, or its URL. A scope's ends in its folder."""
+        return self._access.location
 
     @property
     def agent(self) -> str:
         """Who acts in the present context."""
-        return self._acting.who().agent
+        return self._access.acting.who().agent
 
     def close(self) -> None:
-        """Release the locks of blocks that are still running, sync what is not synced, and free the handle."""
-        if not self._store.closed:
-            self._locks.close()
-        if not self._store.closed and self._store is self._store.whole:
-            self._folder.close()
-            self._store.close()
-            self._finders.pop(os.getpid(), None)
+        """Release the locks of blocks that are still running, sync what is not synced, and free the handle.
+
+        Closing a scope releases only its own blocks' locks. Closing the workspace closes its scopes too.
+        """
+        self._access.close()
 
     def __enter__(self) -> Self:
         return self
@@ -139,14 +133,23 @@ class Workspace:
         self.close()
 
     def __repr__(self) -> str:
-        return f"Workspace({self.location!r}, agent={self._acting.agent!r})"
+        return f"Workspace({self.location!r}, agent={self._access.acting.agent!r})"
 
     def acting(self, *, agent: str | None = None, user_id: str | None = None) -> AbstractContextManager[None]:
         """Set who acts, and for which end user, within a `with` block. It follows `contextvars`.
 
-        New paths belong to the acting user, and another user's artifacts do not exist.
+        Args:
+            agent: Signs the writes in the block. By default, as before.
+            user_id: New paths belong to this user, and other users' artifacts do not exist. By default, as before.
+
+        Returns:
+            The context manager.
+
+        Example:
+            with ws.acting(agent="support", user_id="ann"):
+                ws.put("tickets/ann/1.md", "My order is late.")
         """
-        return self._acting.as_(agent, user_id, self._store.storage.location)
+        return self._access.acting.switched(agent, user_id)
 
     def put(
         self,
@@ -162,18 +165,49 @@ class Workspace:
         if_version: int | None = None,
         lease: Leases | None = None,
     ) -> Artifact:
-        """Store `data` as the next version of `path`.
+        """Store `data` as the next version of `path`, creating the file if it is absent.
 
-        `data` is bytes, text, a dict or list (stored as JSON), a `Reference` or `Artifact` (its content), or a
-        `Path`, a binary file or an iterable of bytes, which are streamed. A description, tags, metadata or user
-        that is not given is kept from the version before.
+        Args:
+            path: The file, from the workspace's root.
+            data: Bytes, text (stored as UTF-8), a dict or list (as JSON), or a `Reference` or `Artifact` (its content).
+                A `Path`, a binary file or an iterable of bytes is streamed. A string is never a file's name.
+            description: A sentence for people and for search. If not given, the version before keeps its own.
+            tags: Words by which `list` and `search` filter. Kept likewise.
+            metadata: JSON data by which `list` filters. Kept likewise.
+            media_type: Such as `text/csv; charset=gbk`. By default it follows from the extension or from the data.
+            parents: The targets that this version was made from.
+            user_id: The end user to whom it belongs. By default its present owner, or the acting user if it is new.
+            if_version: Write only if this is the path's latest version. With 0, the path must not exist.
+            lease: Lets the write through a lock. Inside `with ws.lock(...)` it is presented for you.
+
+        Returns:
+            The new version.
+
+        Raises:
+            Conflict: `if_version` is not the latest version.
+            Locked: Another agent holds a lock on the path.
+            LeaseLost: A lease that was presented has ended.
+            NotFound: A parent, or the `Path` or reference given as data, does not exist.
+
+        Example:
+            first = ws.put("notes/plan.md", "Status: draft", tags=["q3"])
+            ws.put("totals.json", {"sum": 42}, parents=[first], if_version=0)
         """
-        actor = self._acting.writer(lease)
-        described = {"description": description, "tags": tags, "metadata": metadata, "media_type": media_type}
-        step = self._writer.put_step(
-            path, data, if_version=if_version, early=actor, parents=parents, user_id=user_id, **described
+        actor = self._access.acting.writer(lease)
+        change = writing.put(
+            self._access,
+            path,
+            data,
+            if_version,
+            actor,
+            description=description,
+            tags=tags,
+            metadata=metadata,
+            media_type=media_type,
+            parents=parents,
+            user_id=user_id,
         )
-        return self._writer.commit(actor, [step])[0]
+        return writing.commit_one(self._access, actor, change)
 
     def update(
         self,
@@ -183,9 +217,32 @@ class Workspace:
         if_version: int | None = None,
         lease: Leases | None = None,
     ) -> Artifact:
-        """Replace the content by what `fn` makes of it, atomically. `fn` gets `None` if absent, and may run again."""
-        vault, actor = self._store.content, self._acting.writer(lease)
-        return self._writer.update(actor, path, lambda head: fn(vault.read(head) if head else None), if_version)
+        """Replace a file's content by what `fn` makes of it, atomically: no concurrent write is lost.
+
+        Args:
+            path: The file, from the workspace's root.
+            fn: Gets the present bytes, or `None` if the file is absent, and returns what `put` takes. It runs again
+                if another write comes between, so it should have no other effect.
+            if_version: Write only if this is the path's latest version. With 0, the path must not exist.
+            lease: Lets the write through a lock. Inside `with ws.lock(...)` it is presented for you.
+
+        Returns:
+            The new version.
+
+        Raises:
+            Conflict: `if_version` is not the latest version.
+            Locked: Another agent holds a lock on the path.
+            LeaseLost: A lease that was presented has ended.
+
+        Example:
+            ws.update("count", lambda old: str(int(old or 0) + 1))
+        """
+        access = self._access
+
+        def revise(head: Version | None) -> Data:
+            return fn(access.content.read(head) if head else None)
+
+        return writing.update(access, access.acting.writer(lease), path, revise, if_version)
 
     def edit(
         self,
@@ -197,45 +254,156 @@ class Workspace:
         if_version: int | None = None,
         lease: Leases | None = None,
     ) -> Artifact:
-        """Replace `old`, which must occur once unless `replace_all`, atomically. Every other byte stays as it is."""
+        """Replace some text in a file, atomically. The encoding and every other byte stay as they are.
+
+        Args:
+            path: The file, from the workspace's root.
+            old: What to replace. It must occur exactly once. A line break in it matches any that the file uses.
+            new: What to put in its place.
+            replace_all: Replace every occurrence instead.
+            if_version: Write only if this is the path's latest version. With 0, the path must not exist.
+            lease: Lets the write through a lock. Inside `with ws.lock(...)` it is presented for you.
+
+        Returns:
+            The new version.
+
+        Raises:
+            InvalidInput: `old` is absent or occurs several times. The message has the nearest lines, or the count.
+            NotFound: There is no such file.
+            Conflict: `if_version` is not the latest version.
+            Locked: Another agent holds a lock on the path.
+            LeaseLost: A lease that was presented has ended.
+        """
+        access = self._access
         edit.check(old, new)
 
-        def change(head: content.Version | None) -> bytes:
-            head = head or self._reader.resolve(path)
-            data = self._store.content.read(head)
+        def revise(head: Version | None) -> bytes:
+            head = head or access.resolve(path)
+            data = access.content.read(head)
             return edit.edited(data, head.artifact.media_type, head.artifact.path, old, new, replace_all)
 
-        return self._writer.update(self._acting.writer(lease), path, change, if_version)
+        return writing.update(access, access.acting.writer(lease), path, revise, if_version)
 
     def delete(self, path: PathName, *, if_version: int | None = None, lease: Leases | None = None) -> Artifact:
-        """Remove `path`, and return the version that it had. Its history and its references stay."""
-        return self._write(self._writer.delete_step(path, if_version), lease)
+        """Remove a file. Its history and its references stay, and `restore` brings it back.
+
+        Args:
+            path: The file, from the workspace's root.
+            if_version: Delete only if this is the latest version.
+            lease: Lets the write through a lock. Inside `with ws.lock(...)` it is presented for you.
+
+        Returns:
+            The version that it had.
+
+        Raises:
+            NotFound: There is no such file.
+            Conflict: `if_version` is not the latest version.
+            Locked: Another agent holds a lock on the path.
+            LeaseLost: A lease that was presented has ended.
+        """
+        change = writing.delete(self._access, path, if_version)
+        return writing.commit_one(self._access, self._access.acting.writer(lease), change)
 
     def move(
         self, path: PathName, to: PathName, *, if_version: int | None = None, lease: Leases | None = None
     ) -> Artifact:
-        """Rename `path` to one that is free. The old path keeps its history, whose last version is the parent."""
-        return self._write(self._writer.move_step(path, to, if_version), lease)
+        """Rename a file. The old path keeps its history, whose last version becomes the new one's parent.
+
+        Args:
+            path: The file, from the workspace's root.
+            to: Its new path, which must be free.
+            if_version: Move only if this is the latest version of `path`.
+            lease: Lets the write through a lock. Inside `with ws.lock(...)` it is presented for you.
+
+        Returns:
+            The version at `to`.
+
+        Raises:
+            NotFound: There is no such file.
+            Conflict: `to` exists, or `if_version` is not the latest version.
+            Locked: Another agent holds a lock on either path.
+            LeaseLost: A lease that was presented has ended.
+        """
+        change = writing.move(self._access, path, to, if_version)
+        return writing.commit_one(self._access, self._access.acting.writer(lease), change)
 
     def restore(self, target: Target, *, if_version: int | None = None, lease: Leases | None = None) -> Artifact:
-        """Store an earlier version, or the last of a deleted path, as its path's next version."""
-        return self._write(self._writer.restore_step(target, if_version), lease)
+        """Store an earlier version again, as the next version of its path.
+
+        Args:
+            target: The version, such as `plan.md@3` or a reference. A deleted path stands for its last version.
+            if_version: Write only if this is the path's latest version. With 0, the path must not exist.
+            lease: Lets the write through a lock. Inside `with ws.lock(...)` it is presented for you.
+
+        Returns:
+            The new version.
+
+        Raises:
+            NotFound: There is no such path, version or reference, or it was erased or pruned.
+            Conflict: `if_version` is not the latest version.
+            Locked: Another agent holds a lock on the path.
+            LeaseLost: A lease that was presented has ended.
+        """
+        change = writing.restore(self._access, target, if_version)
+        return writing.commit_one(self._access, self._access.acting.writer(lease), change)
 
     def transaction(self, *, lease: Leases | None = None) -> Transaction:
-        """Several writes as one commit: `with ws.transaction() as tx:`, then `tx.put`, `tx.delete` and `tx.move`."""
-        return Transaction(self._writer, lease)
+        """Make several writes in one commit, all or none.
+
+        Args:
+            lease: Lets them through a lock. Inside `with ws.lock(...)` it is presented for you.
+
+        Returns:
+            A `Transaction`, which commits when its `with` block ends without an exception.
+
+        Example:
+            with ws.transaction() as tx:
+                tx.move("draft.md", "report.md")
+                tx.delete("notes.md")
+        """
+        return Transaction(self._access, lease)
 
     def get(self, target: Target) -> bytes:
-        """The content, checked against its SHA-256."""
-        return self._store.content.read(self._reader.resolve(target))
+        """Read a version's whole content.
+
+        Args:
+            target: A path, `path@3`, a reference, an `Artifact` or a `Reference`.
+
+        Returns:
+            The bytes, checked against their SHA-256.
+
+        Raises:
+            NotFound: There is no such path, version or reference, or it was erased or pruned.
+        """
+        return self._access.content.read(self._access.resolve(target))
 
     def open(self, target: Target) -> BinaryIO:
-        """The content as a seekable stream of one version. Each block is checked as it is read."""
-        return self._store.content.stream(self._reader.resolve(target))
+        """Read a version as a stream, in bounded memory. Later writes do not change what it yields.
+
+        Args:
+            target: A path, `path@3`, a reference, an `Artifact` or a `Reference`.
+
+        Returns:
+            A seekable binary file. Each block is checked as it is read.
+
+        Raises:
+            NotFound: There is no such path, version or reference, or it was erased or pruned.
+        """
+        return self._access.content.stream(self._access.resolve(target))
 
     def stat(self, target: Target) -> Artifact:
-        """The manifest."""
-        return self._reader.resolve(target).artifact
+        """Look a version up without reading its content.
+
+        Args:
+            target: A path, `path@3`, a reference, an `Artifact` or a `Reference`.
+
+        Returns:
+            Its manifest.
+
+        Raises:
+            NotFound: There is no such path, version or reference, or it was erased or pruned.
+        """
+        return self._access.resolve(target).artifact
 
     def list(
         self,
@@ -249,27 +417,71 @@ class Workspace:
         limit: int | None = None,
         after: Target | None = None,
     ) -> builtins.list[Artifact]:
-        """The latest versions at or beneath `prefix`, by path or else `newest` first.
+        """List the latest versions of the files that pass every filter given.
 
-        They have all of `tags`, and the metadata values of `where`. For the next page, pass the last one as `after`.
+        Args:
+            prefix: A folder or a file. It matches whole names, so `acme` does not match `acme-corp`.
+            glob: A pattern. With no `/` it matches names at any depth; `**` spans folders.
+            tags: Only those that have all of these.
+            agent: Only those whose latest version this agent wrote.
+            where: Only those whose metadata has all these values.
+            newest: Put the latest write first, instead of ordering by path.
+            limit: The most to return.
+            after: The last artifact of the page before.
+
+        Returns:
+            Their manifests, which are none for a folder that does not exist.
+
+        Example:
+            for report in ws.list("reports", glob="*.md", newest=True, limit=10):
+                print(report.path, report.agent)
         """
-        return self._reader.select(
-            self._reader.selection(
-                prefix, glob=glob, tags=tags, agent=agent, where=where, newest=newest, limit=limit, after=after
-            )
+        wanted = reading.selection(
+            self._access,
+            prefix,
+            glob=glob,
+            tags=tags,
+            agent=agent,
+            where=where,
+            newest=newest,
+            limit=limit,
+            after=after,
         )
+        return self._access.list(wanted)
 
     def history(self, path: Target) -> builtins.list[Artifact]:
-        """Every version of a path, oldest first, even if the path was deleted."""
-        return self._reader.history(path)
+        """List every version of a path, even of one that was deleted.
+
+        Args:
+            path: The path, or any target at it.
+
+        Returns:
+            Their manifests, oldest first.
+
+        Raises:
+            NotFound: The path has never had a version, or all were erased.
+        """
+        return reading.history(self._access, path)
 
     def preview(self, target: Target, *, read_as: ReadAs | None = None, max_chars: int = 1500) -> Excerpt:
-        """A first look, from which to write a query: the shape of JSON, a table's columns, a log's errors, an outline.
+        """Describe a file well enough to query it: the shape of JSON, a table's columns, a log's errors, an outline.
 
-        It says how the file was read. `read_as`, here and in the other views, overrides that: `format`, `encoding`,
-        `delimiter`, `quote`, `header`, `footer`, `decimal`, `dates`, `types`, `sheet` and `slurp`.
+        Args:
+            target: A path, `path@3`, a reference, an `Artifact` or a `Reference`.
+            read_as: Overrides how the file is read, which the preview states: `format`, `encoding`, `delimiter`,
+                `quote`, `header`, `footer`, `decimal`, `dates`, `types`, `sheet` and `slurp`.
+            max_chars: The most characters to return.
+
+        Returns:
+            The description.
+
+        Raises:
+            NotFound: There is no such path, version or reference, or it was erased or pruned.
+
+        Example:
+            print(ws.preview("orders.csv", read_as={"delimiter": ";"}).text)
         """
-        return self._viewer.preview(target, read_as, max_chars)
+        return self._access.views.preview(target, read_as, max_chars)
 
     def read(
         self,
@@ -281,12 +493,24 @@ class Workspace:
         read_as: ReadAs | None = None,
         max_chars: int = 8000,
     ) -> Excerpt:
-        """A part of the text. Following `next_offset` until it is `None` yields all of it.
+        """Read a part of a file's text. Documents such as PDF are read as the text that they show.
 
-        `offset` counts characters. `lines` counts from 1 and includes its end: `(10, 20)`, `"10-20"`, or `-5` for the
-        last five. `page` is a PDF's page, a workbook's sheet, or else that stretch of `max_chars`; -1 is the last.
+        Args:
+            target: A path, `path@3`, a reference, an `Artifact` or a `Reference`.
+            offset: Start at this character. Following `next_offset` until it is `None` yields all the text.
+            lines: Lines counted from 1, the last included: `(10, 20)`, `"10-20"`, or `-5` for the last five.
+            page: A PDF's page, a workbook's sheet, or else that stretch of `max_chars`. The last is -1.
+            read_as: Overrides how the file is read, as for `preview`.
+            max_chars: The most characters to return.
+
+        Returns:
+            The text, and where to go on if it was cut.
+
+        Raises:
+            NotFound: There is no such path, version or reference, or it was erased or pruned.
+            InvalidInput: The file has no text.
         """
-        return self._viewer.read(target, offset, lines, page, read_as, max_chars)
+        return self._access.views.read(target, offset, lines, page, read_as, max_chars)
 
     def grep(
         self,
@@ -301,8 +525,27 @@ class Workspace:
         timeout: float = 30,
         max_chars: int = 8000,
     ) -> Excerpt:
-        """The lines that match a Python regular expression, numbered. Here `offset` is the matches to skip."""
-        return self._viewer.grep(
+        """Find the lines that match a pattern, in one file or in a folder's.
+
+        Args:
+            pattern: A Python regular expression.
+            target_or_prefix: A target, or a folder. By default, the whole workspace.
+            glob: In a folder, only the files that match this, as for `list`.
+            ignore_case: Match letters in either case.
+            literal: Take the pattern as plain text.
+            offset: How many matches to skip. Pass `next_offset` for more.
+            read_as: Overrides how the file is read, as for `preview`.
+            timeout: The most seconds that it may take, up to 3,600.
+            max_chars: The most characters to return.
+
+        Returns:
+            The lines with their numbers. Its note names the files that could not be read.
+
+        Raises:
+            NotFound: There is no such target or folder.
+            InvalidInput: The pattern is malformed, or takes too long.
+        """
+        return self._access.views.grep(
             pattern,
             target_or_prefix,
             glob=glob,
@@ -329,12 +572,34 @@ class Workspace:
         timeout: float = 30,
         max_chars: int = 8000,
     ) -> Excerpt:
-        """Ask with `jq`, for compact JSON with a result a line, or with one DuckDB SELECT, for CSV with a header.
+        """Ask a question of JSON with jq, or of a table with SQL. It runs in a child process with limits.
 
-        In SQL the target is the table `t`, and `tables` names others. `save_as` stores the whole result, with the
-        inputs as its parents; `if_version` and `lease` concern that write.
+        Args:
+            target: A path, `path@3`, a reference, an `Artifact` or a `Reference`.
+            jq: A jq filter. The answer is compact JSON, a result a line.
+            sql: Or else one DuckDB SELECT, in which the target is the table `t`. The answer is CSV with a header.
+            tables: Further targets for SQL, by the name of their table.
+            save_as: Also store the whole answer at this path, with the inputs as its parents.
+            if_version: With `save_as`, write only if this is that path's latest version.
+            lease: With `save_as`, lets the write through a lock.
+            offset: Where in the answer to start. Pass `next_offset` for more.
+            read_as: Overrides how the file is read, as for `preview`.
+            timeout: The most seconds that it may take, up to 3,600.
+            max_chars: The most characters to return.
+
+        Returns:
+            The answer. With `save_as`, its `saved` is the new version.
+
+        Raises:
+            NotFound: The target or a table does not exist.
+            InvalidInput: The query is malformed, the file does not suit it, or it passes a limit.
+            Conflict: With `save_as`, as for `put`. So are `Locked` and `LeaseLost`.
+
+        Example:
+            ws.query("orders.json", jq='map(select(.status == "refunded").id)').text
+            ws.query("sales.csv", sql="SELECT region, sum(total) FROM t GROUP BY 1").text
         """
-        return self._viewer.query(
+        return self._access.views.query(
             target,
             jq=jq,
             sql=sql,
@@ -351,8 +616,23 @@ class Workspace:
     def diff(
         self, a: Target, b: Target, *, offset: int = 0, read_as: ReadAs | None = None, max_chars: int = 8000
     ) -> Excerpt:
-        """A unified diff from `a` to `b`. For the rest of a long one, pass its `next_offset` as `offset`."""
-        return self._viewer.diff(a, b, offset, read_as, max_chars)
+        """Compare the text of two versions.
+
+        Args:
+            a: The older target, such as `plan.md@1`.
+            b: The newer one.
+            offset: Where in the diff to start. Pass `next_offset` for more.
+            read_as: Overrides how the file is read, as for `preview`.
+            max_chars: The most characters to return.
+
+        Returns:
+            A unified diff from `a` to `b`.
+
+        Raises:
+            NotFound: There is no such path, version or reference, or it was erased or pruned.
+            InvalidInput: The versions are too large to compare.
+        """
+        return self._access.views.diff(a, b, offset, read_as, max_chars)
 
     def search(
         self,
@@ -363,61 +643,166 @@ class Workspace:
         agent: str | None = None,
         limit: int = 10,
     ) -> Hits:
-        """The latest versions whose manifest or text has words of `query`, best first. No text is a syntax error.
+        """Find the latest versions whose manifest or text has words of `query`.
 
-        The result is a list, whose `note` names anything that the search could not cover.
+        Args:
+            query: Any text. None is a syntax error.
+            prefix: Only in this folder.
+            tags: Only those that have all of these.
+            agent: Only those that this agent wrote.
+            limit: The most to return, up to 1,000.
+
+        Returns:
+            A list of `Hit`, best first. Its `note` names whatever the search could not cover.
+
+        Example:
+            best = ws.search("refund policy", prefix="docs")[0].artifact
         """
-        text, wanted = checks.query(query), self._reader.selection(prefix, tags=tags, agent=agent)
-        return self._finder().search(self._store, text, wanted, checks.whole(limit, "limit", 0, limits.HITS))
+        text = checks.query(query)
+        wanted = reading.selection(self._access, prefix, tags=tags, agent=agent)
+        return self._access.search(text, wanted, checks.whole(limit, "limit", 0, limits.HITS))
 
     def events(self, after: int = 0, *, prefix: PathName = "", follow: bool = False) -> Iterator[Event]:
-        """The changes after the one numbered `after`, in order. With `follow`, new ones for ever."""
-        return self._reader.events(after, prefix, follow)
+        """Go through the changes to the workspace in order.
+
+        Args:
+            after: Start after the change with this `seq`.
+            prefix: Only changes in this folder, and erasures, which name no path.
+            follow: Wait for new ones for ever, instead of ending at the latest.
+
+        Returns:
+            An iterator of `Event`.
+        """
+        return reading.events(self._access, after, prefix, follow)
 
     def wait(self, path: PathName, *, after_version: int = 0, timeout: float | None = None) -> Artifact | None:
-        """The latest version of `path` once it is above `after_version`, or `None` after `timeout` seconds."""
-        return self._reader.wait(path, after_version, timeout)
+        """Wait until a file has a newer version.
+
+        Args:
+            path: The file, which need not exist yet.
+            after_version: The version that the caller knows. With 0, any version will do.
+            timeout: Seconds to wait, or `None` for ever.
+
+        Returns:
+            The latest version, or `None` if the time ran out.
+        """
+        return reading.wait(self._access, path, after_version, timeout)
 
     async def wait_async(
         self, path: PathName, *, after_version: int = 0, timeout: float | None = None
     ) -> Artifact | None:
-        """Like `wait`, without blocking the event loop."""
-        return await self._reader.wait_async(path, after_version, timeout)
+        """Like `wait`, without blocking the event loop.
+
+        Args:
+            path: The file, which need not exist yet.
+            after_version: The version that the caller knows. With 0, any version will do.
+            timeout: Seconds to wait, or `None` for ever.
+
+        Returns:
+            The latest version, or `None` if the time ran out.
+        """
+        return await reading.wait_async(self._access, path, after_version, timeout)
 
     def lock(
         self, *paths: PathName, ttl: float = 60, timeout: float | None = 30, reason: str = "", edits: bool = False
     ) -> Block:
-        """Lock files and folders, all or none, for a `with` or `async with` block, which yields the `Lease`.
+        """Lock paths, all or none, for the length of a `with` or `async with` block. Nobody else can write to them.
 
-        Writes inside present the lease. It is renewed while the block runs, and ends with this process. With
-        `edits`, changes to the plain files count as the holder's, where they would else become conflict copies.
+        Writes inside the block present the lease. It is renewed while the block runs, and ends with this process.
+
+        Args:
+            *paths: Files, and folders with all that is beneath them. They need not exist. `/` is everything.
+            ttl: Seconds after which others may take the lock over, unless it is renewed. At most 30 days.
+            timeout: Seconds to wait in the queue for it. 0 asks once, and `None` waits for ever.
+            reason: Shown to those who are refused.
+            edits: Count changes to the plain files as the holder's. They would else become conflict copies.
+
+        Returns:
+            The context manager, which yields the `Lease`.
+
+        Raises:
+            Locked: On entering, if the wait ran out.
+            LeaseLost: On leaving, if another took the lock over meanwhile.
+
+        Example:
+            with ws.lock("report.md", reason="drafting section 2"):
+                ws.put("report.md", ws.get("report.md") + b"More.")
         """
-        return Block(self._locks, self._locks.request(paths, ttl, reason, edits), checks.timeout(timeout))
+        return Block(self._access, locking.request(self._access, paths, ttl, reason, edits), checks.timeout(timeout))
 
     def acquire(
         self, *paths: PathName, ttl: float = 60, timeout: float | None = 30, reason: str = "", edits: bool = False
     ) -> Lease:
-        """Like `lock`, but tied to no block or process: pass the lease to writes, and `renew` it within `ttl`."""
-        return self._locks.acquire(self._locks.request(paths, ttl, reason, edits), checks.timeout(timeout))
+        """Lock paths with a lease that is tied to no block or process.
+
+        Pass it to writes as `lease`, `renew` it within `ttl`, and `release` it.
+
+        Args:
+            *paths: Files, and folders with all that is beneath them. They need not exist. `/` is everything.
+            ttl: Seconds after which others may take the lock over, unless it is renewed. At most 30 days.
+            timeout: Seconds to wait in the queue for it. 0 asks once, and `None` waits for ever.
+            reason: Shown to those who are refused.
+            edits: Count changes to the plain files as the holder's. They would else become conflict copies.
+
+        Returns:
+            The lease.
+
+        Raises:
+            Locked: The wait ran out.
+        """
+        wanted = locking.request(self._access, paths, ttl, reason, edits)
+        return locking.acquire(self._access, wanted, checks.timeout(timeout))
 
     def renew(self, lease: Lease | str, *, ttl: float | None = None) -> Lease:
-        """Extend a lease to `ttl` seconds from now, by default as many as it was granted with."""
-        return self._locks.renew(lease, ttl)
+        """Extend a lease. One that has expired can be renewed until somebody takes it over.
+
+        Args:
+            lease: The lease, or its id.
+            ttl: Seconds from now. By default, as many as it was granted with.
+
+        Returns:
+            The lease with its new expiry.
+
+        Raises:
+            LeaseLost: It has ended.
+        """
+        return self._access.renew(lease_id(lease), None if ttl is None else checks.ttl(ttl))
 
     def release(self, lease: Lease | str) -> None:
-        """End a lease."""
-        self._locks.release(lease)
+        """End a lease, and so unlock all its paths.
+
+        Args:
+            lease: The lease, or its id.
+
+        Raises:
+            LeaseLost: It has ended already.
+        """
+        self._access.release(lease_id(lease))
 
     def unlock(self, path: PathName, *, force: bool = False) -> builtins.list[Lock]:
-        """End the lease on `path` without presenting it, and return the locks that this freed.
+        """End the lease on a path without presenting it.
 
-        The agent that acquired it may do so. Anybody else, and anybody while a block holds it, needs `force`.
+        Args:
+            path: The file or folder, as it was locked.
+            force: Needed unless this agent took the lock with `acquire`. The holder's next write gets `LeaseLost`.
+
+        Returns:
+            The locks that this freed, which are all those of that lease.
+
+        Raises:
+            NotFound: There is no lock on exactly that path.
+            Locked: It is another's or a running block's, and `force` is false.
+            Denied: The lease also holds paths that this scope or user does not see.
         """
-        return self._locks.unlock(path, force)
+        return self._access.unlock(self._access.paths.lockable(path), force)
 
     def locks(self) -> builtins.list[Lock]:
-        """The paths that are locked now."""
-        return self._locks.listed()
+        """List the paths that are locked now.
+
+        Returns:
+            A `Lock` for each, by path.
+        """
+        return self._access.locks()
 
     @overload
     def tool(self, function: Tool, /, **options: Unpack[ToolOptions]) -> Tool: ...
@@ -436,12 +821,26 @@ class Workspace:
     ) -> Tool:
         """Decorate a function, sync or async, so that each call is recorded and a large result is stored.
 
-        For a result over `offload_over` characters the caller gets a `Reference`. An argument that is a `Reference`, or
-        exactly a `workspace://` URI, reaches the function as its content, in the form of the parameter's annotation.
+        An argument that is a `Reference`, or exactly a `workspace://` URI, reaches the function as its content, in the
+        form of the parameter's annotation.
 
-        With `cache`, equal calls within that many seconds get the first one's result. With `once`, a call runs at most
-        once for its key: all arguments, or what the function makes of them. It is repeated only after `retry_on`.
-        Calls are recorded and compared under `name`, by default the function's.
+        Args:
+            function: What to wrap. Leave it out to give options: `@ws.tool(cache=300)`.
+            offload_over: For a result of more characters, the caller gets a `Reference`. With `None`, never.
+            cache: Equal calls within this time (seconds, or text such as `5m`) get the first one's result.
+            once: Run at most once for each key: all the arguments, or what this function makes of them.
+            retry_on: With `once`, the exceptions which prove that the effect did not happen, so that it may run again.
+            name: Under which calls are recorded and compared. By default, the function's.
+
+        Returns:
+            The function with the same name, signature and docstring.
+
+        Raises:
+            OutcomeUnknown: From a once-only call whose earlier run was interrupted. See `actions.resolve`.
+
+        Example:
+            @ws.tool(once=lambda to, **_: to)
+            def send_welcome(to: str, text: str): ...
         """
         from workspace.agents.tools import Options, wrap
 
@@ -451,30 +850,55 @@ class Workspace:
         return wrap(self._records, function, options)
 
     def task(self, name: str, *, timeout: float | None = 30) -> Task:
-        """A task that can be resumed, for `with` and `async with`. Another runner is waited for up to `timeout`."""
+        """Begin or resume a task, whose finished steps are not run again after a crash.
+
+        Args:
+            name: Tells it from this user's other tasks.
+            timeout: Seconds to wait for another runner of it, or `None` for ever.
+
+        Returns:
+            The `Task`, for `with` or `async with`.
+
+        Raises:
+            Locked: On entering, if the wait ran out.
+
+        Example:
+            with ws.task("fix-login") as task:
+                branches = task.step("look", list_branches, "acme/api")
+                task.finish("Found the branch")
+        """
         from workspace.agents.tasks import Task
 
-        return Task(self._records, self.memory, name, checks.timeout(timeout))
+        return Task(self._records, name, checks.timeout(timeout))
 
     def tasks(self, *, done: bool = False, user_id: str | None = None) -> builtins.list[Progress]:
-        """The open tasks, and with `done` the finished ones too. With no user given or acting, everybody's."""
+        """List the open tasks.
+
+        Args:
+            done: Include the finished ones.
+            user_id: Only this user's. By default the acting user's, or everybody's if none is acting.
+
+        Returns:
+            Where each stands, the latest first.
+        """
         from workspace.agents import tasks
 
-        return tasks.listed(self._records, self._records.actor(user_id).user_id or ANYBODY, done=done)
+        user = self._records.actor(user_id).user_id
+        return tasks.listed(self._records, user, done=done, any_owner=user is None)
 
     @functools.cached_property
     def actions(self) -> Actions:
-        """The history of tool calls."""
+        """The history of tool calls: `record`, `list`, `stats` and `resolve`."""
         from workspace.agents.actions import Actions
 
-        return Actions(self._records, self._finder)
+        return Actions(self._records)
 
     @functools.cached_property
     def memory(self) -> Memories:
-        """What agents remember."""
+        """What agents remember: `store`, `search`, `list`, `update`, `forget` and `briefing`."""
         from workspace.agents.memory import Memories
 
-        return Memories(self._records, self._finder, lambda: self._upkeep)
+        return Memories(self._records)
 
     def offload(
         self,
@@ -485,7 +909,18 @@ class Workspace:
         metadata: dict[str, Any] | None = None,
         parents: Iterable[Target] | None = None,
     ) -> Reference:
-        """Store the output of a tool that `tool` cannot wrap, such as another program, and return its `Reference`."""
+        """Store the output of a tool that `tool` cannot wrap, such as another program.
+
+        Args:
+            tool: The tool's name, which names the folder beneath `_agents/outputs/`.
+            data: The output, in any form that `put` takes but a reference.
+            description: A sentence for people and for search.
+            metadata: JSON data by which `list` filters.
+            parents: The targets that it was made from.
+
+        Returns:
+            Short text for a model, with the reference and a preview.
+        """
         from workspace.agents.outputs import offload
 
         return offload(self._records, tool, data, description, metadata, parents)
@@ -493,31 +928,55 @@ class Workspace:
     def sync(self, folder: PathName | None = None, *, dry_run: bool = False, force: bool = False) -> Changes:
         """Keep the files that people added, changed, moved and deleted as versions.
 
-        With `folder`, that local folder is kept in step with the workspace, both ways. If most files have vanished,
-        that is recorded only with `force`.
+        Args:
+            folder: A local folder to keep in step with the workspace, both ways. By default, the workspace's own.
+            dry_run: Only say what would happen.
+            force: Record the deletions even if most files have vanished at once.
+
+        Returns:
+            What changed, and what was left alone and why.
+
+        Raises:
+            Denied: This handle is a scope.
         """
-        with contextlib.closing(self._syncer(folder, looking=dry_run)) as syncer:
-            return syncer.run(dry_run=dry_run, force=force)
+        return self._access.sync(folder, dry_run=dry_run, force=force)
 
     def scoped(self, prefix: PathName, *, read_only: bool = False) -> Workspace:
-        """A workspace whose root is the folder `prefix`, and in which nothing outside that exists."""
-        room, folder = self._store.room, self._reader.paths.lockable(f"{self._reader.paths.prefix(prefix)}/")
-        return self._within(
-            replace(room, scope=room.to_global(folder.strip("/")), read_only=room.read_only or read_only)
-        )
+        """Make a handle whose root is a folder, and in which nothing outside that exists.
+
+        It has its own outputs, actions, tasks and memories, and shares this handle's connections and who is acting.
+
+        Args:
+            prefix: The folder, which need not exist yet.
+            read_only: Refuse every write with `Denied`.
+
+        Returns:
+            The scope, which is a `Workspace`.
+
+        Example:
+            ws.scoped("clients/acme").put("offer.md", "Our offer")  # clients/acme/offer.md
+        """
+        paths = self._access.paths
+        folder = paths.lockable(f"{paths.prefix(prefix)}/").strip("/")
+        return handle_on(self._access.narrowed(folder, read_only=read_only), self)
 
     def export(self, prefix: PathName, destination: PathName, *, storage_options: dict[str, Any] | None = None) -> str:
-        """Copy a folder to a new workspace, with its history and references, and return that one's location.
+        """Copy a folder to a new workspace, with its history, its records and the same references.
 
-        A destination that ends in `.zip` gets the latest files and their manifests.
+        Args:
+            prefix: The folder, or `""` for everything.
+            destination: An empty or absent directory, or a bucket's URL. A name that ends in `.zip` gets the latest
+                files and their manifests instead.
+            storage_options: Passed to fsspec, if the destination is a bucket.
+
+        Returns:
+            The destination's location.
+
+        Raises:
+            NotFound: The folder has no files.
+            InvalidInput: The destination is not empty, or is inside this workspace.
         """
-        from workspace.upkeep import export
-
-        location = export.export(self.scoped(prefix)._reader, destination, storage_options)
-        if not export.is_zip(location):
-            with Workspace(location, storage_options=storage_options) as new:
-                new._folder.repair()
-        return location
+        return access_of(self.scoped(prefix)).export(destination, storage_options)
 
     def erase(
         self,
@@ -527,11 +986,23 @@ class Workspace:
         dry_run: bool = False,
         lease: Leases | None = None,
     ) -> Erasure:
-        """Remove a path, a folder or everything of one user for good: every version, and every copy of its bytes.
+        """Remove something for good: every version, its earlier names, its conflict copies and all copies of its bytes.
 
-        Its earlier names and its conflict copies go with it. The report names what remains, and why.
+        Args:
+            path: A file, a folder, or a reference for its file. `/` is everything.
+            user_id: Or else an end user, all of whose artifacts and records go.
+            dry_run: Only say what would go.
+            lease: Lets the write through a lock. Inside `with ws.lock(...)` it is presented for you.
+
+        Returns:
+            What went, and a sentence for each thing that remains.
+
+        Raises:
+            NotFound: There has never been such a path.
+            Locked: Another agent holds a lock on something that would go.
         """
-        return self._upkeep.erase(self._acting.writer(lease), self._upkeep.subject(path, user_id), dry_run)
+        actor = self._access.acting.writer(lease)
+        return self._access.erase(actor, requests.subject(self._access, path, user_id), dry_run)
 
     def gc(
         self,
@@ -546,70 +1017,66 @@ class Workspace:
     ) -> Cleanup:
         """Remove what killed writers left, finish erasures, and prune the versions that a policy names.
 
-        An earlier version is pruned if it is beyond the last `keep` and `older_than` allows, where those are given.
-        With `deleted`, deleted paths go whole. `grace` is how long another host's upload may wait for its commit.
-        """
-        from workspace.agents.retention import needed
+        With no policy no version is pruned, and the latest version of a live file never is. A duration is seconds,
+        a `timedelta`, or text such as `30d`.
 
-        policy = self._upkeep.policy(prefix, keep, older_than, deleted, records_older_than, needed)
-        return self._upkeep.gc(policy, checks.duration(grace, "grace"), dry_run)
+        Args:
+            keep: Prune the versions before each file's last so many.
+            older_than: Prune earlier versions of this age. With `keep`, both must allow it.
+            deleted: Also prune deleted files whole, once they have been deleted for `older_than`.
+            prefix: Only in this folder.
+            records_older_than: Prune outputs, actions and finished tasks of this age. Memories stay.
+            grace: How long another host's upload may wait for its commit before it counts as waste.
+            dry_run: Only say what would go.
+
+        Returns:
+            What was pruned and freed, and how much each folder holds.
+        """
+        policy = requests.policy(self._access, prefix, keep, older_than, deleted, records_older_than)
+        return self._access.gc(policy, checks.duration(grace, "grace"), dry_run)
 
     def verify(self, *, repair: bool = False, salvage: PathName | None = None) -> Verification:
-        """Check every line of the log and every byte of content. `ok` is true if nothing is damaged.
+        """Check every line of the log and every byte of content.
 
-        `repair` rebuilds all that is derived. `salvage` names a new location, to which every intact commit is copied.
+        Args:
+            repair: Also rebuild all that is derived: the index, the packs and missing plain files.
+            salvage: A new location, to which every intact commit is copied.
+
+        Returns:
+            What was read, and a sentence for each damage. Its `ok` is true if there is none.
+
+        Raises:
+            Denied: This handle is a scope.
         """
-        from workspace.upkeep.repair import verify
-
-        return verify(self._reader, self._folder, self._finder().index, repair, salvage)
-
-    def _syncer(self, folder: PathName | None, *, looking: bool = False) -> Syncer:
-        from workspace.mirror.sync.syncer import Syncer
-
-        return Syncer(self._store, self._folder, folder, looking=looking)
-
-    def _for_file_tools(self) -> Workspace:
-        """A handle for a model, in which there are no actions, tasks or memories, and no other user's outputs."""
-        return self._within(replace(self._store.room, files_only=True, user_id=self._acting.who().user_id))
-
-    def _within(self, room: Scope, actor: Actor | None = None) -> Workspace:
-        """A handle on a room. It shares this one's connections and, unless it gets an `actor`, who is acting."""
-        inner = copy.copy(self)
-        inner._acting = self._acting if actor is None else Acting(actor.agent, actor.user_id)
-        for name in ("actions", "memory", "_records", "_upkeep", "_viewer"):
-            vars(inner).pop(name, None)
-        inner._store = self._store.within(room)
-        inner._furnish(RoomMirror(self._folder, room))
-        return inner
-
-    def _furnish(self, copies: Copies) -> None:
-        self._reader = Reader(self._store, copies, self._acting, Paths(self.location))
-        self._writer = Writer(self._reader)
-        self._locks = Locks(self._reader)
+        return self._access.verify(repair, salvage)
 
     @functools.cached_property
     def _records(self) -> Records:
         from workspace.agents.records import Records
 
-        return Records(self._writer, self._locks, self._redact)
+        return Records(self._access, self._redact)
 
-    @functools.cached_property
-    def _upkeep(self) -> Upkeep:
-        from workspace.upkeep.upkeep import Upkeep
 
-        return Upkeep(self._reader, self._folder)
+# The adapters, the pages, the MCP server and the commands reach beneath a handle through these alone.
 
-    @functools.cached_property
-    def _viewer(self) -> Viewer:
-        from workspace.views.viewer import Viewer
 
-        return Viewer(self._writer)
+def access_of(ws: Workspace) -> Access:
+    return ws._access  # noqa: SLF001
 
-    def _finder(self) -> SearchEngine:
-        from workspace.search.engine import SearchEngine
 
-        pid = os.getpid()  # tantivy's threads do not survive a fork
-        return self._finders.get(pid) or self._finders.setdefault(pid, SearchEngine(self._store.whole, self._model))
+def records_of(ws: Workspace) -> Records:
+    return ws._records  # noqa: SLF001
 
-    def _write(self, step: Step, lease: Leases | None) -> Artifact:
-        return self._writer.commit(self._acting.writer(lease), [step])[0]
+
+def handle_on(access: Access, like: Workspace) -> Workspace:
+    """A handle on an `Access` that was derived from that of `like`, with the same settings."""
+    ws = object.__new__(type(like))
+    vars(ws).update(vars(like), _access=access)
+    for cached in ("_records", "actions", "memory"):
+        vars(ws).pop(cached, None)
+    return ws
+
+
+def for_file_tools(ws: Workspace) -> Workspace:
+    """A handle for a model, in which there are no actions, tasks or memories, and no other user's outputs."""
+    return handle_on(access_of(ws).narrowed(files_only=True), ws)

@@ -6,7 +6,7 @@ import base64
 from collections.abc import Iterator
 from typing import Any
 
-from workspace.mcp_adapter.tools.definitions import unescaped
+from workspace.mcp_adapter.tools.definitions import unescape_target
 
 from workspace import Artifact, InvalidInput, Workspace
 from workspace.agents.arguments import is_reference, look_up, parsed
@@ -16,43 +16,60 @@ EXPANDED_BYTES = 128 * 1024 * 1024
 
 
 def has_reference(value: object) -> bool:
-    if isinstance(value, dict | list):
-        return any(map(has_reference, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, dict):
+        return any(map(has_reference, value.values()))
+    if isinstance(value, list):
+        return any(map(has_reference, value))
     return is_reference(value)
 
 
 class Expansion:
+    """Expands the references in one call's arguments. It owns the list of artifacts read, and their total size."""
+
     def __init__(self, ws: Workspace, schema: dict[str, Any]) -> None:
-        self._ws, self._root = ws, schema
+        self._ws = ws
+        self._root = schema
         self._size = 0
         self.inputs: list[Artifact] = []
 
-    def of(self, value: Any, schemas: list[Any] | None = None) -> Any:
-        """`schemas` are those of which the value may have to satisfy any."""
-        choices = list(self._choices([self._root] if schemas is None else schemas, set()))
-        if isinstance(value, dict):
-            return {key: self.of(inner, [_member(one, key) for one in choices]) for key, inner in value.items()}
-        if isinstance(value, list):
-            return [self.of(inner, [_item(one, at) for one in choices]) for at, inner in enumerate(value)]
-        return self._content(value, choices) if is_reference(value) else value
+    def of(self, arguments: Any) -> Any:
+        """The arguments, with content in place of each reference."""
+        return self._expand(arguments, [self._root])
 
-    def _choices(self, schemas: list[Any], followed: set[str]) -> Iterator[dict[str, Any]]:
-        for schema in (one for one in schemas if isinstance(one, dict)):
+    def _expand(self, value: Any, schemas: list[Any]) -> Any:
+        """`schemas` are all those that may apply to the value."""
+        alternatives = list(self._alternatives(schemas, set()))
+        if isinstance(value, dict):
+            members = {}
+            for key, member in value.items():
+                members[key] = self._expand(member, [_property_schema(schema, key) for schema in alternatives])
+            return members
+        if isinstance(value, list):
+            items = []
+            for index, item in enumerate(value):
+                items.append(self._expand(item, [_item_schema(schema, index) for schema in alternatives]))
+            return items
+        if is_reference(value):
+            return self._content(value, alternatives)
+        return value
+
+    def _alternatives(self, schemas: list[Any], followed: set[str]) -> Iterator[dict[str, Any]]:
+        """The schemas, and all that they combine or point to. `followed` keeps a `$ref` from looping."""
+        for schema in schemas:
+            if not isinstance(schema, dict):
+                continue
             yield schema
             for keyword in ("anyOf", "oneOf", "allOf"):
-                yield from self._choices(schema[keyword] if isinstance(schema.get(keyword), list) else [], followed)
-            if isinstance(pointer := schema.get("$ref"), str) and pointer.startswith("#") and pointer not in followed:
+                if isinstance(schema.get(keyword), list):
+                    yield from self._alternatives(schema[keyword], followed)
+            pointer = schema.get("$ref")
+            if isinstance(pointer, str) and pointer.startswith("#") and pointer not in followed:
                 followed.add(pointer)
-                target: Any = self._root
-                for step in pointer.split("/")[1:]:
-                    step = step.replace("~1", "/").replace("~0", "~")
-                    target = (
-                        _at(target, int(step)) if isinstance(target, list) and step.isdigit() else _at(target, step)
-                    )
-                yield from self._choices([target], followed)
+                yield from self._alternatives([_resolve_pointer(self._root, pointer)], followed)
 
-    def _content(self, uri: str, choices: list[dict[str, Any]]) -> Any:
-        if (artifact := look_up(self._ws.stat, unescaped(self._ws, uri))) is None:
+    def _content(self, uri: str, schemas: list[dict[str, Any]]) -> Any:
+        artifact = look_up(self._ws.stat, unescape_target(self._ws, uri))
+        if artifact is None:
             return uri
         self.inputs.append(artifact)
         self._size += artifact.size
@@ -61,37 +78,73 @@ class Expansion:
                 f"The references stand for more than {EXPANDED_BYTES >> 20} MiB.", "pass a smaller part."
             )
         data = self._ws.get(artifact)
-        if any(one.get("contentEncoding") == "base64" or one.get("format") in ("byte", "base64") for one in choices):
+        if any(map(_takes_base64, schemas)):
             return base64.b64encode(data).decode()
-        is_text = artifact.media_type.startswith("text/") or "json" in artifact.media_type
-        try:
-            text = data.decode(exact_codec(data, artifact.media_type), "replace") if is_text else data.decode()
-        except UnicodeDecodeError:
-            raise InvalidInput(f"{uri} is binary, and that argument does not take base64.", "pass text.") from None
-        declared = [one["type"] for one in choices if "type" in one]
-        kinds = {str(kind) for one in declared for kind in (one if isinstance(one, list) else [one])} - {"null"}
-        if "string" in kinds or not (kinds or "json" in artifact.media_type):
+        text = _decode(uri, data, artifact.media_type)
+        return _text_or_json(uri, text, artifact.media_type, _declared_types(schemas))
+
+
+def _takes_base64(schema: dict[str, Any]) -> bool:
+    return schema.get("contentEncoding") == "base64" or schema.get("format") in ("byte", "base64")
+
+
+def _decode(uri: str, data: bytes, media_type: str) -> str:
+    try:
+        if media_type.startswith("text/") or "json" in media_type:
+            return data.decode(exact_codec(data, media_type), "replace")
+        return data.decode()
+    except UnicodeDecodeError:
+        raise InvalidInput(f"{uri} is binary, and that argument does not take base64.", "pass text.") from None
+
+
+def _declared_types(schemas: list[dict[str, Any]]) -> set[str]:
+    names: set[str] = set()
+    for schema in schemas:
+        declared = schema.get("type", [])
+        if isinstance(declared, list):
+            names.update(map(str, declared))
+        else:
+            names.add(str(declared))
+    return names - {"null"}
+
+
+def _text_or_json(uri: str, text: str, media_type: str, declared_types: set[str]) -> Any:
+    """The schema decides whether the tool gets the text or its parsed value. If it is silent, the media type does."""
+    if "string" in declared_types:
+        return text
+    if not declared_types and "json" not in media_type:
+        return text
+    try:
+        return parsed(text, media_type)
+    except (ValueError, RecursionError) as error:
+        if not declared_types:
             return text
-        try:
-            return parsed(text, artifact.media_type)
-        except (ValueError, RecursionError) as error:
-            if not kinds:
-                return text
-            raise InvalidInput(
-                f"That argument takes JSON, and {uri} is not: {error}.", "pass a reference to JSON."
-            ) from None
+        raise InvalidInput(
+            f"That argument takes JSON, and {uri} is not: {error}.", "pass a reference to JSON."
+        ) from None
 
 
-def _at(container: object, key: str | int) -> Any:
+def _resolve_pointer(root: dict[str, Any], pointer: str) -> Any:
+    """What a JSON pointer such as `#/$defs/Name` leads to, or None."""
+    target: Any = root
+    for escaped in pointer.split("/")[1:]:
+        step = escaped.replace("~1", "/").replace("~0", "~")
+        is_index = isinstance(target, list) and step.isdigit()
+        target = _child(target, int(step) if is_index else step)
+    return target
+
+
+def _child(container: object, key: str | int) -> Any:
     if isinstance(container, list) and isinstance(key, int):
         return container[key] if key < len(container) else None
     return container.get(key) if isinstance(container, dict) else None
 
 
-def _member(schema: dict[str, Any], key: str) -> Any:
-    return _at(schema.get("properties"), key) or schema.get("additionalProperties")
+def _property_schema(schema: dict[str, Any], key: str) -> Any:
+    return _child(schema.get("properties"), key) or schema.get("additionalProperties")
 
 
-def _item(schema: dict[str, Any], index: int) -> Any:
+def _item_schema(schema: dict[str, Any], index: int) -> Any:
     items = schema.get("items")
-    return _at(items if isinstance(items, list) else schema.get("prefixItems"), index) or items
+    by_position = items if isinstance(items, list) else schema.get("prefixItems")  # older drafts list them in `items`
+    return _child(by_position, index) or items

@@ -17,7 +17,9 @@ _FIELDS = {"command": str, "args": list, "env": dict, "cwd": str, "url": str, "h
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ServerConfig:
+    """How to reach one upstream server: a command to start, or a URL."""
+
     name: str
     command: str = ""
     args: list[str] = field(default_factory=list)
@@ -28,13 +30,13 @@ class Endpoint:
     sse: bool = False
 
 
-def from_command(command: list[str]) -> Endpoint:
+def from_command(command: list[str]) -> ServerConfig:
     if re.match(r"https?://", command[0]) and len(command) == 1:
-        return Endpoint("upstream", url=command[0])
-    return Endpoint("upstream", command[0], command[1:])
+        return ServerConfig("upstream", url=command[0])
+    return ServerConfig("upstream", command[0], command[1:])
 
 
-def from_file(file: str) -> list[Endpoint]:
+def from_file(file: str) -> list[ServerConfig]:
     try:
         config = json.loads(Path(file).expanduser().read_bytes())
     except FileNotFoundError:
@@ -43,40 +45,43 @@ def from_file(file: str) -> list[Endpoint]:
         raise InvalidInput(
             f"{file} is not valid JSON: {error}.", "JSON has no comments and no trailing commas."
         ) from None
-    servers = config.get("mcpServers", config.get("servers")) if isinstance(config, dict) else None
-    if not isinstance(servers, dict) or not all(isinstance(entry, dict) for entry in servers.values()):
+    entries = config.get("mcpServers", config.get("servers")) if isinstance(config, dict) else None
+    if not isinstance(entries, dict) or not all(isinstance(entry, dict) for entry in entries.values()):
         raise InvalidInput(f"{file} has no `mcpServers`.", _EXAMPLE)
-    endpoints = [_endpoint(name, entry, file) for name, entry in servers.items() if not entry.get("disabled")]
-    if not endpoints or len({endpoint.name for endpoint in endpoints}) < len(endpoints):
+    servers = [_parse_server(name, entry, file) for name, entry in entries.items() if not entry.get("disabled")]
+    names = {server.name for server in servers}
+    if not servers or len(names) < len(servers):
         raise InvalidInput(f"{file} has no servers, or two whose names differ only in punctuation.", _EXAMPLE)
-    return endpoints
+    return servers
 
 
-def _endpoint(name: str, entry: dict[str, Any], file: str) -> Endpoint:
+def _parse_server(name: str, entry: dict[str, Any], file: str) -> ServerConfig:
     entry = {"url": entry.get("serverUrl") or entry.get("httpUrl"), **entry}
     given = {key: entry[key] for key in _FIELDS if entry.get(key) is not None}
-    if any(not isinstance(value, _FIELDS[key]) for key, value in given.items()) or ("command" in given) == (
-        "url" in given
-    ):
+    is_well_typed = all(isinstance(value, _FIELDS[key]) for key, value in given.items())
+    addresses = given.keys() & {"command", "url"}
+    if not is_well_typed or len(addresses) != 1:
         raise InvalidInput(f"The server {name!r} in {file} needs a command with a list of args, or a url.", _EXAMPLE)
-    expanded = {key: _expanded(value, name) for key, value in given.items()}
+    expanded = {key: _expand_variables(value, name) for key, value in given.items()}
     if "proxy" in expanded.get("args", ()) and any(Path(file).name in arg for arg in expanded["args"]):
         raise InvalidInput(
             f"The server {name!r} in {file} is this proxy.", "keep the proxied servers in a file of their own."
         )
-    return Endpoint(re.sub(r"[^A-Za-z0-9_-]", "_", name), sse=entry.get("type") == "sse", **expanded)
+    return ServerConfig(re.sub(r"[^A-Za-z0-9_-]", "_", name), sse=entry.get("type") == "sse", **expanded)
 
 
-def _expanded(value: Any, server: str) -> Any:
+def _expand_variables(value: Any, server: str) -> Any:
     """With `${NAME}` and `${NAME:-default}` taken from the environment, as clients do."""
     if isinstance(value, dict):
-        return {key: _expanded(_as_text(inner), server) for key, inner in value.items()}
+        return {key: _expand_variables(_as_text(inner), server) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_expanded(_as_text(inner), server) for inner in value]
+        return [_expand_variables(_as_text(inner), server) for inner in value]
 
-    def lookup(found: re.Match[str]) -> str:
-        if (setting := os.environ.get(found[1], found[2])) is None:
-            raise InvalidInput(f"The server {server!r} needs the variable {found[1]}.", "set it for the proxy.")
+    def lookup(match: re.Match[str]) -> str:
+        variable, default = match.groups()
+        setting = os.environ.get(variable, default)
+        if setting is None:
+            raise InvalidInput(f"The server {server!r} needs the variable {variable}.", "set it for the proxy.")
         return setting
 
     return _VARIABLE.sub(lookup, value)

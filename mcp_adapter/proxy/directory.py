@@ -11,30 +11,38 @@ from typing import Any, NamedTuple
 from mcp import Client, MCPError
 from workspace.mcp_adapter.proxy.upstream import START_SECONDS, Upstream
 
-_LONGEST_NAME = 64
-_PAGES = 1000
+_MAX_NAME_CHARS = 64
+_MAX_PAGES = 1000
 _AMONG_SEVERAL_SECONDS = 10.0
 
 
 class Entry(NamedTuple):
+    """A tool or a prompt, and the server that offers it."""
+
     upstream: Upstream
     item: Any
 
 
-def patience(upstreams: list[Upstream]) -> float:
+def wait_seconds(upstreams: list[Upstream]) -> float:
     """How long to wait for a server. Among several, a slow one must not hold up the rest."""
     return _AMONG_SEVERAL_SECONDS if len(upstreams) > 1 else START_SECONDS + 1
 
 
-async def everything(upstream: Upstream, kind: str) -> list[Any]:
+async def list_all(upstream: Upstream, kind: str) -> list[Any]:
     """All of a server's `tools`, `prompts`, `resources` or `resource_templates`."""
 
     async def pages(client: Client) -> list[Any]:
-        items, cursor = [], None
-        for _ in range(_PAGES if getattr(client.server_capabilities, kind.replace("_template", "")) else 0):
-            page = await getattr(client, f"list_{kind}")(cursor=cursor)
+        capability = "resources" if kind == "resource_templates" else kind
+        if not getattr(client.server_capabilities, capability):
+            return []
+        list_page = getattr(client, f"list_{kind}")
+        items = []
+        cursor = None
+        for _ in range(_MAX_PAGES):
+            page = await list_page(cursor=cursor)
             items += getattr(page, kind)
-            if not (cursor := page.next_cursor):
+            cursor = page.next_cursor
+            if not cursor:
                 break
         return items
 
@@ -42,9 +50,10 @@ async def everything(upstream: Upstream, kind: str) -> list[Any]:
 
 
 class Directory:
-    """A name that is unique stays as it is. Any other becomes `server__name` for every server that has it.
+    """Owns what the upstream servers have listed, of tools or of prompts, and the names that the client sees.
 
-    The longer form always works, and a name that has clashed once stays long, so none comes to mean another thing.
+    A name that is unique stays as it is. Any other becomes `server__name` for every server that has it. The longer
+    form always works, and a name that has clashed once stays long, so none comes to mean another thing.
     """
 
     def __init__(
@@ -54,7 +63,11 @@ class Directory:
         on_late: Callable[[], Awaitable[None]],
         reserved: Collection[str] = (),
     ) -> None:
-        self._kind, self._upstreams, self._on_late, self._clashing = kind, upstreams, on_late, set(reserved)
+        """`on_late` is called when a slow server's list arrives. `reserved` are names that are already taken."""
+        self._kind = kind
+        self._upstreams = upstreams
+        self._on_late = on_late
+        self._clashing = set(reserved)
         self._items: dict[Upstream, list[Any]] = {}
         self._entries: dict[str, Entry] = {}
         self._fetching: dict[Upstream, asyncio.Task[None]] = {}
@@ -66,19 +79,34 @@ class Directory:
         for upstream in self._upstreams:
             if upstream not in self._fetching:
                 self._fetching[upstream] = asyncio.create_task(self._fetch(upstream))
-        if awaited := [task for upstream, task in self._fetching.items() if upstream not in self._late]:
-            await asyncio.wait(awaited, timeout=patience(self._upstreams))
+        awaited = [task for upstream, task in self._fetching.items() if upstream not in self._late]
+        if awaited:
+            await asyncio.wait(awaited, timeout=wait_seconds(self._upstreams))
         self._late = set(self._fetching)
-        entries = [Entry(upstream, item) for upstream in self._upstreams for item in self._items.get(upstream, ())]
-        self._clashing |= {name for name, count in Counter(entry.item.name for entry in entries).items() if count > 1}
-        shown = {_qualified(one) if one.item.name in self._clashing else one.item.name: one for one in entries}
-        self._entries = {**{_qualified(entry): entry for entry in entries}, **shown}
-        return shown
+        return self._assign_names()
+
+    def _assign_names(self) -> dict[str, Entry]:
+        """Index every entry by each name that works for it, and return them by the names that are listed."""
+        entries: list[Entry] = []
+        for upstream in self._upstreams:
+            entries += [Entry(upstream, item) for item in self._items.get(upstream, ())]
+        counts = Counter(entry.item.name for entry in entries)
+        self._clashing |= {name for name, count in counts.items() if count > 1}
+        listed = {}
+        for entry in entries:
+            name = _qualified_name(entry) if entry.item.name in self._clashing else entry.item.name
+            listed[name] = entry
+        self._entries = {_qualified_name(entry): entry for entry in entries} | listed
+        return listed
 
     def names(self) -> set[str]:
         """The short and the long names of all that the servers have listed."""
-        pairs = ((upstream.name, item.name) for upstream, items in self._items.items() for item in items)
-        return {name for server, own in pairs for name in (own, f"{server}__{own}")}
+        names = set()
+        for upstream, items in self._items.items():
+            for item in items:
+                names.add(item.name)
+                names.add(f"{upstream.name}__{item.name}")
+        return names
 
     async def find(self, name: str) -> Entry | None:
         if name not in self._entries:
@@ -88,7 +116,7 @@ class Directory:
     async def _fetch(self, upstream: Upstream) -> None:
         before = self._items.get(upstream)
         try:
-            self._items[upstream] = await everything(upstream, self._kind)
+            self._items[upstream] = await list_all(upstream, self._kind)
             self.failures.pop(upstream, None)
         except MCPError as error:
             self.failures[upstream] = error.message
@@ -99,10 +127,13 @@ class Directory:
             if self._items.get(upstream) != before:
                 await self._on_late()
 
-    def forget(self) -> None:
+    def invalidate(self) -> None:
         self._entries = {}
 
 
-def _qualified(entry: Entry) -> str:
+def _qualified_name(entry: Entry) -> str:
     name = f"{entry.upstream.name}__{entry.item.name}"
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 9]}_{zlib.crc32(name.encode()):08x}"
+    if len(name) <= _MAX_NAME_CHARS:
+        return name
+    suffix = f"_{zlib.crc32(name.encode()):08x}"
+    return name[: _MAX_NAME_CHARS - len(suffix)] + suffix

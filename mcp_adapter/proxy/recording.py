@@ -7,97 +7,145 @@ import json
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from mcp import types
 
 from workspace import InvalidInput, Reference, Workspace
 from workspace.agents.calls import Call, Recalled, Terms
 from workspace.agents.tools import perform_async
+from workspace.api import records_of
 from workspace.store import checks
+
+T = TypeVar("T")
+
+_DEFAULT_CACHE_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Repeats:
-    """What to do with a repeated call, by the tool's name."""
+class RepeatPolicy:
+    """Owns the settings of --cache and --once: what to do with a repeated call, by the tool's name."""
 
     cache: dict[str, float] = field(default_factory=dict)
+    """For how many seconds a result is reused."""
     once: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """The arguments that make the key. None of them means all."""
+    """The arguments that identify a call. An empty tuple means all of them."""
 
     @classmethod
-    def parse(cls, cache: list[str], once: list[str]) -> Repeats:
-        lasting = {
-            tool: checks.duration(int(span) if span.isdecimal() else span or 300, "--cache")
-            for tool, span in _by_tool(cache)
-        }
-        keyed = {tool: tuple(filter(None, names.split(","))) for tool, names in _by_tool(once)}
-        if both := lasting.keys() & keyed.keys():
+    def parse(cls, cache: list[str], once: list[str]) -> RepeatPolicy:
+        lifetimes = {tool: _cache_seconds(setting) for tool, setting in _by_tool(cache)}
+        key_arguments = {}
+        for tool, setting in _by_tool(once):
+            key_arguments[tool] = tuple(name for name in setting.split(",") if name)
+        both = lifetimes.keys() & key_arguments.keys()
+        if both:
             raise InvalidInput(f"{min(both)} is named by both --cache and --once.", "choose one of the two.")
-        return cls(lasting, keyed)
+        return cls(lifetimes, key_arguments)
 
     def unknown(self, known: set[str]) -> list[str]:
         return sorted({*self.cache, *self.once} - known)
 
-    def require_spelt_right(self, tool: str, known: set[str]) -> None:
-        """A server may offer a tool later, so only the one that an unknown name nearly spells is held back."""
+    def refuse_if_misspelled(self, tool: str, known: set[str]) -> None:
+        """Refuse `tool` if an unknown name in --once looks like a typo for it.
+
+        Other tools may run, since the unknown name could be one that a server offers later.
+        """
         for name in self.once.keys() - known:
-            meant = difflib.get_close_matches(name, known, 1, 0.7)
-            if meant and tool in (meant[0], meant[0].partition("__")[2]) and meant[0] not in self.once:
-                raise InvalidInput(f"--once names {name}, which is no tool.", f"correct it to {meant[0]}.")
+            similar = difflib.get_close_matches(name, known, n=1, cutoff=0.7)
+            if not similar:
+                continue
+            meant = similar[0]
+            without_server = meant.partition("__")[2]
+            if tool in (meant, without_server) and meant not in self.once:
+                raise InvalidInput(f"--once names {name}, which is no tool.", f"correct it to {meant}.")
 
 
-def _by_tool(items: list[str]) -> list[tuple[str, str]]:
-    pairs = (item.partition("=") for item in items)
-    return [(tool.strip(), value) for tools, _, value in pairs for tool in tools.split(",")]
+def _by_tool(options: list[str]) -> list[tuple[str, str]]:
+    """Each tool with its setting, from options of the form `TOOL,TOOL=SETTING`."""
+    pairs = []
+    for option in options:
+        tools, _, setting = option.partition("=")
+        pairs += [(tool.strip(), setting) for tool in tools.split(",")]
+    return pairs
 
 
-async def recorded(
+def _cache_seconds(setting: str) -> float:
+    if setting.isdecimal():
+        return checks.duration(int(setting), "--cache")
+    return checks.duration(setting or _DEFAULT_CACHE_SECONDS, "--cache")
+
+
+def _setting_for(settings: dict[str, T], server: str, tool: str) -> T | None:
+    """A tool's setting. One under its qualified name comes first."""
+    return settings.get(f"{server}__{tool}", settings.get(tool))
+
+
+async def record_call(
     ws: Workspace,
-    repeats: Repeats,
+    repeats: RepeatPolicy,
     tool: types.Tool,
     server: str,
     arguments: dict[str, Any],
     inputs: list[str],
     run: Callable[[list[Reference]], Awaitable[types.CallToolResult]],
 ) -> types.CallToolResult:
-    """`run` makes the call, and adds to its list the references that stand in the result."""
-    names, stored = (f"{server}__{tool.name}", tool.name), list[Reference]()
-    once = next((repeats.once[name] for name in names if name in repeats.once), None)
-    cache = next((repeats.cache[name] for name in names if name in repeats.cache), None) if once is None else None
-    if unknown := set(once or ()) - set(tool.input_schema.get("properties", once or ())):
-        raise InvalidInput(
-            f"--once names {min(unknown)}, which {tool.name} does not take.", "correct the proxy's command."
-        )
-    key = {name: arguments.get(name) for name in once} if once else arguments
+    """Make a call and record it as an action, or answer it from an earlier one.
+
+    `run` makes the call, and adds to the list that it is given each reference that it puts in the result.
+    """
+    once = _setting_for(repeats.once, server, tool.name)
+    cache = _setting_for(repeats.cache, server, tool.name) if once is None else None
+    key = _once_key(tool, once, arguments) if once else arguments
+    stored: list[Reference] = []
     description = " ".join((tool.description or "").split())[:200]
     terms = Terms(tool.name[:256], description, None, cache, once is not None, lambda kept: kept["shown"])
-    # Every bare command's server has one name, so the definition tells their tools apart in the cache.
+    # All servers that are given as a command have the same name, so the cache needs a tool's definition too.
     origin = () if terms.once else (tool.description, tool.input_schema, inputs)
-    call = Call(ws._records, terms, arguments, (server, key, origin), inputs)
+    call = Call(records_of(ws), terms, arguments, (server, key, origin), inputs)
 
     def end(result: types.CallToolResult) -> types.CallToolResult:
         text = "\n".join(block.text for block in result.content if isinstance(block, types.TextContent))
-        shown = stored[0] if stored else text or result.structured_content
-        kept = {"shown": shown, "result": _taken_apart(result, stored) if call.is_guarded else None}
-        call.failed(kept, may_have_happened=True) if result.is_error else call.succeeded(kept)
+        shown: object = text or result.structured_content
+        if stored:
+            shown = stored[0]
+        kept = {"shown": shown, "result": _split_at_references(result, stored) if call.is_guarded else None}
+        if result.is_error:
+            call.failed(kept, may_have_happened=True)
+        else:
+            call.succeeded(kept)
         return result
 
     outcome = await perform_async(call, lambda: run(stored), end=end)
     if isinstance(outcome, Recalled):
-        pieces = (_escaped(one) if isinstance(one, Reference) else one for one in outcome.result["result"])
-        return types.CallToolResult.model_validate_json("".join(pieces))
+        return _join_pieces(outcome.result["result"])
     assert isinstance(outcome, types.CallToolResult)
     return outcome
 
 
-def _taken_apart(result: types.CallToolResult, stored: list[Reference]) -> list[str]:
-    """The result's JSON in pieces, with references as such, since their previews must not be kept."""
+def _once_key(tool: types.Tool, names: tuple[str, ...], arguments: dict[str, Any]) -> dict[str, Any]:
+    accepted = tool.input_schema.get("properties", names)  # a schema without properties takes any
+    unknown = set(names) - set(accepted)
+    if unknown:
+        raise InvalidInput(
+            f"--once names {min(unknown)}, which {tool.name} does not take.", "correct the proxy's command."
+        )
+    return {name: arguments.get(name) for name in names}
+
+
+def _split_at_references(result: types.CallToolResult, stored: list[Reference]) -> list[str]:
+    """The result's JSON in pieces. Each reference is a piece of its own, so that its preview is not recorded."""
     text = json.dumps(result.model_dump(mode="json", by_alias=True, exclude_none=True))
-    spelt = {_escaped(reference): reference for reference in stored}
-    pieces = re.split(f"({'|'.join(map(re.escape, spelt))})", text) if spelt else [text]
-    return [spelt.get(piece, piece) for piece in pieces]
+    if not stored:
+        return [text]
+    references = {_json_escaped(reference): reference for reference in stored}
+    any_reference = "|".join(map(re.escape, references))
+    return [references.get(piece, piece) for piece in re.split(f"({any_reference})", text)]
 
 
-def _escaped(text: str) -> str:
+def _join_pieces(pieces: list[str]) -> types.CallToolResult:
+    escaped = [_json_escaped(piece) if isinstance(piece, Reference) else piece for piece in pieces]
+    return types.CallToolResult.model_validate_json("".join(escaped))
+
+
+def _json_escaped(text: str) -> str:
     return json.dumps(text)[1:-1]

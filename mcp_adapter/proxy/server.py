@@ -12,22 +12,22 @@ from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from mcp import Client, MCPError, types
-from mcp.server import NotificationOptions, ServerRequestContext
+from mcp.server import NotificationOptions, Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 from mcp.shared.subscriptions import PromptsListChanged, ServerEvent, ToolsListChanged
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from workspace.mcp_adapter.proxy import results
 from workspace.mcp_adapter.proxy.arguments import Expansion, has_reference
-from workspace.mcp_adapter.proxy.config import Endpoint
-from workspace.mcp_adapter.proxy.directory import Directory, Entry, everything, patience
+from workspace.mcp_adapter.proxy.config import ServerConfig
+from workspace.mcp_adapter.proxy.directory import Directory, Entry, list_all, wait_seconds
 from workspace.mcp_adapter.proxy.downstream import Downstream
-from workspace.mcp_adapter.proxy.recording import Repeats, recorded
-from workspace.mcp_adapter.proxy.upstream import Down, Upstream
+from workspace.mcp_adapter.proxy.recording import RepeatPolicy, record_call
+from workspace.mcp_adapter.proxy.upstream import Upstream, UpstreamError
 from workspace.mcp_adapter.server import resources
 from workspace.mcp_adapter.server.handlers import new_server
-from workspace.mcp_adapter.server.notifications import Notices
-from workspace.mcp_adapter.server.toolset import Toolset, as_result
-from workspace.mcp_adapter.tools.definitions import Reply, failure
+from workspace.mcp_adapter.server.notifications import Notifier
+from workspace.mcp_adapter.server.toolset import Toolset, as_result, error_result
+from workspace.mcp_adapter.tools.definitions import failure
 
 from workspace import Artifact, Reference, WorkspaceError
 from workspace.store.paths import SCHEME
@@ -43,21 +43,29 @@ INSTRUCTIONS = (
 
 
 class Proxy:
-    def __init__(self, toolset: Toolset, endpoints: list[Endpoint], threshold: int, repeats: Repeats) -> None:
+    """One MCP server, over stdio, in front of any number of others.
+
+    It owns the upstream servers, and routes each request to the one that offers the tool, prompt or resource. A tool
+    call has its references expanded on the way in, is recorded, and has a large result stored on the way out.
+    """
+
+    def __init__(self, toolset: Toolset, servers: list[ServerConfig], threshold: int, repeats: RepeatPolicy) -> None:
         self._repeats = repeats
-        self._toolset, self._endpoints, self._threshold = toolset, endpoints, threshold
+        self._toolset = toolset
+        self._configs = servers
+        self._threshold = threshold
         self._server = new_server("workspace-proxy", INSTRUCTIONS)
-        self._notices = _Notices(self)
+        self._notifier = _ProxyNotifier(self._server, self)
         self._options = self._server.create_initialization_options()
         self._started: asyncio.Task[None] | None = None
         self.upstreams: list[Upstream] = []
-        self._owners: dict[str, Upstream] = {}
+        self._resource_owners: dict[str, Upstream] = {}
         self._tools = Directory("tools", self.upstreams, lambda: self._publish(ToolsListChanged()), toolset.tools)
         self._prompts = Directory("prompts", self.upstreams, lambda: self._publish(PromptsListChanged()))
-        self.downstream = Downstream({}, self._notices, is_modern=False)
+        self.downstream = Downstream({}, self._notifier, is_modern=False)
 
     async def serve(self) -> None:
-        self._server.middleware.append(self._start_first)
+        self._server.middleware.append(self._ensure_started)
         if sys.platform != "win32":
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
                 asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
@@ -71,12 +79,17 @@ class Proxy:
         return asyncio.gather(*(upstream.close() for upstream in self.upstreams))
 
     def _on_signal(self, number: int) -> None:
-        """The servers have sessions of their own, so no signal reaches them. Nor can the read of stdin be stopped."""
+        """Stop the upstream servers, then exit.
+
+        They run in sessions of their own, so the signal does not reach them. The exit is abrupt because a read of
+        standard input cannot be cancelled.
+        """
         self._close().add_done_callback(lambda _: os._exit(128 + number))
 
-    async def _start_first(self, ctx: Context, call_next: Callable[[Context], Awaitable[Any]]) -> Any:
+    async def _ensure_started(self, ctx: Context, call_next: Callable[[Context], Awaitable[Any]]) -> Any:
         """The servers start with the client's first message, which says what they may ask of it."""
-        self._started = self._started or asyncio.create_task(self._start(ctx))
+        if self._started is None:
+            self._started = asyncio.create_task(self._start(ctx))
         if not self._started.done():
             await asyncio.shield(self._started)
         self._started.result()
@@ -84,78 +97,114 @@ class Proxy:
 
     async def _start(self, ctx: Context) -> None:
         params: Any = ctx.params or {}
-        offered = params.get("capabilities") or (params.get("_meta") or {}).get(types.CLIENT_CAPABILITIES_META_KEY)
+        capabilities = _client_detail(params, "capabilities", types.CLIENT_CAPABILITIES_META_KEY)
+        if not isinstance(capabilities, dict):
+            capabilities = {}
+        info = _client_detail(params, "clientInfo", types.CLIENT_INFO_META_KEY)
         is_modern = ctx.method != "initialize" and ctx.protocol_version in MODERN_PROTOCOL_VERSIONS
-        info = params.get("clientInfo") or (params.get("_meta") or {}).get(types.CLIENT_INFO_META_KEY)
-        self.downstream = Downstream(offered if isinstance(offered, dict) else {}, self._notices, is_modern=is_modern)
-        self.upstreams += [
-            Upstream(one, self.downstream.client_options(info), self._publish) for one in self._endpoints
-        ]
-        starting = [asyncio.create_task(upstream.client()) for upstream in self.upstreams]
-        done, slow = await asyncio.wait(starting, timeout=patience(self.upstreams))
-        failures = [str(task.exception()) for task in starting if task in done and task.exception()]
-        for task in slow:
-            task.cancel()  # the waiting, not the starting
+        self.downstream = Downstream(capabilities, self._notifier, is_modern=is_modern)
+        for config in self._configs:
+            self.upstreams.append(Upstream(config, self.downstream.client_options(info), self._publish))
+
+        failures, all_started = await self._connect_upstreams()
         for message in failures:
             print(message, file=sys.stderr)
-        theirs = (upstream.instructions for upstream in self.upstreams)
-        self._server.instructions = "\n\n".join(filter(None, [*theirs, INSTRUCTIONS, *failures]))
-        self._route(unknown=bool(slow or failures))
-        options = self._server.create_initialization_options(NotificationOptions(True, True, True))
-        self._options.capabilities, self._options.instructions = options.capabilities, options.instructions
+        self._add_handlers(all_started=all_started)
+        self._advertise(failures)
 
-    def _route(self, *, unknown: bool) -> None:
-        """With `unknown`, some server has not yet said what it offers."""
-        add, page = self._server.add_request_handler, types.PaginatedRequestParams
+    async def _connect_upstreams(self) -> tuple[list[str], bool]:
+        """Start every server. Returns the messages of those that failed, and whether all are running."""
+        starting = [asyncio.create_task(upstream.client()) for upstream in self.upstreams]
+        done, slow = await asyncio.wait(starting, timeout=wait_seconds(self.upstreams))
+        failures = [str(task.exception()) for task in starting if task in done and task.exception()]
+        for task in slow:
+            task.cancel()  # this ends only the wait: the server goes on starting
+        return failures, not slow and not failures
+
+    def _advertise(self, failures: list[str]) -> None:
+        """Set the instructions and the capabilities that the client is told of."""
+        paragraphs = [upstream.instructions for upstream in self.upstreams if upstream.instructions]
+        paragraphs.append(INSTRUCTIONS)
+        paragraphs += [message for message in failures if message]
+        self._server.instructions = "\n\n".join(paragraphs)
+        changes = NotificationOptions(prompts_changed=True, resources_changed=True, tools_changed=True)
+        options = self._server.create_initialization_options(changes)
+        # The running server already holds `self._options`, so it is changed in place.
+        self._options.capabilities = options.capabilities
+        self._options.instructions = options.instructions
+
+    def _add_handlers(self, *, all_started: bool) -> None:
+        """Handle what the servers offer. One that has not started yet may turn out to have prompts."""
+        add = self._server.add_request_handler
+        page = types.PaginatedRequestParams
         offered = [upstream.capabilities for upstream in self.upstreams]
         add("tools/list", page, self._list_tools)
         add("tools/call", types.CallToolRequestParams, self._call_tool)
         add("resources/list", page, self._list_resources)
         add("resources/templates/list", page, self._list_templates)
         add("resources/read", types.ReadResourceRequestParams, self._read_resource)
-        if unknown or any(one.prompts for one in offered):
+        if not all_started or any(capabilities.prompts for capabilities in offered):
             add("prompts/list", page, self._list_prompts)
             add("prompts/get", types.GetPromptRequestParams, self._get_prompt)
-        if any(one.completions for one in offered):
+        if any(capabilities.completions for capabilities in offered):
             add("completion/complete", types.CompleteRequestParams, self._complete)
-        if any(one.logging for one in offered):
+        if any(capabilities.logging for capabilities in offered):
             add("logging/setLevel", types.SetLevelRequestParams, self._set_level)
         self._server.add_notification_handler(
-            "notifications/roots/list_changed", types.NotificationParams, self._new_roots
+            "notifications/roots/list_changed", types.NotificationParams, self._on_roots_changed
         )
 
     async def _publish(self, event: ServerEvent) -> None:
         if isinstance(event, ToolsListChanged):
-            self._tools.forget()
-        await self._notices.publish(event)
+            self._tools.invalidate()
+        await self._notifier.publish(event)
 
     async def _list_tools(self, *_: object) -> types.ListToolsResult:
-        theirs = []
-        for name, entry in (await self._tools.refresh()).items():
-            tool = entry.item
-            schema = tool.output_schema and results.widened(tool.output_schema)
-            theirs.append(tool.model_copy(update={"name": name, "output_schema": schema, "execution": None}))
+        entries = await self._tools.refresh()
+        tools = []
+        for name, entry in entries.items():
+            schema = entry.item.output_schema
+            if schema:
+                schema = results.widened(schema)
+            tools.append(entry.item.model_copy(update={"name": name, "output_schema": schema, "execution": None}))
         for name in self._repeats.unknown(self._tools.names()):
             print(f"--cache or --once names {name}, which no server offers now.", file=sys.stderr)
-        return types.ListToolsResult(tools=[*theirs, *self._toolset.listing()])
+        return types.ListToolsResult(tools=tools + self._toolset.listing())
 
     async def _call_tool(
         self, ctx: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        arguments, ws = params.arguments or {}, self._toolset.ws
         if params.name in self._toolset.tools:
-            return await self._toolset.call(params.name, arguments)
-        if question := await self.downstream.need_roots(params):
+            return await self._toolset.call(params.name, params.arguments or {})
+        question = await self.downstream.ask_for_roots(params)
+        if question:
             return question
-        if not (entry := await self._tools.find(params.name)):
-            unknown = [
-                f"There is no tool {params.name[:80]!r}.",
-                *self._tools.failures.values(),
-                "Next: list the tools again.",
-            ]
-            return as_result(Reply("\n".join(unknown), True))
-        expansion = Expansion(ws, entry.item.input_schema)
-        meta: Any = _foreign(params.meta)
+        entry = await self._tools.find(params.name)
+        if entry is None:
+            failures = self._tools.failures.values()
+            lines = [f"There is no tool {params.name[:80]!r}.", *failures, "Next: list the tools again."]
+            return error_result("\n".join(lines))
+        try:
+            return await self._call_upstream_tool(ctx, params, entry)
+        except WorkspaceError as error:
+            error.message += " The tool was not called."
+            hint = None
+            if getattr(error, "action", None):  # an earlier once-only call has an unknown outcome
+                hint = "ask a person to check. " + error.hint
+            return as_result(failure(error, hint))
+
+    async def _call_upstream_tool(
+        self, ctx: Context, params: types.CallToolRequestParams, entry: Entry
+    ) -> types.CallToolResult:
+        """Expand the references, make and record the call, and store what is large in its result."""
+        if self._repeats.once:
+            self._repeats.refuse_if_misspelled(entry.item.name, self._tools.names())
+        arguments = params.arguments or {}
+        expansion = Expansion(self._toolset.ws, entry.item.input_schema)
+        expanded = arguments
+        if has_reference(arguments):
+            expanded = await self._toolset.in_thread(lambda: expansion.of(arguments))
+        meta: Any = _forwarded_meta(params.meta)
         progress = ctx.session.report_progress if "progress_token" in (params.meta or {}) else None
 
         async def run(stored: list[Reference]) -> types.CallToolResult:
@@ -163,60 +212,47 @@ class Proxy:
                 result = await entry.upstream.ask(
                     lambda client: client.call_tool(entry.item.name, expanded, progress_callback=progress, meta=meta)
                 )
-            except Down as error:
-                return as_result(Reply(error.message, True))
+            except UpstreamError as error:
+                return error_result(error.message)
             except MCPError as error:
-                said = error.message if error.data is None else f"{error.message}\n{json.dumps(error.data)}"
-                if len(said) <= self._threshold:
+                text = error.message if error.data is None else f"{error.message}\n{json.dumps(error.data)}"
+                if len(text) <= self._threshold:
                     raise
-                result = as_result(Reply(said, True))
-            result.meta = _foreign(result.meta)
+                result = error_result(text)  # so that it is stored, like any large result
+            result.meta = _forwarded_meta(result.meta)
             if not results.is_large(result, self._threshold):
                 return result
             store = functools.partial(self._store, params.name, entry, expansion.inputs, stored)
             return await self._toolset.in_thread(lambda: results.shrunk(result, self._threshold, store))
 
-        try:
-            if self._repeats.once:
-                self._repeats.require_spelt_right(entry.item.name, self._tools.names())
-            expanded = (
-                await self._toolset.in_thread(lambda: expansion.of(arguments))
-                if has_reference(arguments)
-                else arguments
-            )
-            inputs, full = [one.ref for one in expansion.inputs], self._toolset.with_records
-            return await recorded(full, self._repeats, entry.item, entry.upstream.name, arguments, inputs, run)
-        except WorkspaceError as error:
-            error.message += " The tool was not called."
-            return as_result(
-                failure(error, "ask a person to check. " + error.hint if getattr(error, "action", None) else None)
-            )
+        inputs = [artifact.ref for artifact in expansion.inputs]
+        ws = self._toolset.with_records
+        return await record_call(ws, self._repeats, entry.item, entry.upstream.name, arguments, inputs, run)
 
     def _store(
         self, name: str, entry: Entry, inputs: list[Artifact], stored: list[Reference], data: str | bytes
     ) -> str:
         summary = " ".join((entry.item.description or "").split())[:200]
         metadata = {"server": entry.upstream.name}
-        stored.append(
-            self._toolset.ws.offload(name, data, description=summary, metadata=metadata, parents=inputs[:1000])
-        )
-        return str(stored[-1])
+        reference = self._toolset.ws.offload(name, data, description=summary, metadata=metadata, parents=inputs[:1000])
+        stored.append(reference)
+        return str(reference)
 
     async def _list_prompts(self, *_: object) -> types.ListPromptsResult:
-        shown = await self._prompts.refresh()
-        return types.ListPromptsResult(
-            prompts=[one.item.model_copy(update={"name": name}) for name, one in shown.items()]
-        )
+        entries = await self._prompts.refresh()
+        prompts = [entry.item.model_copy(update={"name": name}) for name, entry in entries.items()]
+        return types.ListPromptsResult(prompts=prompts)
 
     async def _get_prompt(self, _: object, params: types.GetPromptRequestParams) -> types.GetPromptResult:
-        upstream, prompt = await self._prompt(params.name)
+        upstream, prompt = await self._find_prompt(params.name)
         result = await upstream.ask(lambda client: client.get_prompt(prompt.name, params.arguments))
-        return result.model_copy(update={"meta": _foreign(result.meta)})
+        return result.model_copy(update={"meta": _forwarded_meta(result.meta)})
 
-    async def _prompt(self, name: str) -> Entry:
-        if entry := await self._prompts.find(name):
-            return entry
-        raise MCPError(types.INVALID_PARAMS, f"There is no prompt {name[:80]!r}.")
+    async def _find_prompt(self, name: str) -> Entry:
+        entry = await self._prompts.find(name)
+        if entry is None:
+            raise MCPError(types.INVALID_PARAMS, f"There is no prompt {name[:80]!r}.")
+        return entry
 
     async def _list_resources(self, *_: object) -> types.ListResourcesResult:
         return types.ListResourcesResult(resources=await self._collect("resources", "uri"))
@@ -226,80 +262,105 @@ class Proxy:
             resource_templates=await self._collect("resource_templates", "uri_template")
         )
 
-    async def _collect(self, kind: str, address: str) -> list[Any]:
-        """Where two servers have one URI, it is the first one's."""
+    async def _collect(self, kind: str, uri_field: str) -> list[Any]:
+        """The resources or templates of all servers. A URI that two of them list belongs to the first."""
+        timeout = wait_seconds(self.upstreams)
+        requests = [asyncio.wait_for(list_all(upstream, kind), timeout) for upstream in self.upstreams]
+        answers = await asyncio.gather(*requests, return_exceptions=True)
         found: dict[str, Any] = {}
-        lists = (asyncio.wait_for(everything(upstream, kind), patience(self.upstreams)) for upstream in self.upstreams)
-        for upstream, items in zip(self.upstreams, await asyncio.gather(*lists, return_exceptions=True), strict=True):
-            for item in items if isinstance(items, list) else ():
-                if found.setdefault(getattr(item, address), item) is item:
-                    self._owners[getattr(item, address)] = upstream
+        for upstream, items in zip(self.upstreams, answers, strict=True):
+            if isinstance(items, BaseException):
+                continue
+            for item in items:
+                uri = getattr(item, uri_field)
+                if uri not in found:
+                    found[uri] = item
+                    self._resource_owners[uri] = upstream
         return list(found.values())
 
     async def _read_resource(self, _: object, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
-        if params.uri.startswith(SCHEME) and params.uri not in self._owners and "workspace_read" in self._toolset.tools:
+        is_artifact = params.uri.startswith(SCHEME) and params.uri not in self._resource_owners
+        if is_artifact and "workspace_read" in self._toolset.tools:
             return await self._toolset.in_thread(lambda: resources.read(self._toolset.ws, params.uri))
-        result = await self._first(params.uri, lambda client: client.read_resource(params.uri))
-        return result.model_copy(update={"meta": _foreign(result.meta)})
+        result = await self._ask_in_turn(params.uri, lambda client: client.read_resource(params.uri))
+        return result.model_copy(update={"meta": _forwarded_meta(result.meta)})
 
     async def _complete(self, _: object, params: types.CompleteRequestParams) -> types.CompleteResult:
-        argument, known = params.argument.model_dump(), params.context.arguments if params.context else None
+        argument = params.argument.model_dump()
+        known = params.context.arguments if params.context else None
         if isinstance(params.ref, types.PromptReference):
-            upstream, prompt = await self._prompt(params.ref.name)
+            upstream, prompt = await self._find_prompt(params.ref.name)
             return await upstream.ask(
                 lambda client: client.complete(types.PromptReference(name=prompt.name), argument, known)
             )
-        return await self._first(params.ref.uri, lambda client: client.complete(params.ref, argument, known))
+        return await self._ask_in_turn(params.ref.uri, lambda client: client.complete(params.ref, argument, known))
 
-    def holders(self, uri: str) -> list[Upstream]:
+    def servers_for(self, uri: str) -> list[Upstream]:
         """The server that listed a URI, or else all that have resources."""
-        return (
-            [self._owners[uri]]
-            if uri in self._owners
-            else [one for one in self.upstreams if one.capabilities.resources]
-        )
+        if uri in self._resource_owners:
+            return [self._resource_owners[uri]]
+        return [upstream for upstream in self.upstreams if upstream.capabilities.resources]
 
-    async def _first(self, uri: str, request: Callable[[Client], Awaitable[T]]) -> T:
+    async def _ask_in_turn(self, uri: str, request: Callable[[Client], Awaitable[T]]) -> T:
+        """The answer of the first server that does not refuse a request about `uri`."""
         errors = []
-        for upstream in self.holders(uri):
+        for upstream in self.servers_for(uri):
             try:
                 return await upstream.ask(request)
             except MCPError as error:
                 errors.append(error)
-        raise errors[0] if errors else MCPError(types.INVALID_PARAMS, f"There is no resource {uri[:200]}.")
+        if errors:
+            raise errors[0]
+        raise MCPError(types.INVALID_PARAMS, f"There is no resource {uri[:200]}.")
 
     async def _set_level(self, _: object, params: types.SetLevelRequestParams) -> types.EmptyResult:
         request = types.SetLevelRequest(params=params)
-        await self._tell_all(lambda client: client.session.send_request(request, types.EmptyResult))
+        await self._broadcast(lambda client: client.session.send_request(request, types.EmptyResult))
         return types.EmptyResult()
 
-    async def _new_roots(self, *_: object) -> None:
-        await self._tell_all(lambda client: client.session.send_notification(types.RootsListChangedNotification()))
+    async def _on_roots_changed(self, *_: object) -> None:
+        await self._broadcast(lambda client: client.session.send_notification(types.RootsListChangedNotification()))
 
-    async def _tell_all(self, message: Callable[[Client], Awaitable[object]]) -> None:
+    async def _broadcast(self, message: Callable[[Client], Awaitable[object]]) -> None:
         await asyncio.gather(*(upstream.ask(message) for upstream in self.upstreams), return_exceptions=True)
 
 
-class _Notices(Notices):
-    def __init__(self, proxy: Proxy) -> None:
-        super().__init__(proxy._server, filtered=False)  # a server may announce a part of what was subscribed to
+class _ProxyNotifier(Notifier):
+    """Passes the client's subscriptions on to the upstream servers."""
+
+    def __init__(self, server: Server[Any], proxy: Proxy) -> None:
+        super().__init__(server, filtered=False)  # a server may announce a part of what was subscribed to
         self._proxy = proxy
 
-    async def on_interest(self, uri: str) -> None:
-        asked = (upstream.subscribe(uri) for upstream in self._proxy.holders(uri))
+    async def on_subscribe(self, uri: str) -> None:
+        asked = (upstream.subscribe(uri) for upstream in self._proxy.servers_for(uri))
         outcomes = await asyncio.gather(*asked, return_exceptions=True)
-        if None not in outcomes:
-            refusals = [outcome for outcome in outcomes if isinstance(outcome, MCPError)]
-            raise refusals[0] if refusals else MCPError(types.INVALID_PARAMS, f"No server announces {uri[:200]}.")
+        if None in outcomes:  # at least one server accepted
+            return
+        for outcome in outcomes:
+            if isinstance(outcome, MCPError):
+                raise outcome
+        raise MCPError(types.INVALID_PARAMS, f"No server announces {uri[:200]}.")
 
-    async def on_indifference(self, uri: str) -> None:
+    async def on_unsubscribe(self, uri: str) -> None:
         await asyncio.gather(*(upstream.unsubscribe(uri) for upstream in self._proxy.upstreams), return_exceptions=True)
 
-    async def on_session(self) -> None:
+    async def on_initialized(self) -> None:
         self._proxy.downstream.reachable.set()
 
 
-def _foreign(meta: Any) -> dict[str, Any] | None:
+def _client_detail(params: Any, name: str, meta_key: str) -> Any:
+    """An older client describes itself in the parameters of `initialize`, and a newer one in any request's `_meta`."""
+    if params.get(name):
+        return params[name]
+    meta = params.get("_meta") or {}
+    return meta.get(meta_key)
+
+
+def _forwarded_meta(meta: Any) -> dict[str, Any] | None:
     """The part of `_meta` that is not about this one hop."""
-    ours = ("progress_token", "progressToken", "io.modelcontextprotocol/")
-    return {key: value for key, value in (meta or {}).items() if not key.startswith(ours)} or None
+    if not meta:
+        return None
+    per_hop = ("progress_token", "progressToken", "io.modelcontextprotocol/")
+    forwarded = {key: value for key, value in meta.items() if not key.startswith(per_hop)}
+    return forwarded or None

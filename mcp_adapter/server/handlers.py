@@ -21,12 +21,14 @@ INSTRUCTIONS = (
 
 
 def new_server(name: str, instructions: str) -> Server[Any]:
+    """A server with no handlers yet."""
     server: Server[Any] = Server(name, version=version("agent-workspace-store"), instructions=instructions)
-    server.middleware.clear()  # the SDK's only own is telemetry
+    server.middleware.clear()  # the only middleware that the SDK adds is telemetry
     return server
 
 
-def with_handlers(toolset_of: Callable[[Context], Toolset], *, resources_too: bool) -> Server[Any]:
+def workspace_server(toolset_of: Callable[[Context], Toolset], *, with_resources: bool) -> Server[Any]:
+    """A server of a workspace's tools and resources. `toolset_of` gives the toolset that answers a request."""
     server = new_server("workspace", INSTRUCTIONS)
 
     async def list_tools(context: Context, _: object) -> types.ListToolsResult:
@@ -37,7 +39,7 @@ def with_handlers(toolset_of: Callable[[Context], Toolset], *, resources_too: bo
 
     async def list_resources(context: Context, params: types.PaginatedRequestParams) -> types.ListResourcesResult:
         toolset = toolset_of(context)
-        return await toolset.in_thread(lambda: resources.page(toolset.ws, params.cursor))
+        return await toolset.in_thread(lambda: resources.list_page(toolset.ws, params.cursor))
 
     async def list_templates(*_: object) -> types.ListResourceTemplatesResult:
         return types.ListResourceTemplatesResult(resource_templates=[resources.TEMPLATE])
@@ -52,7 +54,7 @@ def with_handlers(toolset_of: Callable[[Context], Toolset], *, resources_too: bo
     server.add_request_handler("tools/list", types.PaginatedRequestParams, list_tools)
     server.add_request_handler("tools/call", types.CallToolRequestParams, call_tool)
     server.add_request_handler("prompts/list", types.PaginatedRequestParams, list_prompts)
-    if resources_too:
+    if with_resources:
         server.add_request_handler("resources/list", types.PaginatedRequestParams, list_resources)
         server.add_request_handler("resources/templates/list", types.PaginatedRequestParams, list_templates)
         server.add_request_handler("resources/read", types.ReadResourceRequestParams, read_resource)

@@ -14,24 +14,32 @@ from mcp import types
 from workspace.mcp_adapter.tools.definitions import Reply, Tool
 
 from workspace import Workspace, WorkspaceError
+from workspace.api import for_file_tools
 
 T = TypeVar("T")
 
 DEADLINE_SECONDS = 48.0
 
-_THREADS = 256  # mostly asleep in waits, which must not keep the write that ends them from running
+# Many threads sleep in waits and locks. There must still be one free for the write that they are waiting for.
+_THREADS = 256
 
 
-def threads() -> ThreadPoolExecutor:
+def thread_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_THREADS, "workspace-tool")
 
 
 class Toolset:
-    def __init__(self, ws: Workspace, tools: list[Tool], shared: ThreadPoolExecutor | None = None) -> None:
+    """The tools that one client may call, bound to its workspace.
+
+    It owns the threads in which calls run, and the deadline on each call. `ws` is the handle for the file tools, from
+    which actions, tasks and memories are hidden; `with_records` sees them too.
+    """
+
+    def __init__(self, ws: Workspace, tools: list[Tool], threads: ThreadPoolExecutor | None = None) -> None:
         self.with_records = ws
-        self.ws = ws._for_file_tools()
+        self.ws = for_file_tools(ws)
         self.tools = {tool.name: tool for tool in tools}
-        self._threads = shared or threads()
+        self._threads = threads or thread_pool()
 
     def listing(self) -> list[types.Tool]:
         return [
@@ -49,20 +57,20 @@ class Toolset:
 
     async def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         if name not in self.tools:
-            return as_result(Reply(f"There is no tool {name[:80]!r}.\nNext: use {', '.join(self.tools)}.", True))
+            return error_result(f"There is no tool {name[:80]!r}.\nNext: use {', '.join(self.tools)}.")
         tool = self.tools[name]
-        running = self._submit(lambda: tool.call(self.with_records if tool.on_records else self.ws, arguments))
+        ws = self.with_records if tool.on_records else self.ws
+        running = self._submit(lambda: tool.call(ws, arguments))
         try:
             async with asyncio.timeout(DEADLINE_SECONDS):
                 return as_result(await asyncio.wrap_future(running))
-        except (TimeoutError, asyncio.CancelledError) as interruption:
-            running.add_done_callback(_undo)  # a thread cannot be stopped, and may yet win a lock that nobody knows of
-            if isinstance(interruption, asyncio.CancelledError):
-                raise
-        advice = "call again shortly" if self.tools[name].hints["readOnlyHint"] else "look before you repeat it"
-        return as_result(
-            Reply(f"{name} is still running after {DEADLINE_SECONDS:g} s, and may finish.\nNext: {advice}.", True)
-        )
+        except asyncio.CancelledError:
+            running.add_done_callback(_undo)
+            raise
+        except TimeoutError:
+            running.add_done_callback(_undo)
+        advice = "call again shortly" if tool.hints["readOnlyHint"] else "look before you repeat it"
+        return error_result(f"{name} is still running after {DEADLINE_SECONDS:g} s, and may finish.\nNext: {advice}.")
 
     def _submit(self, work: Callable[[], T]) -> Future[T]:
         return self._threads.submit(contextvars.copy_context().run, work)
@@ -71,11 +79,20 @@ class Toolset:
 def as_result(reply: Reply) -> types.CallToolResult:
     content: list[types.ContentBlock] = [types.TextContent(text=reply.text.encode(errors="replace").decode())]
     if reply.image:
-        content.append(types.ImageContent(data=base64.b64encode(reply.image[0]).decode(), mime_type=reply.image[1]))
+        data, media_type = reply.image
+        content.append(types.ImageContent(data=base64.b64encode(data).decode(), mime_type=media_type))
     return types.CallToolResult(content=content, is_error=reply.is_error)
 
 
+def error_result(text: str) -> types.CallToolResult:
+    return as_result(Reply(text, is_error=True))
+
+
 def _undo(finished: Future[Reply]) -> None:
-    if not finished.cancelled() and not finished.exception() and (undo := finished.result().undo):
+    """Undo a call that nobody waits for any more. Its thread cannot be stopped, and may have won a lock since."""
+    if finished.cancelled() or finished.exception():
+        return
+    undo = finished.result().undo
+    if undo:
         with contextlib.suppress(WorkspaceError):
             undo()

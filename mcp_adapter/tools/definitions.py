@@ -9,21 +9,23 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 from urllib.parse import unquote
 
-from workspace import InvalidInput, NotFound, Workspace, WorkspaceError
+from workspace import InvalidInput, Locked, NotFound, Workspace, WorkspaceError
 from workspace.store import checks
-from workspace.store.paths import SCHEME
+from workspace.store.paths import SCHEME, is_record, key
 
 REPLY_CHARS = 22_000
 MAX_CHARS = 20_000
 WAIT_SECONDS = 45
 
-_NAMING = ("target", "path", "prefix", "copy_of", "diff_from")
+_PATH_ARGUMENTS = ("target", "path", "prefix", "copy_of", "diff_from")
 _TYPES: dict[str, type | tuple[type, ...]] = {"string": str, "integer": int, "number": (int, float), "boolean": bool}
 _STRINGS: dict[str, Any] = {"type": "array", "items": {"type": "string"}}
 _SCHEMAS = {"array": _STRINGS, "pairs": _STRINGS, "text": {"type": "string"}}
 
 
 class Reply(NamedTuple):
+    """What a tool answers, before it is put in the form of MCP or of a model's API."""
+
     text: str
     is_error: bool = False
     image: tuple[bytes, str] | None = None
@@ -34,6 +36,11 @@ class Reply(NamedTuple):
 
 @dataclass(frozen=True)
 class Tool:
+    """One tool: its name, description and parameters, and the function behind them.
+
+    It owns the JSON schema, the check of arguments, the limit on a reply's length, and turning errors into replies.
+    """
+
     name: str
     description: str
     run: Callable[..., Reply | str]
@@ -43,7 +50,7 @@ class Tool:
     required: tuple[str, ...] = ()
     hints: dict[str, bool] = field(default_factory=lambda: {"readOnlyHint": True})
     on_records: bool = False
-    """Whether actions, tasks and memories exist for it."""
+    """Whether it sees actions, tasks and memories. They are hidden from the tools that work on files."""
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -55,8 +62,10 @@ class Tool:
 
     def call(self, ws: Workspace, arguments: dict[str, Any]) -> Reply:
         try:
-            given = self._checked(arguments)
-            given.update({name: unescaped(ws, given[name]) for name in _NAMING if name in given})
+            given = self._validate(arguments)
+            for name in _PATH_ARGUMENTS:
+                if name in given:
+                    given[name] = unescape_target(ws, given[name])
             result = self.run(ws, **given)
         except WorkspaceError as error:
             result = failure(error)
@@ -65,47 +74,56 @@ class Tool:
             return reply._replace(text=f"{reply.text[: REPLY_CHARS - 100]}\n[cut here; ask for less at a time]")
         return reply
 
-    def _checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        for name in arguments.keys() - self.parameters.keys():
-            meant = difflib.get_close_matches(name[:80], self.parameters, 1)
-            hint = f"did you mean `{meant[0]}`?" if meant else f"it takes {', '.join(self.parameters)}."
-            raise InvalidInput(f"{self.name} has no argument {name[:80]!r}. Nothing was done.", hint)
-        given = {
-            name: _typed(name, value, self.parameters[name][0])
-            for name, value in arguments.items()
-            if value is not None
-        }
+    def _validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        unknown = arguments.keys() - self.parameters.keys()
+        if unknown:
+            raise self._unknown_argument(next(iter(unknown))[:80])
+        given = {}
+        for name, value in arguments.items():
+            if value is not None:
+                kind, _ = self.parameters[name]
+                given[name] = _coerce(name, value, kind)
         for name in self.required:
             if name not in given:
-                raise InvalidInput(f"{self.name} needs `{name}`.", self.parameters[name][1])
+                _, description = self.parameters[name]
+                raise InvalidInput(f"{self.name} needs `{name}`.", description)
         return given
 
+    def _unknown_argument(self, name: str) -> InvalidInput:
+        similar = difflib.get_close_matches(name, self.parameters, n=1)
+        hint = f"did you mean `{similar[0]}`?" if similar else f"it takes {', '.join(self.parameters)}."
+        return InvalidInput(f"{self.name} has no argument {name!r}. Nothing was done.", hint)
 
-def _typed(name: str, value: object, kind: str) -> object:
+
+def _coerce(name: str, value: object, kind: str) -> object:
     if kind == "text" or (kind == "pairs" and isinstance(value, dict)):
         return value
     if kind == "pairs":
-        return checks.pairs(cast("list[str]", _typed(name, value, "array")))
+        return checks.pairs(cast("list[str]", _coerce(name, value, "array")))
     if kind == "array":
-        return [_typed(name, item, "string") for item in (value if isinstance(value, list) else [value])]
-    if kind == "integer" and (
-        (isinstance(value, float) and value.is_integer())
-        or (isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,18}", value))
-    ):
-        return int(value)  # some clients can send nothing else
-    if not isinstance(value, _TYPES[kind]) or isinstance(value, bool) != (kind == "boolean"):
+        items = value if isinstance(value, list) else [value]
+        return [_coerce(name, item, "string") for item in items]
+    if kind == "integer":
+        # Some clients can send an integer only as a float or as a string.
+        if isinstance(value, float) and value.is_integer():
+            return int(value)
+        if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,18}", value):
+            return int(value)
+    is_misplaced_bool = isinstance(value, bool) and kind != "boolean"  # to Python, a bool is an int
+    if is_misplaced_bool or not isinstance(value, _TYPES[kind]):
         raise InvalidInput(f"`{name}` must be of type {kind}. Nothing was done.", "correct it and call again.")
     return value
 
 
 def failure(error: WorkspaceError, hint: str | None = None) -> Reply:
-    """An error as a model reads it. Hints that name a command name its tool instead."""
-    hint = hint or re.sub(r"`workspace (lock|list)s?\b[^`]*`", r"workspace_\1", error.hint)
-    return Reply(f"{type(error).__name__}: {error.message}\nNext: {hint}", True)
+    """An error as a model reads it. A model waits for a lock with a tool, and not with the command."""
+    if hint is None and isinstance(error, Locked) and error.path and not is_record(key(error.path)):
+        hint = "wait for it with workspace_lock."
+    return Reply(f"{type(error).__name__}: {error.message}\nNext: {hint or error.hint}", is_error=True)
 
 
-def unescaped(ws: Workspace, target: str) -> str:
-    """A resource's URI has escapes where the path has odd characters, but a path may also have a `%` of its own."""
+def unescape_target(ws: Workspace, target: str) -> str:
+    """Decode the percent escapes of a URI, if that names a file. A path may also have a `%` of its own."""
     if target.startswith(SCHEME) and "%" in target:
         try:
             ws.stat(unquote(target))

@@ -1,4 +1,4 @@
-"""The locks group."""
+"""The locks group: locking paths, and waiting for a file to change."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def lock(
     wanted = [path, *(also or ())]
     if lease is not None:
         held = ws.renew(lease, ttl=ttl)
-        if not all(covers(ws, held, one) for one in wanted):
+        if not all(covers(ws, held, name) for name in wanted):
             raise InvalidInput(f"That lease is on {listed(held.paths, 500)}.", "leave it out to lock other paths.")
         return Reply(f"Renewed {held.id} until {held.expires:%H:%M:%S}Z.")
     ttl = 900 if ttl is None else ttl

@@ -1,4 +1,4 @@
-"""The memory group."""
+"""The memory group: storing, searching, correcting and forgetting memories."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from workspace.views.excerpt import clipped
 
 _USER = ("string", "The end user whose memory it is, if you serve several.")
 _ID = ("string", "From memory_search.")
-_MOST = 50
+_MAX_RESULTS = 50
 
 
 def store(
@@ -22,7 +22,8 @@ def store(
     metadata: dict[str, Any] | None = None,
     pinned: bool = False,
 ) -> str:
-    return f"Remembered as {ws.memory.store(content, user_id=user_id, kind=kind, metadata=metadata, pinned=pinned).id}"
+    memory = ws.memory.store(content, user_id=user_id, kind=kind, metadata=metadata, pinned=pinned)
+    return f"Remembered as {memory.id}"
 
 
 def search(
@@ -33,20 +34,26 @@ def search(
     where: dict[str, Any] | None = None,
     limit: int = 5,
 ) -> str:
-    most = min(limit, _MOST)
+    limit = min(limit, _MAX_RESULTS)
     if query.strip():
-        found = ws.memory.search(query, user_id=user_id, kind=kind, where=where, limit=most)
+        found = ws.memory.search(query, user_id=user_id, kind=kind, where=where, limit=limit)
     else:
-        found = ws.memory.list(user_id=user_id, kind=kind, where=where, limit=most)
-    lines, room = [], MAX_CHARS // max(len(found), 1) - 130
+        found = ws.memory.list(user_id=user_id, kind=kind, where=where, limit=limit)
+    if not found:
+        return "Nothing like that is remembered."
+    chars_each = MAX_CHARS // len(found) - 130  # the rest of a line is its id, kind, date and note
+    lines = []
     for memory in found:
-        cut = " [cut; a lower limit shows more]" * (len(memory.text) > room)
-        lines.append(f"{memory.id}  {clipped(memory.kind, 30)}  {memory.created:%Y-%m-%d}  {memory.text[:room]}{cut}")
-    return "\n".join(lines) or "Nothing like that is remembered."
+        text = memory.text
+        if len(text) > chars_each:
+            text = f"{text[:chars_each]} [cut; a lower limit shows more]"
+        lines.append(f"{memory.id}  {clipped(memory.kind, 30)}  {memory.created:%Y-%m-%d}  {text}")
+    return "\n".join(lines)
 
 
 def update(ws: Workspace, id: str, content: str, pinned: bool | None = None) -> str:
-    return f"Updated {ws.memory.update(id, content, pinned=pinned).id}"
+    memory = ws.memory.update(id, content, pinned=pinned)
+    return f"Updated {memory.id}"
 
 
 def forget(ws: Workspace, id: str) -> str:
@@ -81,7 +88,7 @@ def tools() -> list[Tool]:
                 "user_id": _USER,
                 "kind": ("string", "Only this kind. Tool calls have the kind action."),
                 "where": ("pairs", "Only with this metadata, as name=value."),
-                "limit": ("integer", f"Default 5, at most {_MOST}."),
+                "limit": ("integer", f"Default 5, at most {_MAX_RESULTS}."),
             },
             ("query",),
             on_records=True,

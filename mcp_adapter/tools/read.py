@@ -1,4 +1,4 @@
-"""The read group."""
+"""The read group: reading, querying, searching and listing files."""
 
 from __future__ import annotations
 
@@ -6,15 +6,16 @@ import contextlib
 import re
 from typing import Any
 
-from workspace.mcp_adapter.tools.definitions import MAX_CHARS, WAIT_SECONDS, Reply, Tool, unescaped
+from workspace.mcp_adapter.tools.definitions import MAX_CHARS, WAIT_SECONDS, Reply, Tool, unescape_target
 
-from workspace import Artifact, InvalidInput, Workspace
+from workspace import Artifact, Excerpt, InvalidInput, Workspace
 from workspace.store import checks, paths
 from workspace.views.excerpt import clipped, size_in_words
 
 PREVIEWED_OVER_BYTES = 50_000
 IMAGE_BYTES = 3_750_000
 
+_LOCKS_SHOWN = 10
 _IMAGE = re.compile(r"(PNG|JPEG|GIF|WEBP) image")
 _TARGET = ("string", "A path, path@3 for a version, or a reference such as art_7k3m9q2xfa.")
 _READ_AS = (
@@ -33,29 +34,41 @@ def read(
     diff_from: str | None = None,
     read_as: list[str] | None = None,
     max_chars: int = 8000,
-    **place: Any,
+    **position: Any,
 ) -> Reply | str:
+    """`position` holds whichever of `lines`, `page` and `offset` were given."""
     options: dict[str, Any] = {"read_as": checks.text_pairs(read_as), "max_chars": min(max_chars, MAX_CHARS)}
-    if sum((preview, grep is not None, diff_from is not None, bool(place.keys() - {"offset"}))) > 1:
+    modes = [preview, grep is not None, diff_from is not None, "lines" in position or "page" in position]
+    if modes.count(True) > 1:
         raise InvalidInput("preview, grep, diff_from, lines and page do not go together.", "pass one of them.")
     if grep is not None:
-        return str(ws.grep(grep, target, **place, **options))
+        return str(ws.grep(grep, target, **position, **options))
     if diff_from is not None:
         earlier = f"{ws.stat(target).path}@{diff_from}" if diff_from.isdigit() else diff_from
-        return str(ws.diff(earlier, target, **place, **options))
+        return str(ws.diff(earlier, target, **position, **options))
     artifact = ws.stat(target)
-    if place and not preview:
-        return str(ws.read(artifact, **place, **options))
+    if position and not preview:
+        return str(ws.read(artifact, **position, **options))
     if not preview and artifact.size <= PREVIEWED_OVER_BYTES:
-        with contextlib.suppress(InvalidInput):  # what has no text has a preview, which says so
+        with contextlib.suppress(InvalidInput):  # a file without text gets a preview, which says so
             return str(ws.read(artifact, **options))
-    found = ws.preview(artifact, read_as=options["read_as"], max_chars=min(max_chars, 1500))
-    if image := _IMAGE.match(found.text):
-        if preview or artifact.size > IMAGE_BYTES:
-            return f"{_heading(artifact)}\n{found.text}" + "\n[too large to show]" * (not preview)
-        return Reply(f"{_heading(artifact)}\n{found.text}", image=(ws.get(artifact), f"image/{image[1].lower()}"))
-    is_text = not found.text.startswith(("Binary", "Parquet"))
-    return str(found) + "\n[this is a preview; offset 0 reads the text from its start]" * (is_text and found.truncated)
+    excerpt = ws.preview(artifact, read_as=options["read_as"], max_chars=min(max_chars, 1500))
+    return _preview_reply(ws, artifact, excerpt, preview_only=preview)
+
+
+def _preview_reply(ws: Workspace, artifact: Artifact, excerpt: Excerpt, *, preview_only: bool) -> Reply | str:
+    """A preview. An image comes with it, unless it is too large or only the preview was asked for."""
+    if image := _IMAGE.match(excerpt.text):
+        text = f"{_heading(artifact)}\n{excerpt.text}"
+        if preview_only:
+            return text
+        if artifact.size > IMAGE_BYTES:
+            return f"{text}\n[too large to show]"
+        return Reply(text, image=(ws.get(artifact), f"image/{image[1].lower()}"))
+    is_text = not excerpt.text.startswith(("Binary", "Parquet"))
+    if is_text and excerpt.truncated:
+        return f"{excerpt}\n[this is a preview; offset 0 reads the text from its start]"
+    return str(excerpt)
 
 
 def query(
@@ -66,7 +79,7 @@ def query(
     max_chars: int = 8000,
     **question: Any,
 ) -> str:
-    others: dict[str, Any] = {name: unescaped(ws, one) for name, one in checks.text_pairs(tables).items()}
+    others: dict[str, Any] = {name: unescape_target(ws, table) for name, table in checks.text_pairs(tables).items()}
     if "save_as" in question:
         question["if_version"] = 0  # a model never overwrites what it has not seen
     found = ws.query(
@@ -83,40 +96,66 @@ def query(
 def search(ws: Workspace, query: str, limit: int = 10, **filters: Any) -> str:
     hits = ws.search(query, limit=max(1, min(limit, 30)), **filters)
     lines = [f"{_heading(hit.artifact)}  {size_in_words(hit.artifact.size)}\n  {hit.snippet}".rstrip() for hit in hits]
-    return "\n".join([*(lines or ["Nothing found. Try fewer or other words."]), *filter(None, [hits.note])])
+    if not lines:
+        lines.append("Nothing found. Try fewer or other words.")
+    if hits.note:
+        lines.append(hits.note)
+    return "\n".join(lines)
 
 
 def list_(ws: Workspace, prefix: str = "", history: bool = False, limit: int = 50, **filters: Any) -> str:
     limit = max(1, min(limit, 200))
-    if history:
-        if filters.keys() - {"after"}:
-            raise InvalidInput("`history` takes no filters.", "pass only the path, `limit` and `after`.")
-        before = ws.stat(filters["after"]).version if filters else None
-        found = [one for one in reversed(ws.history(prefix)) if before is None or one.version < before][: limit + 1]
-    else:
-        found = ws.list(prefix, limit=limit + 1, **filters)
-    lines, room = [], MAX_CHARS - 2500
-    for one in found[:limit]:
-        line = f"{_heading(one)}  {size_in_words(one.size)}  {one.agent}  {one.created:%Y-%m-%d %H:%M}Z"
-        line += f"  {clipped(' '.join(one.description.split()), 100)}" * bool(one.description)
-        if (room := room - len(line) - 1) < 0:
+    # One more than the limit shows whether another page follows.
+    found = _versions(ws, prefix, filters)[: limit + 1] if history else ws.list(prefix, limit=limit + 1, **filters)
+    lines = _listing(found[:limit], max_chars=MAX_CHARS - 2500)  # the notes below need the rest
+    if len(lines) < len(found):
+        last_shown = found[len(lines) - 1]
+        lines.append(f"[more follow; continue with after={last_shown.ref}]")
+    if not lines:
+        advice = " A pattern goes in `glob`." if "*" in prefix else ""
+        lines.append(f"Nothing is there.{advice}")
+    return "\n".join(lines + _lock_notes(ws, prefix))
+
+
+def _versions(ws: Workspace, path: str, filters: dict[str, Any]) -> list[Artifact]:
+    """A file's versions, newest first, from where the last page ended."""
+    if filters.keys() - {"after"}:
+        raise InvalidInput("`history` takes no filters.", "pass only the path, `limit` and `after`.")
+    if "after" not in filters:
+        return list(reversed(ws.history(path)))
+    last_shown = ws.stat(filters["after"])
+    return [artifact for artifact in reversed(ws.history(path)) if artifact.version < last_shown.version]
+
+
+def _listing(artifacts: list[Artifact], max_chars: int) -> list[str]:
+    """A line for each artifact, for as many as fit."""
+    lines = []
+    used = 0
+    for artifact in artifacts:
+        written = f"{artifact.agent}  {artifact.created:%Y-%m-%d %H:%M}Z"
+        line = f"{_heading(artifact)}  {size_in_words(artifact.size)}  {written}"
+        if artifact.description:
+            description = " ".join(artifact.description.split())
+            line += f"  {clipped(description, 100)}"
+        used += len(line) + 1
+        if used > max_chars:
             break
         lines.append(line)
-    if len(lines) < len(found):
-        lines.append(f"[more follow; continue with after={found[len(lines) - 1].ref}]")
-    nothing = "Nothing is there." + " A pattern goes in `glob`." * ("*" in prefix)
-    return "\n".join([*(lines or [nothing]), *_locks(ws, prefix)])
+    return lines
 
 
-def _locks(ws: Workspace, prefix: str) -> list[str]:
+def _lock_notes(ws: Workspace, prefix: str) -> list[str]:
     folder = paths.key(paths.Paths(ws.location).prefix(prefix))
-    near = [lock for lock in ws.locks() if paths.overlap(paths.key(lock.path), folder)]
-    lines = [
-        f"[{clipped(lock.path, 100)} is locked by {clipped(lock.holder, 40)} until {lock.expires:%H:%M:%S}Z"
-        f"{lock.reason and f': {clipped(lock.reason, 60)}'}]"
-        for lock in near[:10]
-    ]
-    return [*lines, *[f"[and {len(near) - 10} more locks]"] * (len(near) > 10)]
+    locks = [lock for lock in ws.locks() if paths.overlap(paths.key(lock.path), folder)]
+    notes = []
+    for lock in locks[:_LOCKS_SHOWN]:
+        note = f"{clipped(lock.path, 100)} is locked by {clipped(lock.holder, 40)} until {lock.expires:%H:%M:%S}Z"
+        if lock.reason:
+            note += f": {clipped(lock.reason, 60)}"
+        notes.append(f"[{note}]")
+    if len(locks) > _LOCKS_SHOWN:
+        notes.append(f"[and {len(locks) - _LOCKS_SHOWN} more locks]")
+    return notes
 
 
 def _heading(artifact: Artifact) -> str:

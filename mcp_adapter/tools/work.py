@@ -9,6 +9,7 @@ from workspace.mcp_adapter.tools.definitions import Tool
 from workspace import InvalidInput, NotFound, OutcomeUnknown, Workspace
 from workspace.agents import tasks
 from workspace.agents.calls import Call, Terms
+from workspace.api import records_of
 from workspace.views.excerpt import clipped, listed
 
 _STATE_CHARS = 14_000
@@ -28,19 +29,23 @@ def save(ws: Workspace, name: str, state: object = None, done: bool = False) -> 
 
 
 def resume(ws: Workspace, name: str | None = None) -> str:
-    records, briefing = ws._records, ws.memory.briefing()
+    records = records_of(ws)
+    briefing = ws.memory.briefing()
     if name is None:
         return briefing
-    if (record := tasks.find(records, name, records.actor().user_id)) is None:
+    record = tasks.find(records, name, records.actor().user_id)
+    if record is None:
         return f"There is no task {clipped(name, 256)} yet; task_save starts it.\n\n{briefing}"
-    progress, state = tasks.progress(records, record), _as_text(tasks.exact_state(records, record))
+    progress = tasks.progress(records, record)
+    state = _as_text(tasks.exact_state(records, record))
+    if len(state) > _STATE_CHARS:
+        state = f"{state[:_STATE_CHARS]} [cut]"
     steps = f"\nFinished steps: {listed(progress.steps, 1500)}" if progress.steps else ""
-    cut = " [cut]" * (len(state) > _STATE_CHARS)
-    return f"Task {name} is {progress.status}.{steps}\nState: {state[:_STATE_CHARS]}{cut}\n\n{briefing}"
+    return f"Task {name} is {progress.status}.{steps}\nState: {state}\n\n{briefing}"
 
 
 def begin(ws: Workspace, tool: str, key: str, description: str = "") -> str:
-    call = Call(ws._records, Terms(tool, description, once=True), {"key": key}, key)
+    call = Call(records_of(ws), Terms(tool, description, once=True), {"key": key}, key)
     try:
         if earlier := call.recalled(alone=False):
             return f"done: do not repeat it. Its result was: {clipped(_as_text(earlier.result), 4000)}"
@@ -58,7 +63,7 @@ def begin(ws: Workspace, tool: str, key: str, description: str = "") -> str:
 
 
 def finish(ws: Workspace, tool: str, key: str, happened: bool = True, result: str = "") -> str:
-    action = Call(ws._records, Terms(tool, once=True), {}, key).begun()
+    action = Call(records_of(ws), Terms(tool, once=True), {}, key).begun()
     if action is None:
         raise NotFound(
             f"No {clipped(tool, 80)} was begun with that key.", "pass the same tool and key as to action_begin."

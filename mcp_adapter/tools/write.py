@@ -1,4 +1,4 @@
-"""The write group."""
+"""The write group: writing, editing, moving and deleting files."""
 
 from __future__ import annotations
 
@@ -33,17 +33,27 @@ def write(
     lease: str | None = None,
     **details: Any,
 ) -> Reply | str:
-    if sum(one is not None for one in (content, copy_of, file)) != 1:
-        raise InvalidInput(f"Give one of content, copy_of{' and file' * bool(importable)}.", "call again with one.")
-    data = _imported(file, importable) if file is not None else content if copy_of is None else ws.stat(copy_of)
-    if if_version is None and not (lease and covers(ws, ws.renew(lease), path)):
-        if_version = 0  # a model never overwrites what it has not seen
-    put = functools.partial(ws.put, path, data or "", if_version=if_version, lease=lease, **details)
-    return _done(ws, "Wrote", put, if_version)
+    sources = [source for source in (content, copy_of, file) if source is not None]
+    if len(sources) != 1:
+        choices = "content, copy_of and file" if importable else "content, copy_of"
+        raise InvalidInput(f"Give one of {choices}.", "call again with one.")
+    data: Path | Artifact | str
+    if file is not None:
+        data = _file_to_import(file, importable)
+    elif copy_of is not None:
+        data = ws.stat(copy_of)
+    else:
+        data = content or ""
+    if if_version is None:
+        holds_lock = lease and covers(ws, ws.renew(lease), path)
+        if not holds_lock:
+            if_version = 0  # a model never overwrites what it has not seen
+    put = functools.partial(ws.put, path, data, if_version=if_version, lease=lease, **details)
+    return _apply(ws, "Wrote", put, if_version)
 
 
 def edit(ws: Workspace, path: str, old: str, new: str, **options: Any) -> Reply | str:
-    return _done(ws, "Edited", lambda: ws.edit(path, old, new, **options), options.get("if_version"))
+    return _apply(ws, "Edited", lambda: ws.edit(path, old, new, **options), options.get("if_version"))
 
 
 def move(ws: Workspace, path: str, to: str, **options: Any) -> str:
@@ -52,21 +62,24 @@ def move(ws: Workspace, path: str, to: str, **options: Any) -> str:
 
 
 def delete(ws: Workspace, path: str, **options: Any) -> Reply | str:
-    reply = _done(ws, "Deleted", lambda: ws.delete(path, **options), options.get("if_version"))
-    return f"{reply} A write with that reference as copy_of brings it back." if isinstance(reply, str) else reply
+    reply = _apply(ws, "Deleted", lambda: ws.delete(path, **options), options.get("if_version"))
+    if isinstance(reply, Reply):  # a conflict
+        return reply
+    return f"{reply} A write with that reference as copy_of brings it back."
 
 
-def _done(ws: Workspace, verb: str, change: Callable[[], Artifact], expected: int | None) -> Reply | str:
+def _apply(ws: Workspace, verb: str, change: Callable[[], Artifact], expected: int | None) -> Reply | str:
+    """Make a change and report it. After a conflict, the reply shows what the file holds now."""
     try:
         artifact = change()
     except Conflict as conflict:
         if conflict.current is None:
             raise
-        return failure(conflict, _what_changed(ws, conflict.current, expected))
+        return failure(conflict, _conflict_hint(ws, conflict.current, expected))
     return f"{verb} {artifact.path}@{artifact.version} ({artifact.ref}, {size_in_words(artifact.size)})."
 
 
-def _what_changed(ws: Workspace, current: Artifact, expected: int | None) -> str:
+def _conflict_hint(ws: Workspace, current: Artifact, expected: int | None) -> str:
     advice = f"nothing was written. Take in what is there, then call again with if_version={current.version}."
     with contextlib.suppress(NotFound, InvalidInput):
         if expected and expected < current.version:
@@ -76,19 +89,22 @@ def _what_changed(ws: Workspace, current: Artifact, expected: int | None) -> str
     return f"{advice} It has:\n{ws.preview(current, max_chars=_CHANGE_CHARS // 2)}"
 
 
-def _imported(file: str, importable: Sequence[Path]) -> Path:
+def _file_to_import(file: str, importable: Sequence[Path]) -> Path:
     """Links are resolved first, so that none leads out. Whether a file outside exists is not given away."""
     named = Path(os.path.expanduser(file.replace("\0", "")))
     candidates = [Path(os.path.realpath(folder / named)) for folder in importable]
-    allowed = [one for one in candidates if any(map(one.is_relative_to, importable)) and ".workspace" not in one.parts]
+    allowed = [candidate for candidate in candidates if _may_import(candidate, importable)]
     if not allowed:
-        raise Denied(
-            f"{file[:200]} is not in a folder open for import.", f"those are {', '.join(map(str, importable))}."
-        )
-    for one in allowed:
-        if os.path.isfile(one):
-            return one
+        folders = ", ".join(map(str, importable))
+        raise Denied(f"{file[:200]} is not in a folder open for import.", f"those are {folders}.")
+    for candidate in allowed:
+        if os.path.isfile(candidate):
+            return candidate
     raise NotFound(f"There is no file {file[:200]}.", "name a regular file.")
+
+
+def _may_import(file: Path, importable: Sequence[Path]) -> bool:
+    return ".workspace" not in file.parts and any(file.is_relative_to(folder) for folder in importable)
 
 
 def tools(importable: Sequence[Path]) -> list[Tool]:

@@ -78,7 +78,7 @@ def test_the_cache_is_shared_and_expires(ws, other, clock, root):
 
 
 def test_two_users_call_one_cached_tool_with_equal_arguments(ws):
-    act, _ = counted(ws, lambda _: ws._acting.who().user_id, cache=300)
+    act, _ = counted(ws, lambda _: ws._access.acting.who().user_id, cache=300)
     for user in ["john_doe", "john-doe", "John_Doe", None] * 2:
         with ws.acting(user_id=user):
             assert act("a") == user
@@ -122,7 +122,7 @@ def test_a_call_that_arrives_while_its_like_is_running_waits_for_that_result(ws,
         assert [one.status for one in other.actions.list()] == ["running"] * ("once" in options)
         with other.lock("/", timeout=0):
             waiting = pool.submit(second, "a")
-        while len(ws._store.read(lambda catalog: catalog.holds())) < 2:
+        while len(ws._access.store.read(lambda catalog: catalog.locks.all())) < 2:
             assert not waiting.done()
         go.set()
         assert (running.result(), waiting.result(), calls) == ("the first's", "the first's", [])

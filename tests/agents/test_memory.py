@@ -57,7 +57,7 @@ def test_forget_in_one_process_and_search_in_another(ws, root, spawn, finish):
     ws.memory.update(memory.id, "zq9x likes cocoa")
     action = ws.actions.record("note", {"text": "zq9x " * 1000}, "zq9x")
     assert len(ws.memory.search("zq9x likes")) == 3
-    ws._folder.flush() if hasattr(ws._folder, "flush") else None
+    ws._access.mirror.flush() if hasattr(ws._access.mirror, "flush") else None
     finish(spawn("for name in sys.argv[1:]: ws.memory.forget(name)", memory.id, action.id))
     assert (ws.memory.search("zq9x likes"), traces("zq9x", root, ws)) == ([kept], [])
 
@@ -169,7 +169,7 @@ def test_paraphrases_are_found_and_their_vectors_forgotten(semantic, ws, root):
     assert (ws.memory.search("car trouble", user_id="ann"), ws.search("doctor medicine")) == ([], [])
     assert semantic.memory.search("car trouble", user_id="ann") == [car]
     assert [hit.artifact for hit in semantic.search("doctor medicine")] == [note]
-    vectors = semantic._finder()._vectors._database
+    vectors = semantic._access.search_engine.get()._vectors._database
     stored = vectors.run(lambda db: db.execute("SELECT vector FROM vectors ORDER BY row").fetchall())[0][0]
     ws.memory.forget(car.id)
     ws.put("notes/a.txt", "Buy milk.")

@@ -120,7 +120,7 @@ def test_a_result_that_cannot_be_stored_is_not_lost(ws, monkeypatch):
     def full(*_):
         raise Unavailable("The disk is full.")
 
-    monkeypatch.setattr(ws._store.storage, "upload", full)
+    monkeypatch.setattr(ws._access.store.storage, "upload", full)
     with pytest.raises(Unavailable, match="ran, but") as failure:
         ws.tool(lambda: ROWS)()
     assert failure.value.value is ROWS

@@ -161,7 +161,7 @@ async def test_no_call_waits_longer_than_50_s(tools, ws, monkeypatch):
 async def test_a_lock_that_is_won_after_its_call_was_cancelled_is_released(tools, ws, other):
     lease = other.acquire("a")
     locking = asyncio.create_task(tools.call("workspace_lock", {"path": "a"}))
-    while len(ws._store.read(lambda catalog: catalog.holds())) < 2:
+    while len(ws._access.store.read(lambda catalog: catalog.locks.all())) < 2:
         await asyncio.sleep(0.01)
     locking.cancel()
     await asyncio.gather(locking, return_exceptions=True)

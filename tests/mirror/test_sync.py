@@ -12,7 +12,6 @@ from helpers import traces, until
 
 from workspace import Changes, Conflict, Denied, InvalidInput, Workspace
 from workspace.backends.system import user_name
-from workspace.mirror.sync.watching import in_the_background
 
 
 def write(root, **contents):
@@ -92,7 +91,7 @@ def test_vim(ws, root, copying):
         "sleep 700m",
         "q",
     ]
-    with in_the_background(ws._syncer(None)):
+    with ws._access.watching(None):
         subprocess.run(
             ["vim", "-es", "-u", "NONE", "-i", "NONE", *(f"+{one}" for one in commands), "a.md"], cwd=root, check=True
         )
@@ -159,7 +158,7 @@ def test_200_saves_beside_an_agent_lose_none_that_stayed_for_a_second(ws, root):
             except Conflict:
                 continue
 
-    with in_the_background(ws._syncer(None)):
+    with ws._access.watching(None):
         thread = threading.Thread(target=agent)
         thread.start()
         for n in range(200):

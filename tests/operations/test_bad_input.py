@@ -216,14 +216,14 @@ def spawn_without_privileges(root, code):
 
 
 def test_a_failed_sync_is_an_unknown_outcome_and_removes_nothing(ws, other, monkeypatch):
-    sync = ws._store.storage.sync
+    sync = ws._access.store.storage.sync
 
     def failing(name, **options):
         if name.startswith("log/"):
             raise Unavailable("Cannot sync.")
         sync(name, **options)
 
-    monkeypatch.setattr(ws._store.storage, "sync", failing)
+    monkeypatch.setattr(ws._access.store.storage, "sync", failing)
     with pytest.raises(OutcomeUnknown):
         ws.put("a", bytes(50_000))
     assert other.get("a") == bytes(50_000)

@@ -17,7 +17,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
 
 
 def waiting(ws):
-    return [hold.agent for hold in ws._store.read(lambda catalog: catalog.holds()) if not hold.granted]
+    return [hold.agent for hold in ws._access.store.read(lambda catalog: catalog.locks.all()) if not hold.granted]
 
 
 def test_a_lock_refuses_every_write_without_its_lease(ws, other, clock):
@@ -140,7 +140,7 @@ def test_a_block_releases_after_an_exception_and_reports_a_lost_lease(ws, other,
         ws.release(lease)
     assert ws.put("a", "free").version == 1
     ws.close()
-    assert not list(Path(ws._store.storage.local, "locks").glob("*.alive"))
+    assert not list(Path(ws._access.store.storage.local, "locks").glob("*.alive"))
 
 
 def test_unlock_by_the_holders_name(ws, connect):
@@ -227,11 +227,11 @@ def test_a_killed_holders_lock_is_free_at_the_next_look(ws, spawn):
 @pytest.mark.parametrize("code", ['ws.acquire("a")', 'ws.lock("a").__enter__(); os._exit(0)'])
 def test_without_proof_of_death_a_lock_lasts_until_it_expires(ws, spawn, finish, root, code):
     finish(spawn(code))
-    for file in Path(ws._store.storage.local, "locks").glob("*.alive"):  # as another machine would find it
+    for file in Path(ws._access.store.storage.local, "locks").glob("*.alive"):  # as another machine would find it
         file.unlink()
     with pytest.raises(Locked):
         ws.put("a", "x")
-    ws._store.clock = lambda: time.time() + 61
+    ws._access.store.clock = lambda: time.time() + 61
     assert ws.put("a", "x").version == 1
 
 
@@ -263,7 +263,7 @@ def test_a_stalled_holders_late_write_is_refused(ws, spawn, finish):
     holder.send_signal(signal.SIGSTOP)
     with pytest.raises(Locked):
         ws.put("a", "too early")
-    ws._store.clock = lambda: time.time() + 601
+    ws._access.store.clock = lambda: time.time() + 601
     with ws.lock("a", timeout=0):
         ws.put("a", "taken over")
     holder.send_signal(signal.SIGCONT)

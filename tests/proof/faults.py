@@ -25,7 +25,7 @@ class Fault:
 
     def __init__(self, handle, n, way):
         self.left, self.way, self.struck, self.armed = n, way, False, True
-        storage = handle._store.storage
+        storage = handle._access.store.storage
         target = getattr(storage, "objects", storage)
         for name in (*READS, *WRITES):
             if hasattr(target, name):

@@ -45,7 +45,7 @@ def test_kills_and_stops_lose_nothing(root, connect, backend, tmp_path):
     for path in {one.path for one in told}:
         history = ws.history(path)
         contents = [
-            ws._store.content.read(ws._store.read_cached(lambda c, a=a: c.by_ref(a.ref))).decode().strip()
+            ws._access.store.content.read(ws._access.store.read_cached(lambda c, a=a: c.by_ref(a.ref))).decode().strip()
             for a in history
         ]
         assert [artifact.version for artifact in history] == list(range(1, len(history) + 1))

@@ -44,7 +44,7 @@ class Machine(RuleBasedStateMachine):
     def open(self, side):
         self.monkeypatch.setenv("WORKSPACE_CACHE", self.cache[side])
         handle = Workspace(self.root, agent=f"side{side}")
-        handle._store.clock = lambda: self.now
+        handle._access.store.clock = lambda: self.now
         return handle
 
     def teardown(self):
@@ -162,7 +162,7 @@ class Machine(RuleBasedStateMachine):
     def reopen(self, side, lose_the_cache):
         self.handles[side].close()
         if lose_the_cache:
-            shutil.rmtree(f"{self.handles[side]._store.storage.local}/cache")
+            shutil.rmtree(f"{self.handles[side]._access.store.storage.local}/cache")
         self.handles[side] = self.open(side)
 
     @rule(side=sides, keep=st.sampled_from([None, 1, 2]), deleted=st.booleans())

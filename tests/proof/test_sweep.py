@@ -39,7 +39,7 @@ def prepared(place):
     with ws.transaction() as tx:
         for path, data in (("a", b"zq9x" + BIG), ("a", "zq9x"), ("b", BIG)):
             tx.put(path, data)
-    getattr(ws._folder, "flush", lambda: None)()
+    getattr(ws._access.mirror, "flush", lambda: None)()
     return ws
 
 
@@ -49,7 +49,7 @@ def state(ws):
 
 
 def stored_bytes(ws):
-    storage = ws._store.storage
+    storage = ws._access.store.storage
     return b"".join(
         storage.read(f"{folder}/{one.name}") for folder in ("log", "blobs") for one in storage.listing(folder)
     )
@@ -77,7 +77,7 @@ def sweep(places, operation, ways, monkeypatch):
                 assert state(ws) in allowed, (way, n)
             with contextlib.suppress(Died):
                 ws.close()
-            ws._store.liveness.leave()
+            ws._access.store.liveness.leave()
             if platter:
                 platter.cut_the_power()
             with Workspace(place) as again:

@@ -165,7 +165,7 @@ def test_8_hosts_count_to_200_through_faults(relay, together, ws, root, incremen
 def test_hosts_whose_clocks_differ_by_an_hour_lose_no_update(connect):
     hosts = [connect(f"host{n}") for n in range(3)]
     for hours, host in enumerate(hosts):
-        host._store.clock = lambda hours=hours: time.time() + 3600 * hours
+        host._access.store.clock = lambda hours=hours: time.time() + 3600 * hours
     hosts[0].put("n", "0")
 
     def count(host):
@@ -264,7 +264,9 @@ def test_what_a_put_a_read_and_a_wait_ask_of_the_log(relay, ws, other, root):
     (root / "a").read_text()
     for call, asked in [
         (
-            lambda: ws._store.commit(ws._acting.who(), lambda draft: draft.add({"op": "withdraw", "lease": "x"})),
+            lambda: ws._access.store.commit(
+                ws._access.acting.who(), lambda draft: draft.add({"op": "withdraw", "lease": "x"})
+            ),
             ["PUT"],
         ),
         (lambda: ws.get("a"), ["GET"]),
@@ -329,7 +331,7 @@ def packed(ws, root, monkeypatch):
     monkeypatch.setattr(packer, "LONG", 16)
     for n in range(41):
         ws.put(f"f{n % 3}", f"text {n}")
-        ws._store.journal._queue.get().packer.finish()
+        ws._access.store.journal._queue.get().packer.finish()
     return root / ".workspace/packs"
 
 
@@ -365,7 +367,7 @@ def test_nor_does_one_at_the_end_of_the_log(ws, root, connect, harm, monkeypatch
 
 
 def test_an_interrupted_leader_has_nobody_s_commit_made_twice(relay, ws, monkeypatch):
-    relay.latency, follower = 0.1, ws._store.journal._follower
+    relay.latency, follower = 0.1, ws._access.store.journal._follower
     real = follower.acknowledged
 
     def interrupted(end, segment, sent_at):
@@ -381,7 +383,7 @@ def test_an_interrupted_leader_has_nobody_s_commit_made_twice(relay, ws, monkeyp
 
 
 def test_a_restored_log_outranks_packs_and_caches(packed, ws, root, monkeypatch):
-    cache = os.path.dirname(ws._store.storage.local)
+    cache = os.path.dirname(ws._access.store.storage.local)
     ws.close()
     for name in names(root / ".workspace/log")[7:]:
         (root / ".workspace/log" / name).unlink()
@@ -491,7 +493,7 @@ def test_slices_use_ranges_and_the_cache_is_bounded_private_and_dispensable(rela
     ws.close()
     monkeypatch.setenv("WORKSPACE_CACHE_MB", "6")
     new = connect()
-    cache = new._store.storage.local
+    cache = new._access.store.storage.local
     relay.requests.clear()
     for _ in range(2):
         with new.open("big") as stream:

@@ -115,7 +115,7 @@ def test_locations_with_odd_names_home_and_file_urls(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     with Workspace("~/a b?#%é") as first, Workspace((tmp_path / "a b?#%é").as_uri()) as second:
         assert second.get(first.put("a", "1")) == b"1"
-        assert not first._store.database.private
+        assert not first._access.store.database.private
 
 
 @given(st.text(st.sampled_from("aA/.@1_é\u0301 ß\\\n"), max_size=12))

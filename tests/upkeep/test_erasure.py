@@ -105,7 +105,7 @@ def test_everything_of_one_user(ws, root, connect):
             ws.erase("zq9x/a")
     assert ws.erase(user_id="zq9x").versions == 3
     assert traces("zq9x", root, ws) == []
-    shutil.rmtree(f"{ws._store.storage.local}/cache")
+    shutil.rmtree(f"{ws._access.store.storage.local}/cache")
     for handle in (ws, connect()):
         assert ([one.user_id for one in handle.list()], handle.get("shared@1")) == (["Zq9y"] * 2, b"nobody's")
 
@@ -289,7 +289,7 @@ def test_every_intact_commit_of_a_damaged_log_is_salvaged(ws, root, connect, tmp
     data[data.index(place, data.index(b"text 2"))] ^= 1
     segment.write_bytes(bytes(data))
     ws.close()
-    shutil.rmtree(f"{ws._store.storage.local}/cache")
+    shutil.rmtree(f"{ws._access.store.storage.local}/cache")
     damaged = connect()
     with pytest.raises(Corrupt, match="--salvage"):
         damaged.list()
@@ -334,7 +334,7 @@ def test_a_plain_object_that_will_not_go_leaves_the_erasure_unfinished(ws, root,
     ws.put("secret", "zq9x")
     assert (root / "secret").exists()
     with monkeypatch.context() as patch, pytest.raises(Unavailable):
-        patch.setattr(ws._folder.objects, "write", lose)
+        patch.setattr(ws._access.mirror.objects, "write", lose)
         ws.erase("secret")
     ws.gc()
     assert not (root / "secret").exists()

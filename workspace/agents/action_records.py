@@ -9,14 +9,14 @@ from datetime import datetime
 from typing import Any
 
 from workspace.agents import outputs, replay
-from workspace.agents.records import Entry, Records, action_path, as_json
+from workspace.agents.records import Records, action_path, as_json
 from workspace.agents.redaction import Redactor
 from workspace.agents.reference import Reference
 from workspace.agents.results import Rendered, for_record, render
 from workspace.store import limits, media, paths
+from workspace.store.commits import Details, Put
 from workspace.store.ids import new_ref
 from workspace.store.model import Actor
-from workspace.store.writes import Details
 from workspace.views.excerpt import clipped
 
 _ARGUMENT_CHARS = 2000
@@ -38,7 +38,7 @@ class ActionRecord:
         self.metadata = metadata
         self._records = records
         self._redactor = records.redactor()
-        self._large_arguments: list[Entry] = []
+        self._large_arguments: list[Put] = []
 
     @classmethod
     def new(
@@ -58,7 +58,7 @@ class ActionRecord:
 
     def entries(
         self, status: str, summary: str = "", output: str | None = None, inputs: tuple[str, ...] = ()
-    ) -> list[Entry]:
+    ) -> list[Put]:
         """The large arguments that are not written yet, and then the record itself."""
         self.fields.update(status=status, summary=summary, output=output)
         metadata = {**self.metadata, "status": status, "record": "action"}
@@ -79,7 +79,7 @@ class ActionRecord:
         replay_key: str | None = None,
         inputs: tuple[str, ...] = (),
         show: Callable[[Any], object] | None = None,
-    ) -> list[Entry]:
+    ) -> list[Put]:
         """What a call's end writes, in this order: the output if it is large, a copy for repeats, and the action.
 
         Args:
@@ -135,7 +135,7 @@ class ActionRecord:
         self._large_arguments.append(self._records.entry(path, rendered.data, Details(rendered.media_type), ref))
         return paths.SCHEME + ref
 
-    def _output_entry(self, rendered: Rendered, inputs: tuple[str, ...]) -> Entry:
+    def _output_entry(self, rendered: Rendered, inputs: tuple[str, ...]) -> Put:
         tool = self.fields["tool"]
         details = Details(rendered.media_type, self.fields["description"], metadata={"tool": tool}, parents=inputs)
         return outputs.output_entry(self._records, tool, [rendered.data], details)

@@ -4,23 +4,18 @@ from __future__ import annotations
 
 import builtins
 import itertools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workspace.agents import once
 from workspace.agents.action_reader import ActionReader
 from workspace.agents.action_records import ActionRecord
 from workspace.agents.model import Action
-from workspace.agents.records import Records, action_path, id_of, is_head, no_such_record
+from workspace.agents.records import Records, action_path, id_of, no_such_record
 from workspace.errors import Conflict, InvalidInput, NotFound
 from workspace.store import checks, limits
-from workspace.store.catalog import listing
 from workspace.store.content.model import Version
-from workspace.store.draft import Draft
 from workspace.store.model import Actor
-
-if TYPE_CHECKING:
-    from workspace.search.engine import SearchEngine
+from workspace.store.selections import RecordFilter
 
 
 class Actions:
@@ -33,9 +28,9 @@ class Actions:
             print(action.tool, action.arguments, action.summary)
     """
 
-    def __init__(self, records: Records, finder: Callable[[], SearchEngine]) -> None:
+    def __init__(self, records: Records) -> None:
         self._records = records
-        self._reader = ActionReader(records, finder)
+        self._reader = ActionReader(records)
 
     def record(
         self,
@@ -80,7 +75,7 @@ class Actions:
             record.set_timing(records.time_before(seconds), seconds)
         status = "succeeded" if success else "failed"
         records.commit(record.actor, record.final_entries(status, result, offload_over=limits.OFFLOAD_CHARS))
-        return self._reader.load(self._reader.head(record.actor, record.id))
+        return self._reader.load(self._reader.head(record.id))
 
     def list(
         self,
@@ -112,7 +107,7 @@ class Actions:
         if limit is not None:
             limit = checks.whole(limit, "limit")
         user = self._records.actor(user_id).user_id
-        actions = self._reader.find(user, tool=tool, agent=agent, status=status, query=query)
+        actions = self._reader.find(user, any_owner=user is None, tool=tool, agent=agent, status=status, query=query)
         return builtins.list(itertools.islice(actions, limit))
 
     def stats(self, *, user_id: str | None = None) -> dict[str, dict[str, int]]:
@@ -128,9 +123,11 @@ class Actions:
         Raises:
             Denied: `user_id` is not the acting user.
         """
-        user = self._records.actor(user_id).user_id or listing.ANYBODY
+        user = self._records.actor(user_id).user_id
         by_tool: dict[str, dict[str, int]] = {}
-        for version in self._records.newest("actions", listing.Records({"record": "action"}, user)):
+        for version in self._records.newest(
+            RecordFilter("actions", {"record": "action"}, user, any_owner=user is None)
+        ):
             metadata = version.artifact.metadata
             counts = by_tool.setdefault(metadata["tool"], {"calls": 0, "failures": 0, "cache_hits": 0, "kept_out": 0})
             counts["calls"] += 1
@@ -175,21 +172,19 @@ class Actions:
         else:
             entries = record.final_entries("failed", result, offload_over=limits.OFFLOAD_CHARS)
 
-        def settle(draft: Draft) -> None:
-            if not is_head(draft, head.artifact):
-                raise Conflict(f"{id} was settled meanwhile.", "look at it again.")
-            if happened:
-                once.mark_done(draft, key, id_of(head.artifact))
-            else:
-                once.release(draft, key)
-
-        records.commit(actor, entries, settle, durable=True)
-        return self._reader.load(self._reader.head(actor, id))
+        # The action's record comes last, and must still be the one that was judged unknown.
+        entries[-1] = entries[-1]._replace(if_version=head.artifact.version)
+        settle = once.mark_done if happened else once.release
+        try:
+            records.commit(actor, [settle(key, id_of(head.artifact)), *entries], durable=True)
+        except Conflict:
+            raise Conflict(f"{id} was settled meanwhile.", "look at it again.") from None
+        return self._reader.load(self._reader.head(id))
 
     def _unsettled(self, action_id: str) -> Version:
         """The record of an action that may be resolved: one whose outcome is unknown, or an unattended one."""
         try:
-            head = self._reader.head(self._records.actor(), action_id, fresh=True)
+            head = self._reader.head(action_id, fresh=True)
         except NotFound:
             head = self._write_placeholder(action_id)
         status = self._reader.status(head.artifact)
@@ -204,14 +199,12 @@ class Actions:
         """An action may be erased while its outcome is unknown, and its key must not stay blocked for ever."""
         records = self._records
         actor = records.actor()
-        path = action_path(action_id)
-        key, was_erased = records.read(
-            lambda catalog: (once.unfinished_key_of(catalog, action_id), catalog.floor(path)), fresh=False
-        )
-        if key is None or not was_erased:
+        was_erased = records.access.was_removed(action_path(action_id))
+        key = once.unfinished_key_of(records, action_id) if was_erased else None
+        if key is None:
             raise no_such_record(action_id)
         record = ActionRecord.new(records, actor, "(erased)", "", {})
         record.fields["id"] = action_id
         record.metadata["once"] = key
         records.commit(actor, record.entries("unknown"))
-        return self._reader.head(actor, action_id)
+        return self._reader.head(action_id)

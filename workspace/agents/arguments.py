@@ -66,7 +66,7 @@ def resolve_references(
     def convert(value: object, parameter: inspect.Parameter | None) -> object:
         if parameter is None or not is_reference(value):
             return value
-        version = look_up(records.reader.resolve, cast("str", value))
+        version = look_up(records.access.resolve, cast("str", value))
         if version is None:
             return value
         inputs.append(version.artifact.ref)

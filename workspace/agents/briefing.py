@@ -9,7 +9,6 @@ from workspace.agents import tasks
 from workspace.agents.action_reader import ActionReader
 from workspace.agents.model import Action, Memory, Progress
 from workspace.agents.records import Records
-from workspace.store.catalog import listing
 from workspace.views.excerpt import clipped
 
 _LATEST_ACTIONS = 10
@@ -33,16 +32,24 @@ def in_words(action: Action) -> str:
     return text
 
 
-def compose(records: Records, actions: ActionReader, pinned: list[Memory], user: str | None, max_chars: int) -> str:
-    owner = user or listing.NOBODY
-    unknown = actions.find(owner, status="unknown")
-    latest = (action for action in actions.find(owner) if action.status != "unknown")
+def compose(
+    records: Records,
+    actions: ActionReader,
+    pinned: list[Memory],
+    unreadable: set[str],
+    user: str | None,
+    max_chars: int,
+) -> str:
+    """`unreadable` has the paths of the records that were left out so far."""
+    unknown = actions.find(user, status="unknown", unreadable=unreadable)
+    latest = (action for action in actions.find(user, unreadable=unreadable) if action.status != "unknown")
     sections = {
         "Unknown outcomes, to check before repeating": [_action_line(action) for action in unknown],
         "Pinned": [f"{memory.id} {_one_line(memory.text)}" for memory in pinned],
-        "Open tasks": [_task_line(task) for task in tasks.listed(records, user, done=False)],
+        "Open tasks": [_task_line(task) for task in tasks.listed(records, user, done=False, unreadable=unreadable)],
         "Latest actions": [_action_line(action) for action in itertools.islice(latest, _LATEST_ACTIONS)],
     }
+    sections["Left out, because they cannot be read"] = sorted(unreadable)
     text = _render(sections)
     if len(text) > max_chars:
         return _render_within(sections, max_chars)

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from workspace.agents import keys, once, outputs, replay
 from workspace.agents.action_records import ActionRecord
 from workspace.agents.records import Records
-from workspace.errors import NotFound, OutcomeUnknown, WorkspaceError, warn
+from workspace.errors import NotFound, OutcomeUnknown, WorkspaceError, reworded, warn
 from workspace.operations.locking import Block
 from workspace.store import checks, limits
-from workspace.store.catalog.catalog import Catalog
+from workspace.store.commits import Change, EntryChanged, SetEntry
 from workspace.store.content.model import Version
-from workspace.store.draft import Draft
 from workspace.store.model import Lease
 
 UNATTENDED_SECONDS = 900
@@ -61,7 +60,7 @@ class Call:
         self._guard = "once" if terms.once else "cache"
         self._key = ""
         if self.is_guarded:
-            self._key = keys.digest(self._guard, records.store.room.scope, terms.tool, self._actor.user_id, key)
+            self._key = keys.digest(self._guard, records.access.scope.folder, terms.tool, self._actor.user_id, key)
         self._arguments = arguments
         self._record: ActionRecord | None = None
         self._began = time.monotonic()
@@ -88,12 +87,9 @@ class Call:
 
         `alone` says that this call holds the lock, so that an earlier one that is unfinished has died.
         """
-
-        def claim_and_copy(catalog: Catalog) -> tuple[once.Claim | None, Version | None]:
-            return once.claim_on(catalog, self._key), catalog.head(replay.path_of(self._key))
-
         # Taking the lock was a commit, so its holder has seen every earlier one.
-        claim, copy = self._records.read(claim_and_copy, fresh=not alone)
+        claim = once.claim_on(self._records, self._key, fresh=not alone)
+        copy = self._records.head(replay.path_of(self._key), fresh=False)
         if not self._terms.once:
             earlier = self._cached_result(copy)
         elif claim and claim.done:
@@ -109,7 +105,7 @@ class Call:
 
     def begun(self) -> str | None:
         """The id of the action that has claimed this once-only key."""
-        claim = self._records.read(lambda catalog: once.claim_on(catalog, self._key), fresh=True)
+        claim = once.claim_on(self._records, self._key, fresh=True)
         return claim.action_id if claim else None
 
     def begin(self, lease: Lease | None = None) -> None:
@@ -121,7 +117,11 @@ class Call:
                 record.metadata["fence"] = lease.fence
             else:
                 record.metadata["until"] = self._records.now() + UNATTENDED_SECONDS
-            self._records.commit(self._actor, record.entries("running"), self._claim_key, durable=True)
+            changes: list[Change] = [once.claim(self._key, record.id), *record.entries("running")]
+            try:
+                self._records.commit(self._actor, changes, [once.is_free(self._key)], durable=True)
+            except EntryChanged as error:
+                raise self._outcome_unknown(error.value["action"]) from None
         self._began = time.monotonic()
 
     def succeeded(self, result: Any) -> Any:
@@ -134,7 +134,7 @@ class Call:
             replay_key = None
         elif inexact:
             warn(f"A repeat of {terms.tool} will get JSON data or text in place of the {inexact} in its result.")
-        settle = self._mark_done if terms.once else None
+        settle = (lambda action_id: once.mark_done(self._key, action_id)) if terms.once else None
         return self._record_end("succeeded", result, terms.offload_over, replay_key, settle)
 
     def failed(self, result: object, *, may_have_happened: bool) -> None:
@@ -144,7 +144,7 @@ class Call:
         elif may_have_happened:
             self._record_end("unknown", result)
         else:
-            self._record_end("failed", result, settle=self._release_key)
+            self._record_end("failed", result, settle=lambda action_id: once.release(self._key, action_id))
 
     def _cached_result(self, copy: Version | None) -> Recalled | None:
         if copy is None:
@@ -169,28 +169,15 @@ class Call:
             f"{self._terms.tool} has been done with this key, and is not repeated. {reason}", "go on without it."
         )
 
-    def _claim_key(self, draft: Draft) -> None:
-        if claim := once.claim_on(draft.catalog, self._key):
-            raise self._outcome_unknown(claim.action_id)
-        once.claim(draft, self._key, self.note.id)
-
-    def _mark_done(self, draft: Draft) -> None:
-        once.mark_done(draft, self._key, self.note.id)
-
-    def _release_key(self, draft: Draft) -> None:
-        # While this call was stalled, someone may have said that it had not happened, and another may have begun.
-        if once.claim_on(draft.catalog, self._key) == once.Claim(self.note.id, done=False):
-            once.release(draft, self._key)
-
     def _record_end(
         self,
         status: str,
         result: Any,
         offload_over: int | None = None,
         replay_key: str | None = None,
-        settle: Callable[[Draft], None] | None = None,
+        settle: Callable[[str], SetEntry] | None = None,
     ) -> Any:
-        """Commit the action, together with the change that `settle` makes to its key. Returns what the caller gets.
+        """Commit the action, with the change to its key that `settle` makes of its id. Returns what the caller gets.
 
         The tool has run by now. So a failure to record is only a warning, unless the caller needs a reference.
         """
@@ -207,13 +194,14 @@ class Call:
                 inputs=self._inputs,
                 show=None if isinstance(result, str) else self._terms.show,
             )
-            stored = self._records.commit(self._actor, entries, settle, durable=self._durability(is_large))
+            changes: Sequence[Change] = [settle(self.note.id), *entries] if settle else entries
+            stored = self._records.commit(self._actor, changes, durable=self._durability(is_large))
             if is_large:
                 return outputs.reference(self._records, stored[0].ref, result)
         except WorkspaceError as error:
             tool = self._terms.tool
             if is_large:
-                failure = type(error)(f"{tool} ran, but its output could not be stored. {error.message}", error.hint)
+                failure = reworded(error, f"{tool} ran, but its output could not be stored. {error.message}")
                 failure.value = result  # type: ignore[attr-defined]
                 raise failure from error
             warn(f"A call of {tool} could not be recorded. {error.message}")

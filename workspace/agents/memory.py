@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
-import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from workspace.agents import briefing
 from workspace.agents.action_reader import ActionReader
 from workspace.agents.memory_records import KIND, PINNED, Labels, labels_of, load_memory, memory_entry
 from workspace.agents.model import Action, Memory
-from workspace.agents.records import Records, action_path, id_of, is_head, memory_path, no_such_record
-from workspace.errors import Conflict, InvalidInput, NotFound
-from workspace.search.engine import SearchEngine
+from workspace.agents.records import Records, action_path, id_of, memory_path, no_such_record, readable
+from workspace.errors import Conflict, InvalidInput
 from workspace.store import checks, limits, paths
-from workspace.store.catalog import listing
 from workspace.store.content.model import Version
-from workspace.store.draft import Draft
 from workspace.store.model import Actor, Artifact
-from workspace.upkeep.erasing import Subject
-from workspace.upkeep.upkeep import Upkeep
+from workspace.store.records import is_action, is_memory
+from workspace.store.selections import RecordFilter
+from workspace.upkeep.requests import Subject
 
 
 class Memories:
@@ -36,11 +32,9 @@ class Memories:
         best = ws.memory.search("answers in which language?", user_id="ann")[0]
     """
 
-    def __init__(self, records: Records, finder: Callable[[], SearchEngine], upkeep: Callable[[], Upkeep]) -> None:
+    def __init__(self, records: Records) -> None:
         self._records = records
-        self._search_engine = finder
-        self._upkeep = upkeep
-        self._actions = ActionReader(records, finder)
+        self._actions = ActionReader(records)
 
     def store(
         self,
@@ -104,7 +98,7 @@ class Memories:
         query = checks.query(query)
         filters = self._filters(user_id, kind, where)
         limit = checks.whole(limit, "limit", 0, limits.HITS)
-        return self._load_all(self._search_engine().search_records(self._records.store, query, filters, limit))
+        return self._load_all(self._records.access.search_records(query, [*filters.values()], limit))
 
     def list(
         self,
@@ -132,11 +126,11 @@ class Memories:
         if limit is not None:
             limit = checks.whole(limit, "limit")
         filters = self._filters(user_id, kind, where)
-        in_folder = self._records.newest("memory", filters["memory"])
-        memories = (version for version in in_folder if KIND in version.artifact.metadata)
+        in_folder = self._records.newest(filters["memory"])
+        memories = (version for version in in_folder if is_memory(version.artifact.path))
         found: Iterable[Version] = itertools.islice(memories, limit)
         if kind is not None and "actions" in filters:
-            actions = itertools.islice(self._records.newest("actions", filters["actions"]), limit)
+            actions = itertools.islice(self._records.newest(filters["actions"]), limit)
             found = sorted([*found, *actions], key=_time_order, reverse=True)[:limit]
         return self._load_all(found)
 
@@ -160,8 +154,8 @@ class Memories:
         records = self._records
         path = memory_path(id)
         while True:
-            records.reader.folder.before_write(path)
-            head = records.reader.head(path, records.actor())
+            is_there = records.head(path, fresh=True) is not None
+            head = records.access.check_write(records.actor(), path, None, capture=True) if is_there else None
             if head is None:
                 raise no_such_record(id)
             labels = labels_of(head.artifact)
@@ -169,8 +163,8 @@ class Memories:
                 labels = labels._replace(pinned=bool(pinned))
             entry = memory_entry(records, id, text, labels)
             actor = Actor(records.actor().agent, head.artifact.user_id)
-            try:
-                (record,) = records.commit(actor, [entry], functools.partial(_require_unchanged, head.artifact))
+            try:  # without `if_version`, this could bring back a memory that was just forgotten
+                (record,) = records.commit(actor, [entry._replace(if_version=head.artifact.version)])
             except Conflict:
                 continue
             return self._read_back(record)
@@ -192,16 +186,15 @@ class Memories:
         actor = records.actor()
         path = action_path(id) if _is_action_id(id) else memory_path(id)
         head = records.head(path, fresh=True)
-        if head is None or not actor.sees(head.artifact.user_id):
+        if head is None:
             raise no_such_record(id)
         to_erase = [path]
         if _is_action_id(id):
-            status = self._actions.load(head).status
+            status = self._actions.status(head.artifact)
             if status in ("running", "unknown"):
                 raise Conflict(f"The status of {id} is {status}.", "let it end, or resolve it, and then forget it.")
             to_erase += self._attachments(id, head)
-        only = tuple(map(records.store.room.to_global, to_erase))
-        self._upkeep().erase(actor, Subject(only[0], only=only), dry_run=False)
+        records.access.erase(actor, Subject(path, only=tuple(to_erase)), dry_run=False)
 
     def briefing(self, *, user_id: str | None = None, max_chars: int = 4000) -> str:
         """Compose what an agent should read first in a new conversation.
@@ -220,8 +213,9 @@ class Memories:
         records = self._records
         max_chars = checks.whole(max_chars, "max_chars", 100)
         user = records.actor(user_id).user_id
-        pinned = self._load_all(records.newest("memory", listing.Records({PINNED: True}, user)))
-        return briefing.compose(records, self._actions, pinned, user, max_chars)
+        unreadable: set[str] = set()
+        pinned = self._load_all(records.newest(RecordFilter("memory", {PINNED: True}, user)), unreadable)
+        return briefing.compose(records, self._actions, pinned, unreadable, user, max_chars)
 
     def _attachments(self, action_id: str, action: Version) -> builtins.list[str]:
         """The paths of an action's large arguments, and of the result that was kept for repeats."""
@@ -233,10 +227,10 @@ class Memories:
                 version = records.by_ref(argument.removeprefix(paths.SCHEME))
                 if version and version.artifact.path.startswith(own_prefix):
                     found.append(version.artifact.path)
-        copies = records.newest(paths.REPLAY, listing.Records({"action": action_id}, listing.ANYBODY), fresh=False)
+        copies = records.newest(RecordFilter(paths.REPLAY, {"action": action_id}, None, any_owner=True), fresh=False)
         return found + [copy.artifact.path for copy in copies]
 
-    def _filters(self, user_id: object, kind: object, where: object) -> dict[str, listing.Records]:
+    def _filters(self, user_id: object, kind: object, where: object) -> dict[str, RecordFilter]:
         """What to look for, by the folder of records to look in."""
         user = self._records.actor(user_id).user_id
         values = checks.metadata({} if where is None else where, "where")
@@ -244,40 +238,31 @@ class Memories:
         if kind is not None:
             kind = _checked_kind(kind)
             memory_values[KIND] = kind
-        filters = {"memory": listing.Records(memory_values, user)}
+        filters = {"memory": RecordFilter("memory", memory_values, user)}
         if kind in (None, "action"):
-            filters["actions"] = listing.Records({**values, "record": "action"}, user)
+            filters["actions"] = RecordFilter("actions", {**values, "record": values.get("record", "action")}, user)
         return filters
 
     def _read_back(self, record: Artifact) -> Memory:
-        return load_memory(self._records, self._records.require(record.ref, Actor("")))
+        return load_memory(self._records, self._records.require(record.ref))
 
-    def _load_all(self, versions: Iterable[Version]) -> builtins.list[Memory]:
-        records = self._records
-        memories = []
-        for version in versions:
-            path = version.artifact.path
-            with contextlib.suppress(NotFound):  # forgotten meanwhile
-                if paths.record_kind(path) == "actions":
-                    memories.append(_action_as_memory(self._actions.load(version)))
-                    continue
-                # The head is looked up again, since that notices a person's correction of the file.
-                head = records.reader.head(path, records.actor(), fresh=False)
-                if head:
-                    memories.append(load_memory(records, head))
-        return memories
+    def _load_all(self, versions: Iterable[Version], unreadable: set[str] | None = None) -> builtins.list[Memory]:
+        return builtins.list(readable(versions, self._load, unreadable))
+
+    def _load(self, version: Version) -> Memory:
+        path = version.artifact.path
+        if is_action(path):
+            return _action_as_memory(self._actions.load(version))
+        head = self._records.access.head(path, fresh=False)  # which notices a person's correction of the file
+        if head is None:
+            raise no_such_record(id_of(version.artifact))
+        return load_memory(self._records, head)
 
 
 def _action_as_memory(action: Action) -> Memory:
     metadata = {"tool": action.tool, "status": action.status, "agent": action.agent, "output": action.output}
     text = briefing.in_words(action)
     return Memory(action.id, text, action.user_id, "action", metadata, action.started, pinned=False)
-
-
-def _require_unchanged(record: Artifact, draft: Draft) -> None:
-    """Without this, an update could bring back a memory that was just forgotten."""
-    if not is_head(draft, record):
-        raise Conflict("The memory has changed.")
 
 
 def _is_action_id(record_id: object) -> bool:

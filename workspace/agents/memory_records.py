@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from workspace.agents.model import Memory
-from workspace.agents.records import Entry, Records, id_of, memory_path
+from workspace.agents.records import Records, id_of, memory_path
 from workspace.errors import InvalidInput
 from workspace.store import checks, limits
+from workspace.store.commits import Details, Put
 from workspace.store.content.model import Version
 from workspace.store.model import Artifact
-from workspace.store.writes import Details
 from workspace.views.text import encoding_of
 
 KIND = "_kind"
@@ -34,7 +34,7 @@ def labels_of(record: Artifact) -> Labels:
     return Labels(kind, metadata, pinned)
 
 
-def memory_entry(records: Records, memory_id: str, text: object, labels: Labels) -> Entry:
+def memory_entry(records: Records, memory_id: str, text: object, labels: Labels) -> Put:
     """A memory that is masked and ready to be committed."""
     if not checks.text(text, "memory", limits.MEMORY_CHARS).strip():
         raise InvalidInput("The memory is empty.", "give the text to remember.")

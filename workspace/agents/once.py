@@ -5,12 +5,12 @@ It is kept in the log and not in a record, so that it outlives clean-up and eras
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from workspace.store.catalog.catalog import Catalog
-from workspace.store.draft import Draft
+from workspace.agents.records import Records
+from workspace.store.commits import EntryIs, SetEntry
 
-_TABLE = "once"
+_SPACE = "once"
 
 
 class Claim(NamedTuple):
@@ -18,28 +18,34 @@ class Claim(NamedTuple):
     done: bool
 
 
-def claim_on(catalog: Catalog, key: str) -> Claim | None:
-    state = catalog.entries.get(_TABLE, key)
-    if not state:
-        return None
-    return Claim(state["action"], done=bool(state.get("done")))
+def claim_on(records: Records, key: str, *, fresh: bool) -> Claim | None:
+    return as_claim(records.access.entry(_SPACE, key, fresh=fresh))
 
 
-def unfinished_key_of(catalog: Catalog, action_id: str) -> str | None:
+def as_claim(state: Any) -> Claim | None:
+    return Claim(state["action"], done=bool(state.get("done"))) if state else None
+
+
+def unfinished_key_of(records: Records, action_id: str) -> str | None:
     """The key that this action has claimed and is not done with."""
-    for key, state in catalog.entries.of(_TABLE).items():
+    for key, state in records.access.entries(_SPACE).items():
         if state == {"action": action_id}:
             return key
     return None
 
 
-def claim(draft: Draft, key: str, action_id: str) -> None:
-    draft.enter(_TABLE, key, {"action": action_id})
+def is_free(key: str) -> EntryIs:
+    return EntryIs(_SPACE, key, None)
 
 
-def mark_done(draft: Draft, key: str, action_id: str) -> None:
-    draft.enter(_TABLE, key, {"action": action_id, "done": True})
+def claim(key: str, action_id: str) -> SetEntry:
+    return SetEntry(_SPACE, key, {"action": action_id})
 
 
-def release(draft: Draft, key: str) -> None:
-    draft.enter(_TABLE, key, None)
+def mark_done(key: str, action_id: str) -> SetEntry:
+    return SetEntry(_SPACE, key, {"action": action_id, "done": True})
+
+
+def release(key: str, action_id: str) -> SetEntry:
+    """Only if that action still has it. While a call was stalled, it may have been resolved, and another begun."""
+    return SetEntry(_SPACE, key, None, only_if={"action": action_id})

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
-from workspace.agents.records import Entry, Records
+from workspace.agents.records import Records
 from workspace.agents.reference import Reference
 from workspace.agents.results import render
+from workspace.operations import writing
 from workspace.store import checks, media, paths, sources
+from workspace.store.commits import Details, Put
 from workspace.store.ids import new_ref
-from workspace.store.writes import Details
 from workspace.views.formats import identify
 from workspace.views.previews.dispatch import preview
 from workspace.views.text import encoding_of, is_text
@@ -31,13 +31,15 @@ def offload(
     """Store an output that belongs to no recorded call."""
     name = checks.name(tool, "tool's name")
     metadata = {"tool": name, **checks.metadata({} if metadata is None else metadata)}
-    details = records.writer.details(media.BYTES, (), description=description, metadata=metadata, parents=parents)
+    details = writing.details(
+        records.access, media.BYTES, (), description=description, metadata=metadata, parents=parents
+    )
     actor = records.actor()
     (artifact,) = records.commit(actor, [output_entry(records, name, sources.chunks_of(data), details)])
     return reference(records, artifact.ref, data)
 
 
-def output_entry(records: Records, tool: str, chunks: sources.Chunks, details: Details) -> Entry:
+def output_entry(records: Records, tool: str, chunks: sources.Chunks, details: Details) -> Put:
     """An output that is ready to be committed. Its extension and media type are chosen by how it begins."""
     start = bytearray()
 
@@ -46,13 +48,13 @@ def output_entry(records: Records, tool: str, chunks: sources.Chunks, details: D
             start.extend(chunk[: _SNIFFED_BYTES - len(start)])
             yield chunk
 
-    staged = records.store.stage(keeping_the_start())
+    staged = records.access.stage(keeping_the_start())
     ref = new_ref()
     # One spelling for each folder, since names that differ only by case cannot stand side by side.
     folder = re.sub(r"[^a-z0-9_-]+", "-", tool.lower()).strip("-")[:64] or "tool"
     extension = "json" if details.media_type == media.JSON else _extension(bytes(start))
     path = f"{paths.RECORDS}/outputs/{folder}/{ref.removeprefix('art_')}.{extension}"
-    return Entry(path, staged, replace(details, media_type=media.from_name(path) or media.BYTES), ref)
+    return Put(path, staged, details._replace(media_type=media.from_name(path) or media.BYTES), ref)
 
 
 def is_large(result: object, threshold: int) -> bool:
@@ -64,7 +66,7 @@ def is_large(result: object, threshold: int) -> bool:
 
 def reference(records: Records, ref: str, value: Any = None, *, load: Callable[[], Any] | None = None) -> Reference:
     """The `Reference` to a stored output. Its value is `value`, or what `load` returns on first use."""
-    version = records.require(ref, records.actor())
+    version = records.require(ref)
     excerpt = preview(records.source(version), REFERENCE_CHARS - 50)
     text = f"{ref}  {version.artifact.path}  {excerpt.text}"
     if excerpt.note:

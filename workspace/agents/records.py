@@ -2,30 +2,29 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from workspace.agents.redaction import Redactor, Rules
-from workspace.errors import Corrupt, Denied, NotFound
-from workspace.operations.locking import Block, Locks
-from workspace.operations.writing import Writer
-from workspace.store import checks, paths
-from workspace.store.catalog import listing, lookup
-from workspace.store.catalog.catalog import Catalog, Hold
+from workspace.errors import Corrupt, NotFound, warn
+from workspace.operations.locking import Block
+from workspace.store import paths
+from workspace.store.commits import Change, Commit, Details, EntryIs, Put
 from workspace.store.content.model import Version
-from workspace.store.draft import Draft
 from workspace.store.ids import ALPHABET, token
-from workspace.store.leases.rules import Request
-from workspace.store.model import Actor, Artifact, moment
-from workspace.store.store import Staged
-from workspace.store.writes import Details, Writes
+from workspace.store.leases.model import LockRequest
+from workspace.store.model import Actor, Artifact, Lock, from_milliseconds
+from workspace.store.paths import Address
+from workspace.store.selections import RecordFilter
 from workspace.views.source import Source
+
+if TYPE_CHECKING:
+    from workspace.access import Access
 
 T = TypeVar("T")
 
@@ -40,51 +39,36 @@ _tick_lock = threading.Lock()
 _last_tick = 0
 
 
-class Entry(NamedTuple):
-    """A record that is ready to be committed."""
-
-    path: str
-    staged: Staged
-    details: Details
-    ref: str | None = None
-
-
 class Records:
     """One handle's access to the records. Actions, tasks and memories read, write and lock through it."""
 
-    def __init__(self, writer: Writer, locks: Locks, rules: Rules | None) -> None:
-        self.writer = writer
-        self.reader = writer.reader
-        self.store = writer.reader.store
-        self._locks = locks
+    def __init__(self, access: Access, rules: Rules | None) -> None:
+        self.access = access
         self._rules = rules
         self.tool_owners: dict[str, object] = {}
         """By a tool's name, the object whose method it is."""
 
+    def acting_as(self, actor: Actor) -> Records:
+        return Records(self.access.acting_as(actor), self._rules)
+
     def actor(self, user_id: object = None) -> Actor:
         """Who acts, for the user that is given or else the acting one."""
-        acting = self.reader.acting.who()
-        if user_id is None:
-            return acting
-        user = checks.name(user_id, "user id")
-        if not acting.sees(user):
-            raise Denied("Acting for one user, you cannot reach another's records.", "leave out `user_id`.")
-        return Actor(acting.agent, user)
+        return self.access.acting.for_user(user_id)
 
     def redactor(self) -> Redactor:
         """A redactor for one record, with this handle's rules or else the workspace's."""
         if self._rules:
             return Redactor(self._rules)
-        default = self.read(lambda catalog: catalog.entries.get("setting", "redact"), fresh=False)
+        default = self.access.entry("setting", "redact", fresh=False)
         return Redactor(default or "secrets")
 
     def now(self) -> float:
         """The store's clock, in seconds."""
-        return self.store.clock()
+        return self.access.now()
 
     def time_before(self, seconds: float) -> datetime:
         """The time so many seconds ago, to the millisecond."""
-        return moment(round((self.now() - seconds) * 1000))
+        return from_milliseconds(round((self.now() - seconds) * 1000))
 
     def new_id(self, kind: str) -> str:
         """An id that sorts after those that this process has made, unless the clock went back by a second or more."""
@@ -96,40 +80,29 @@ class Records:
             _last_tick = tick
         return f"{kind}_{_encode_tick(tick)}{token(_RANDOM_DIGITS)}"
 
-    def read(self, query: Callable[[Catalog], T], *, fresh: bool) -> T:
-        """Query the catalog. Without `fresh`, it may lack commits that this handle has not seen yet."""
-        if fresh:
-            return self.store.read(query)
-        return self.store.read_cached(query)
-
     def head(self, path: str, *, fresh: bool) -> Version | None:
-        """The latest version of a record, whichever user it belongs to."""
-        return self.read(lambda catalog: catalog.head(path), fresh=fresh)
+        return self.access.find(Address(path=path), fresh=fresh)
 
     def by_ref(self, ref: str) -> Version | None:
-        return self.read(lambda catalog: catalog.by_ref(ref), fresh=False)
+        return self.access.find(Address(ref), fresh=False)
 
-    def require(self, ref: str, actor: Actor) -> Version:
-        """The version that a reference names. Raises `NotFound` if it is gone, or if `actor` may not see it."""
-        return self.read(lambda catalog: lookup.require(catalog, paths.Address(ref), actor), fresh=False)
+    def require(self, ref: str) -> Version:
+        return self.access.require(Address(ref), fresh=False)
 
-    def newest(self, kind: str, wanted: listing.Records, *, fresh: bool = True) -> Iterator[Version]:
-        """The records of a kind that have these metadata values, the latest first, a page at a time."""
-        folder = f"{paths.RECORDS}/{kind}"
-        before = None
-        while True:
-            next_page = functools.partial(listing.records, folder=folder, wanted=wanted, before=before)
-            page, before = self.read(next_page, fresh=fresh and before is None)
-            yield from page
-            if before is None:
-                return
+    def newest(self, wanted: RecordFilter, *, fresh: bool = True) -> Iterator[Version]:
+        """The latest first, fetched a page at a time."""
+        page = self.access.records(wanted, None, fresh=fresh)
+        yield from page.records
+        while page.before is not None:
+            page = self.access.records(wanted, page.before, fresh=False)
+            yield from page.records
 
     def content(self, version: Version) -> bytes:
-        return self.store.content.read(version)
+        return self.access.content.read(version)
 
     def source(self, version: Version) -> Source:
         """The content in the form that previews take."""
-        return Source(self.store.content, version)
+        return self.access.views.source(version)
 
     def json(self, version: Version) -> Any:
         try:
@@ -137,58 +110,44 @@ class Records:
         except ValueError:
             raise Corrupt(f"The record {version.artifact.path} is not JSON.", "erase it.") from None
 
-    def entry(self, path: str, data: bytes, details: Details, ref: str | None = None) -> Entry:
+    def entry(self, path: str, data: bytes, details: Details, ref: str | None = None) -> Put:
         """Stage a record's content, for `commit`."""
-        return Entry(path, self.store.stage([data]), details, ref)
+        return Put(path, self.access.stage([data]), details, ref)
 
     def commit(
         self,
         actor: Actor,
-        entries: Sequence[Entry],
-        check: Callable[[Draft], object] | None = None,
+        changes: Sequence[Change],
+        preconditions: Sequence[EntryIs] = (),
         *,
         durable: bool | None = None,
     ) -> list[Artifact]:
-        """Write records in one commit. `check` may refuse by raising, and may add changes of its own to the draft."""
-
-        def build(draft: Draft) -> list[Artifact]:
-            if check:
-                check(draft)
-            writes = Writes(draft)
-            return [writes.put(entry.path, entry.staged.content, entry.details, ref=entry.ref) for entry in entries]
-
-        with self.store.staging(*(entry.staged for entry in entries)):
-            artifacts = self.store.commit(actor, build, durable=durable)
-        self.reader.folder.after_commit([entry.path for entry in entries])
-        return artifacts
+        return self.access.commit(Commit(actor, changes, preconditions, durable))
 
     def lock(self, name: str, timeout: float) -> Block:
         """A lock on a name beneath `_agents/`. No file has that name."""
-        request = Request("", (f"{paths.RECORDS}/{name}",), _LOCK_TTL_MILLISECONDS, "")
-        return Block(self._locks, request, timeout)
+        return Block(self.access, LockRequest((f"{paths.RECORDS}/{name}",), _LOCK_TTL_MILLISECONDS), timeout)
 
-    def is_locked(self, name: str) -> bool:
-        """Whether a live process holds the lock of this name."""
-        key = paths.key(f"{paths.RECORDS}/{name}")
-        holds = self.read(lambda catalog: catalog.holds_touching(key), fresh=False)
-        return any(self._is_live(hold) for hold in holds if hold.key == key and hold.granted)
-
-    def is_still_held(self, name: str, fence: int) -> bool:
-        """Whether the lease with this fence is still live on the lock of this name."""
-        key = paths.key(f"{paths.RECORDS}/{name}")
-        for hold in self.read(lambda catalog: catalog.holds_touching(key), fresh=False):
-            if hold.seq == fence:
-                return self._is_live(hold)
-        return False
-
-    def _is_live(self, hold: Hold) -> bool:
-        return not hold.lapse(self.now() * 1000, self.store.liveness.is_dead)
+    def lock_on(self, name: str) -> Lock | None:
+        """The lock of this name, if a live process holds it."""
+        return self.access.lock_on(f"{paths.RECORDS}/{name}")
 
 
-def is_head(draft: Draft, artifact: Artifact) -> bool:
-    """Whether this version is still its path's latest, in the state that a commit builds on."""
-    head = draft.catalog.head(artifact.path)
-    return head is not None and head.artifact.ref == artifact.ref
+def readable(
+    versions: Iterable[Version], load: Callable[[Version], T], unreadable: set[str] | None = None
+) -> Iterator[T]:
+    """What `load` makes of each record. A damaged one is left out, with a warning and its path in `unreadable`."""
+    for version in versions:
+        try:
+            loaded = load(version)
+        except NotFound:
+            continue  # erased meanwhile
+        except Corrupt as error:
+            warn(f"The record {version.artifact.path} is left out. {error.message}")
+            if unreadable is not None:
+                unreadable.add(version.artifact.path)
+            continue
+        yield loaded
 
 
 def action_path(action_id: object, extension: str = ".json") -> str:

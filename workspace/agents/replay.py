@@ -18,15 +18,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from workspace.agents import outputs
-from workspace.agents.records import Entry, Records
+from workspace.agents.records import Records
 from workspace.agents.reference import Reference, loaded_value
 from workspace.agents.results import for_record, render
 from workspace.errors import NotFound
 from workspace.store import limits, media, paths
+from workspace.store.commits import Details, Put
 from workspace.store.content.model import Version
 from workspace.store.ids import REF
 from workspace.store.model import Artifact
-from workspace.store.writes import Details
 
 _SCANNED_BYTES = 1_000_000
 
@@ -57,7 +57,7 @@ def inexact_type(value: object, depth: int = 0) -> str | None:
     return None
 
 
-def copy_entry(records: Records, key: str, value: object, **metadata: Any) -> Entry:
+def copy_entry(records: Records, key: str, value: object, **metadata: Any) -> Put:
     """A copy of `value`, ready to be committed. Its parents are the references in it, so that `gc` spares them."""
     if isinstance(value, bytes | bytearray):
         return records.entry(path_of(key), bytes(value), Details(media.BYTES, "", (), metadata, ()))
@@ -71,7 +71,7 @@ def copy_entry(records: Records, key: str, value: object, **metadata: Any) -> En
     return records.entry(path_of(key), data, Details(media.JSON, "", (), metadata, parents))
 
 
-def pointer_entry(records: Records, key: str, ref: str, value: object, **metadata: Any) -> Entry:
+def pointer_entry(records: Records, key: str, ref: str, value: object, **metadata: Any) -> Put:
     """In place of a copy, a reference to the output `ref`, as which `value` is being stored."""
     data = json.dumps({"reference": ref, "value": _form_of(value)}).encode()
     return records.entry(path_of(key), data, Details(media.JSON, "", (), metadata, (ref,)))
@@ -108,7 +108,7 @@ def _unpack(records: Records, packed: Any, lenient: bool) -> Any:
         return {name: _unpack(records, item, lenient) for name, item in packed["dict"].items()}
     ref = packed.get("artifact") or packed["reference"]
     try:
-        version = records.reader.resolve(ref)
+        version = records.access.resolve(ref)
     except NotFound:
         if lenient:
             return paths.SCHEME + ref

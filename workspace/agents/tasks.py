@@ -16,15 +16,14 @@ from workspace.agents import keys, replay
 from workspace.agents.action_records import summarise
 from workspace.agents.memory_records import Labels, memory_entry
 from workspace.agents.model import Progress
-from workspace.agents.records import Entry, Records, as_json
+from workspace.agents.records import Records, as_json, readable
 from workspace.agents.results import for_record
-from workspace.errors import Conflict, InvalidInput, Locked, NotFound
+from workspace.errors import Conflict, InvalidInput, Locked
 from workspace.store import checks, limits, media, paths
-from workspace.store.catalog import listing
-from workspace.store.catalog.catalog import Catalog
+from workspace.store.commits import Details, Put
 from workspace.store.content.model import Version
 from workspace.store.model import Actor
-from workspace.store.writes import Details
+from workspace.store.selections import RecordFilter, Selection
 from workspace.views.excerpt import clipped
 
 _STEP_CHARS = 200
@@ -63,12 +62,14 @@ class Task:
             task.finish("Opened a pull request")
     """
 
-    def __init__(self, records: Records, memories: object, name: object, timeout: float) -> None:
+    def __init__(self, records: Records, name: object, timeout: float) -> None:
         self.name = checks.name(name, "task's name")
         self.state: Any = None
         self.done = False
-        self._records = records
         self._actor = records.actor()
+        self._records = records.acting_as(
+            self._actor
+        )  # its steps stay this user's, whoever the block goes on to act for
         self._key = _task_key(self.name, self._actor.user_id)
         self._lock = records.lock(f"tasks/{self._key}", timeout)
         self._folder = ""
@@ -228,7 +229,7 @@ class Task:
         self._folder = f"{paths.RECORDS}/tasks/{slug}-{self._key[:12]}"
         self._commit([self._task_entry(None, "open")])
 
-    def _task_entry(self, state: Any, status: str) -> Entry:
+    def _task_entry(self, state: Any, status: str) -> Put:
         readable_state = json.loads(_state_as_text(state))
         fields = {"name": self.name, "status": status, "state": readable_state, "summary": self._summary}
         metadata = {"key": self._key, "status": status, "record": "task", "procedure": self._procedure_id}
@@ -238,7 +239,7 @@ class Task:
     def _procedure_text(self) -> str:
         """The name and the summary, followed by the steps or, if there are none, by the state."""
         records = self._records
-        steps = records.read(lambda catalog: _steps_in(catalog, self._folder), fresh=False)
+        steps = _steps_in(records, self._folder)
         lines = [f"Task {self.name}: {self._summary}".removesuffix(": ")]
         for number, step in enumerate(steps[:_PROCEDURE_STEPS], 1):
             fields = records.json(step)
@@ -276,7 +277,7 @@ class Task:
         exact = replay.copy_entry(records, step.key, result, arguments=step.digest)
         self._commit([exact, readable])
 
-    def _commit(self, entries: list[Entry]) -> None:
+    def _commit(self, entries: list[Put]) -> None:
         self._require_running()
         self._records.commit(self._actor, entries)
 
@@ -286,13 +287,15 @@ class Task:
 
     def _already_running(self, error: Locked) -> Locked:
         hint = "wait for that run to end. One on another host that has died is given up after 60 s."
-        return Locked(f"The task {self.name} is being run by {error.holder}.", hint, error.holder)
+        return Locked(
+            f"The task {self.name} is being run by {error.holder}.", hint, error.holder, expires=error.expires
+        )
 
 
 def find(records: Records, name: str, user: str | None, *, fresh: bool = True) -> Version | None:
     """The `task.json` of a user's task."""
-    wanted = listing.Records({"key": _task_key(name, user)}, user)
-    return next(records.newest("tasks", wanted, fresh=fresh), None)
+    wanted = RecordFilter("tasks", {"key": _task_key(name, user)}, user)
+    return next(records.newest(wanted, fresh=fresh), None)
 
 
 def exact_state(records: Records, record: Version) -> Any:
@@ -303,24 +306,22 @@ def exact_state(records: Records, record: Version) -> Any:
     return replay.restore(records, copy, lenient=True)
 
 
-def listed(records: Records, user: object, *, done: bool) -> list[Progress]:
+def listed(
+    records: Records, owner: str | None, *, done: bool, any_owner: bool = False, unreadable: set[str] | None = None
+) -> list[Progress]:
     """The open tasks, and with `done` the finished ones too, the latest first. Their states are masked."""
     values = {"record": "task"} if done else {"status": "open", "record": "task"}
-    found = []
-    for record in records.newest("tasks", listing.Records(values, user)):
-        try:
-            found.append(progress(records, record))
-        except NotFound:
-            continue  # erased meanwhile
+    stored = records.newest(RecordFilter("tasks", values, owner, any_owner))
+    found = readable(stored, lambda record: progress(records, record), unreadable)
     return sorted(found, key=lambda task: task.updated, reverse=True)
 
 
 def progress(records: Records, record: Version) -> Progress:
     fields = records.json(record)
     status = fields["status"]
-    if status == "open" and records.is_locked(f"tasks/{record.artifact.metadata['key']}"):
+    if status == "open" and records.lock_on(f"tasks/{record.artifact.metadata['key']}"):
         status = "running"
-    steps = records.read(lambda catalog: _steps_in(catalog, _folder_of(record)), fresh=False)
+    steps = _steps_in(records, _folder_of(record))
     latest = max([record, *steps], key=lambda version: version.artifact.seq).artifact
     return Progress(
         name=fields["name"],
@@ -346,9 +347,11 @@ def _folder_of(record: Version) -> str:
     return record.artifact.path.rpartition("/")[0]
 
 
-def _steps_in(catalog: Catalog, folder: str) -> list[Version]:
-    steps = listing.select(catalog, listing.Selection(f"{folder}/steps", glob="????????????.json"))
-    return catalog.by_seqs([step.seq for step in steps])
+def _steps_in(records: Records, folder: str) -> list[Version]:
+    """In the order in which they were finished."""
+    steps = records.access.list(Selection(f"{folder}/steps", glob="????????????.json"), fresh=False)
+    versions = (records.by_ref(step.ref) for step in sorted(steps, key=lambda step: step.seq))
+    return [version for version in versions if version]
 
 
 def _state_as_text(state: Any) -> str:

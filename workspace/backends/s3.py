@@ -240,7 +240,7 @@ class S3:
             sent = time.time()
             async with asyncio.timeout(_timeout(method, request)):
                 # s3fs marks its coroutines with an underscore.
-                reply = await system._call_s3(method, **names, **request)  # noqa: SLF001, RUF100
+                reply = await system._call_s3(method, **names, **request)  # noqa: SLF001
             self._note_clock(reply, sent)
             if body := reply.get("Body"):
                 try:

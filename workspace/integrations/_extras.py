@@ -8,6 +8,7 @@ from workspace.errors import how_to_install
 
 @contextlib.contextmanager
 def needing(extra: str) -> Iterator[None]:
+    """For a block of imports. If one is missing, the error says how to install the extra."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -7,46 +7,66 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from workspace import Artifact, Conflict, NotFound, Workspace
+from workspace.api import access_of
 
-_PAGE = 200
-_TOGETHER = 5000
+_PAGE_SIZE = 200
+_DELETES_PER_COMMIT = 5000
+
+# In place of the version that was last read. Both are below every real one, so any file at the path counts as newer.
+_SEEN_ABSENT = 0
+_SEEN_STALE = -1  # it was read under an earlier name, and had changed by the time that it was moved
 
 
 class Files:
+    """A workspace as plain files and folders. It owns the memory of which version of each path its user last saw.
+
+    By that memory it refuses to replace or delete a version that its user has not seen.
+    """
+
     def __init__(self, ws: Workspace, seen: dict[str, int] | None = None) -> None:
         self.ws = ws
-        self._seen = {} if seen is None else seen  # 0 is "found absent", and -1 "behind, under another name"
+        self._seen = {} if seen is None else seen
 
     def find(self, path: str) -> Artifact | None:
-        with contextlib.suppress(NotFound):
-            return self.ws.stat(path) if path else None
-        return None
+        """A file's manifest, if there is such a file. This does not count as seeing it."""
+        if not path:
+            return None
+        try:
+            return self.ws.stat(path)
+        except NotFound:
+            return None
 
-    def note(self, artifact: Artifact) -> Artifact:
+    def mark_seen(self, artifact: Artifact) -> None:
         self._seen[artifact.path] = artifact.version
-        return artifact
 
     def read(self, path: str) -> bytes:
         try:
-            return self.ws.get(self.note(self.ws.stat(path)))
+            artifact = self.ws.stat(path)
+            self.mark_seen(artifact)
+            return self.ws.get(artifact)
         except NotFound:
-            self._seen[path] = 0
+            self._seen[path] = _SEEN_ABSENT
             raise
 
-    def expected(self, path: str) -> int | None:
-        """The version to insist on. A file that was never read is replaced whatever it holds, as the interfaces say."""
+    def expected_version(self, path: str) -> int | None:
+        """The `if_version` for a write. Raises `Conflict` if the file has changed since it was last seen."""
         head = self.find(path)
-        seen = self._seen.get(head.path) if head else None
-        if head and seen is not None and head.version > seen:
+        if head is None:
+            return 0
+        seen = self._seen.get(head.path)
+        if seen is None:
+            return None  # a file that was never read is replaced whatever it holds, as the interfaces demand
+        if head.version > seen:
             raise Conflict(
                 f"{head.path} was changed by {head.agent} since it was last read here.", "read it again first.", head
             )
-        return 0 if head is None else head.version if seen else None
+        return head.version
 
-    def write(self, path: str, data: Any, *, must_be_new: bool = False) -> Artifact:
-        return self.note(self.ws.put(path, data, if_version=0 if must_be_new else self.expected(path)))
+    def write(self, path: str, data: Any, *, must_be_new: bool = False) -> None:
+        if_version = 0 if must_be_new else self.expected_version(path)
+        self.mark_seen(self.ws.put(path, data, if_version=if_version))
 
-    def change(self, path: str, edit: Callable[[bytes | None], Any]) -> Artifact:
+    def update(self, path: str, edit: Callable[[bytes | None], Any]) -> None:
         """Atomic. Others' changes are kept and stay unseen, so a later write of the whole file is still refused."""
         was_absent = False
 
@@ -56,55 +76,67 @@ class Files:
             return edit(data)
 
         written = self.ws.update(path, edited)
-        is_known = was_absent or self._seen.get(written.path) in (None, written.version - 1)
-        return self.note(written) if is_known else written
+        missed_nothing = was_absent or self._seen.get(written.path) in (None, written.version - 1)
+        if missed_nothing:
+            self.mark_seen(written)
 
     def beneath(self, folder: str) -> list[Artifact]:
-        return [one for one in self.ws.list(folder) if one.path != folder]
+        return [artifact for artifact in self.ws.list(folder) if artifact.path != folder]
 
     def is_folder(self, path: str) -> bool:
-        return not path or any(one.path != path for one in self.ws.list(path, limit=1))
+        return not path or any(artifact.path != path for artifact in self.ws.list(path, limit=1))
 
     def children(self, folder: str) -> Iterator[tuple[str, Artifact | None]]:
-        """The paths in a folder, each with its latest version, or with none if it is a folder."""
-        depth, after = folder.count("/") + 1 if folder else 0, None
-        while page := self.ws.list(folder, after=after, limit=_PAGE):
-            last = None
-            for artifact in page:
-                path = "/".join(artifact.path.split("/")[: depth + 1])
-                if path != last and path != folder:
-                    yield path, artifact if path == artifact.path else None
-                last, after = path, path if path == artifact.path else f"{path}/\U0010ffff"
+        """The paths in a folder, each with its latest version, or with `None` if it is a folder."""
+        access = access_of(self.ws)
+        folder = access.paths.prefix(folder)
+        after = ""
+        while page := access.children(folder, after, _PAGE_SIZE):
+            for name, artifact in page:
+                yield f"{folder}/{name}".strip("/"), artifact
+            after = page[-1].name
 
-    def in_order(self, folder: str) -> Iterator[Artifact]:
-        """All that is beneath a folder, fetched as it is asked for."""
-        after, size = None, 32
-        while page := self.ws.list(folder, after=after, limit=size):
+    def walk(self, folder: str) -> Iterator[Artifact]:
+        """All that is beneath a folder, in order of path. Pages start small, since many callers want only a few."""
+        after = None
+        page_size = 32
+        while page := self.ws.list(folder, after=after, limit=page_size):
             yield from page
-            after, size = page[-1], min(4 * size, 2000)
+            after = page[-1]
+            page_size = min(4 * page_size, 2000)
 
     def remove(self, *paths: str) -> bool:
-        """Files, and folders with all in them. False if there is none."""
-        found = [one for path in paths for one in self.ws.list(path)]
-        for start in range(0, len(found), _TOGETHER):
-            batch = found[start : start + _TOGETHER]
-            while batch := [one for one in batch if self.find(one.path)]:
-                with contextlib.suppress(NotFound), self.ws.transaction() as tx:  # another may be removing it too
-                    for one in batch:
-                        tx.delete(one.path, if_version=self.expected(one.path) or None)
-                batch = [] if tx.artifacts else batch
+        """Delete files, and folders with all in them. Returns whether there was any."""
+        found = [artifact.path for path in paths for artifact in self.ws.list(path)]
+        for start in range(0, len(found), _DELETES_PER_COMMIT):
+            self._delete_together(found[start : start + _DELETES_PER_COMMIT])
         return bool(found)
 
     def rename(self, path: str, to: str) -> bool:
-        found, depth = self.ws.list(path), path.count("/") + 1
+        """Move a file, or a folder with all in it, in one commit. Returns whether there was any."""
+        found = self.ws.list(path)
+        depth = path.count("/") + 1
         with self.ws.transaction() as tx:
-            for one in found:
-                tx.move(one.path, "/".join([to, *one.path.split("/")[depth:]]))
+            for artifact in found:
+                tx.move(artifact.path, "/".join([to, *artifact.path.split("/")[depth:]]))
         for old, new in zip(found, tx.artifacts, strict=True):
-            if (seen := self._seen.pop(old.path, None)) == old.version:
-                self.note(new)
-            elif seen is not None:
-                self._seen[new.path] = -1
-            else:
+            seen = self._seen.pop(old.path, None)
+            if seen is None:
                 self._seen.pop(new.path, None)
+            elif seen == old.version:
+                self.mark_seen(new)
+            else:
+                self._seen[new.path] = _SEEN_STALE
         return bool(found)
+
+    def _delete_together(self, paths: list[str]) -> None:
+        """Another may delete one of them first, which fails the commit. It is then tried with those that are left."""
+        while True:
+            paths = [path for path in paths if self.find(path)]
+            if not paths:
+                return
+            with contextlib.suppress(NotFound), self.ws.transaction() as tx:
+                for path in paths:
+                    tx.delete(path, if_version=self.expected_version(path) or None)
+            if tx.artifacts:
+                return

@@ -67,7 +67,7 @@ class WorkspaceSaver(BaseCheckpointSaver[str]):
             metadata = self._load(self._read(artifact)["metadata"]) if filter else {}
             return all(metadata.get(name) == value for name, value in (filter or {}).items())
 
-        newest: Iterable[Artifact] = self._files.in_order(folder)
+        newest: Iterable[Artifact] = self._files.walk(folder)
         if not folder.endswith("/checkpoints"):
             newest = sorted(self._checkpoints(folder), key=lambda one: one.metadata["id"], reverse=True)
         return map(self._tuple, itertools.islice(builtins.filter(fits, newest), limit))

@@ -100,7 +100,7 @@ class WorkspaceStore(BaseStore):
                 return
 
     def _items(self, folder: str) -> Iterator[Artifact]:
-        return filter(_is_item, Files(self._ws).in_order(folder))
+        return filter(_is_item, Files(self._ws).walk(folder))
 
     def _fields(self, artifact: Artifact, namespace: tuple[str, ...], key: str) -> dict[str, Any]:
         times = dict.fromkeys(("created_at", "updated_at"), artifact.created)

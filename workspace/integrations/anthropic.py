@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from workspace import Workspace, WorkspaceError
+from workspace.api import for_file_tools
 from workspace.integrations._extras import needing
 from workspace.integrations._files import Files
 from workspace.store import paths
@@ -24,7 +25,7 @@ _VIEWED_CHARS = 100_000
 class WorkspaceMemoryTool(BetaAbstractMemoryTool):
     def __init__(self, ws: Workspace, prefix: str = "memories", **options: Any) -> None:
         super().__init__(**options)
-        self._files = Files(ws.scoped(prefix)._for_file_tools())
+        self._files = Files(for_file_tools(ws.scoped(prefix)))
 
     def view(self, command: beta.BetaMemoryTool20250818ViewCommand) -> str:
         with _as_tool_errors():
@@ -58,7 +59,7 @@ class WorkspaceMemoryTool(BetaAbstractMemoryTool):
             return text
 
         with _as_tool_errors():
-            self._files.change(_name(command.path), replace)
+            self._files.update(_name(command.path), replace)
         return f"The memory file has been edited. It now reads:\n{_bounded(shown, 'view it')}"
 
     def insert(self, command: beta.BetaMemoryTool20250818InsertCommand) -> str:
@@ -71,7 +72,7 @@ class WorkspaceMemoryTool(BetaAbstractMemoryTool):
             return "\n".join(lines).removesuffix("\n") + "\n"
 
         with _as_tool_errors():
-            self._files.change(_name(command.path), insert)
+            self._files.update(_name(command.path), insert)
         return f"The file {command.path} has been edited."
 
     def delete(self, command: beta.BetaMemoryTool20250818DeleteCommand) -> str:

@@ -6,6 +6,7 @@ import base64
 import posixpath
 
 from workspace import Artifact, Denied, InvalidInput, NotFound, Workspace, WorkspaceError
+from workspace.api import for_file_tools
 from workspace.integrations._extras import needing
 from workspace.integrations._files import Files
 from workspace.store import paths
@@ -42,7 +43,7 @@ class WorkspaceBackend(BackendProtocol):
     """Its async methods are the protocol's own, which run these in a thread."""
 
     def __init__(self, ws: Workspace) -> None:
-        self._files = Files(ws._for_file_tools())
+        self._files = Files(for_file_tools(ws))
 
     def ls(self, path: str) -> LsResult:
         try:
@@ -96,7 +97,7 @@ class WorkspaceBackend(BackendProtocol):
             return outcome[0].encode(encoding)
 
         try:
-            self._files.change(_name(file_path), replace)
+            self._files.update(_name(file_path), replace)
         except (_Refused, WorkspaceError, UnicodeError) as error:
             return EditResult(error=str(error))
         return EditResult(path=file_path, occurrences=counts[-1])

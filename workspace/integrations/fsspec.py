@@ -15,10 +15,10 @@ from typing import Any
 from fsspec import AbstractFileSystem
 
 from workspace import Artifact, Conflict, Denied, InvalidInput, NotFound, Workspace
+from workspace.api import access_of, handle_on
 from workspace.backends.location import nearest, origin_of
 from workspace.errors import warn
 from workspace.integrations._files import Files
-from workspace.store.acting import user_at
 from workspace.store.model import Actor
 
 _IN_MEMORY_BYTES = 8 * 1024 * 1024
@@ -46,10 +46,12 @@ class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
             raise InvalidInput(f"workspace:// has no option {min(unknown)}.", "name the workspace as `location`.")
         super().__init__()
         ws = location if isinstance(location, Workspace) else _open(location, agent, storage_options)
-        user_id = ws._acting.who().user_id or user_at(ws._store.storage.location)
+        access = access_of(ws)
+        user_id = access.acting.user_of_any_handle()
         seen = _seen.setdefault(ws, {}).setdefault(user_id, {})
-        # Its calls may come from threads that know nothing of the context in which it was made.
-        self._files = Files(ws._within(ws._store.room, Actor(ws.agent, user_id)) if user_id else ws, seen)
+        if user_id:  # its calls may come from threads that know nothing of the context in which it was made
+            ws = handle_on(access.acting_as(Actor(ws.agent, user_id)), ws)
+        self._files = Files(ws, seen)
 
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
@@ -109,7 +111,9 @@ class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def rm_file(self, path: Any) -> None:
         with _as_os_errors():
-            self._files.ws.delete(name := self._strip_protocol(path), if_version=self._files.expected(name) or None)
+            self._files.ws.delete(
+                name := self._strip_protocol(path), if_version=self._files.expected_version(name) or None
+            )
 
     def _open(self, path: Any, mode: str = "rb", autocommit: bool = True, **_: Any) -> Any:
         name = self._strip_protocol(path)
@@ -117,7 +121,7 @@ class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
             if mode == "rb":
                 artifact = self._files.ws.stat(name)
                 if name == artifact.path or self._files.find(artifact.path) == artifact:
-                    self._files.note(artifact)
+                    self._files.mark_seen(artifact)
                 stream: Any = self._files.ws.open(artifact)
                 stream.size = artifact.size
                 return stream
@@ -164,7 +168,7 @@ class _Upload(io.BufferedIOBase):
             spool.seek(0)
             if self.mode == "ab":
                 added = spool.read()
-                self._files.change(self.path, lambda old: (old or b"") + added)
+                self._files.update(self.path, lambda old: (old or b"") + added)
                 return
             try:
                 self._files.write(self.path, iter(lambda: spool.read(1 << 20), b""), must_be_new=self.mode == "xb")

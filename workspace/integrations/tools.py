@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from workspace import Workspace
+from workspace.api import for_file_tools
 from workspace.mcp_adapter.tools import groups
 
 
@@ -49,7 +50,7 @@ class Toolbox:
         if not isinstance(given, dict):
             return _answer("The arguments are not a JSON object. Nothing was done.\nNext: call again.", True)
         tool = self._tools[name]
-        reply = tool.call(self._ws if tool.on_records else self._ws._for_file_tools(), given)
+        reply = tool.call(self._ws if tool.on_records else for_file_tools(self._ws), given)
         return _answer(reply.text, reply.is_error)
 
     async def call_async(self, name: str, arguments: dict[str, Any] | str) -> Answer:

@@ -5,11 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Protocol
 
+from workspace.errors import Conflict, Denied
 from workspace.store.model import Artifact
 
 
-class Copies(Protocol):
-    """What reads and writes need of the plain copies. The "head" of a path is its latest version."""
+class KeepsChanging(Conflict):
+    """A write cannot go ahead, because a program has been saving the file for `seconds`."""
+
+    seconds = 0.0
+
+
+class IgnoredFileInTheWay(Denied):
+    """A write would replace a file that must not be stored, such as `.env`."""
+
+
+class Mirror(Protocol):
+    """The plain copies of one workspace. Paths are global, and the "head" of a path is its latest version."""
 
     captures: bool
     """Whether `before_read` and `before_write` look for edits."""
@@ -25,10 +36,6 @@ class Copies(Protocol):
 
     def has_stray(self, path: str) -> bool:
         """Whether a file is known to stand at a path that is not stored."""
-
-
-class Mirror(Copies, Protocol):
-    """What upkeep needs as well."""
 
     def catch_up(self) -> None:
         """Finish what a crash left undone."""

@@ -8,12 +8,13 @@ from collections.abc import Iterable
 
 from workspace.errors import Conflict, InvalidInput, LeaseLost, Locked
 from workspace.store import media, paths
+from workspace.store.commits import Details, Staged
 from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 from workspace.store.ids import token
 from workspace.store.model import Actor, Artifact
-from workspace.store.store import Staged, Store
-from workspace.store.writes import Details, Writes
+from workspace.store.store import Store
+from workspace.store.writes import Writes
 
 _NAME_BYTES = 160
 
@@ -43,7 +44,7 @@ def keep(store: Store, path: str, chunks: Iterable[bytes], person: Actor, sha256
 
 def editor(draft: Draft, path: str) -> Actor:
     """The disk cannot say who edited. Under a lock that was taken for editing, it counts as the holder."""
-    for hold in draft.others(paths.key(path)):
+    for hold in draft.in_the_way(paths.key(path)):
         if hold.granted and hold.edits:
             return Actor(hold.agent, leases=(hold.lease,))
     return draft.actor

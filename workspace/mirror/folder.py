@@ -11,8 +11,9 @@ from functools import partial
 
 from workspace.backends.base import META
 from workspace.backends.oslock import LOCK_TIMEOUT, OsLock
-from workspace.errors import Conflict, Denied, NotFound, Unavailable, WorkspaceError, from_os_error, warn
+from workspace.errors import NotFound, Unavailable, WorkspaceError, from_os_error, warn
 from workspace.mirror import plain
+from workspace.mirror.base import IgnoredFileInTheWay, KeepsChanging
 from workspace.mirror.checkouts import Checkouts
 from workspace.mirror.plain import Changing
 from workspace.mirror.reconcile import Ignored, Reconciler
@@ -85,19 +86,13 @@ class FolderMirror:
             if seen and not self.checkouts.get_if_untouched(path, seen):
                 self._reconcile(path, WRITE_TIMEOUT, adopt=True, arriving=arriving)
         except Changing:
-            head = self._store.read_cached(lambda catalog: catalog.head(path))
-            raise Conflict(
-                f"The file {path} in the folder has kept changing for {WRITE_TIMEOUT:.0f} s.",
-                "try again when the program that is writing it has finished.",
-                head.artifact if head else None,
-            ) from None
+            error = KeepsChanging(f"{path} keeps changing.")
+            error.seconds = WRITE_TIMEOUT
+            raise error from None
         except _Busy:
             raise _busy_error() from None
         except Ignored:
-            raise Denied(
-                f"The folder has an ignored file at {path}, which this would replace.",
-                "choose another path, or move that file.",
-            ) from None
+            raise IgnoredFileInTheWay(f"{path} is ignored.") from None
         except OSError:
             return  # the checkout meets the same trouble, leaves the file alone and warns
 

@@ -8,7 +8,7 @@ import os
 import re
 from typing import NamedTuple
 
-from workspace.store.catalog.listing import matches
+from workspace.store.selections import matches
 
 DEFAULTS = """
     .git .hg .svn .env .env.* !.env.example .venv/ node_modules/ __pycache__/ .mypy_cache/ .pytest_cache/ .ruff_cache/

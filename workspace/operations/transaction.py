@@ -3,48 +3,64 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from workspace.errors import InvalidInput
+from workspace.operations import writing
 from workspace.operations.arguments import Data, Leases, PathName, Target
-from workspace.operations.writing import Step, Writer
-from workspace.store import checks, limits
-from workspace.store.acting import lease_id
+from workspace.store import limits
+from workspace.store.acting import lease_ids
+from workspace.store.commits import Change, Commit, Put
 from workspace.store.model import Artifact
+
+if TYPE_CHECKING:
+    from workspace.operations.access import StoreAccess
 
 
 class Transaction:
     """Collects writes, and commits them all or none when its `with` block ends without an exception.
 
-    Each write sees those before it. Reads through the workspace see none of them until the commit. Afterwards,
-    `artifacts` has what each call would have returned by itself, in order.
+    `Workspace.transaction` makes one. Each write sees those before it, and reads through the workspace see none of
+    them until the commit. Versions and locks are checked at the commit, so it is the end of the block that raises
+    `Conflict`, `Locked`, `LeaseLost` or `NotFound`.
+
+    Attributes:
+        artifacts: After the block, what each call would have returned by itself, in order.
+
+    Example:
+        >>> with ws.transaction() as tx:
+        ...     tx.move("draft.md", "report.md")
+        ...     tx.put("status.json", {"done": True})
     """
 
-    def __init__(self, writer: Writer, lease: Leases | None) -> None:
-        self._writer, self._lease = writer, lease
-        self._leases: dict[object, None] = {}
-        self._steps: list[Step] | None = None
+    def __init__(self, access: StoreAccess, lease: Leases | None) -> None:
+        self._access = access
+        self._lease = lease
+        self._leases: dict[str, None] = {}
+        self._changes: list[Change] | None = None
         self.artifacts: list[Artifact] = []
 
     def __enter__(self) -> Self:
-        if self._steps is not None:
+        if self._changes is not None:
             raise InvalidInput("The transaction is open already.", "start another with `ws.transaction()`.")
-        self._steps, self._leases = [], {}
+        self._changes = []
+        self._leases = {}
         self._admit(self._lease)
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        steps, self._steps = self._steps or [], None
-        staged = [step.staged for step in steps if step.staged]
+        changes = self._changes or []
+        self._changes = None
+        staged = [change.staged for change in changes if isinstance(change, Put)]
         if kind is not None:
-            self._writer.reader.store.unstage(*staged)
-        elif steps:
+            self._access.unstage(*staged)
+        elif changes:
             try:
-                actor = self._writer.reader.acting.writer(list(self._leases))
+                actor = self._access.acting.writer(list(self._leases))
             except InvalidInput:
-                self._writer.reader.store.unstage(*staged)
+                self._access.unstage(*staged)
                 raise
-            self.artifacts = self._writer.commit(actor, steps)
+            self.artifacts = self._access.commit(Commit(actor, changes))
 
     def put(
         self,
@@ -60,28 +76,71 @@ class Transaction:
         if_version: int | None = None,
         lease: Leases | None = None,
     ) -> None:
-        """Like `Workspace.put`. The data is read now."""
-        steps = self._admit(lease)
-        described = {"description": description, "tags": tags, "metadata": metadata, "media_type": media_type}
-        steps.append(
-            self._writer.put_step(
-                path, data, if_version=if_version, early=None, parents=parents, user_id=user_id, **described
-            )
+        """Store `data` as the next version of `path` when the transaction commits.
+
+        Args:
+            path: The file, from the workspace's root.
+            data: What `Workspace.put` takes. It is read now.
+            description: A sentence for people and for search. Like the next two, kept if not given.
+            tags: Words by which `list` and `search` filter.
+            metadata: JSON data by which `list` filters.
+            media_type: By default, it follows from the path's extension or from the data.
+            parents: The versions that this one was made from.
+            user_id: The end user to whom it belongs.
+            if_version: Commit only if this is the path's latest version. With 0, the path must not exist.
+            lease: Lets the whole transaction through a lock.
+
+        Raises:
+            InvalidInput: An argument is malformed, or the transaction is not open or has 10,000 changes.
+        """
+        changes = self._admit(lease)
+        change = writing.put(
+            self._access,
+            path,
+            data,
+            if_version,
+            description=description,
+            tags=tags,
+            metadata=metadata,
+            media_type=media_type,
+            parents=parents,
+            user_id=user_id,
         )
+        changes.append(change)
 
     def delete(self, path: PathName, *, if_version: int | None = None, lease: Leases | None = None) -> None:
-        """Like `Workspace.delete`."""
-        self._admit(lease).append(self._writer.delete_step(path, if_version))
+        """Remove `path` when the transaction commits. Its history stays.
+
+        Args:
+            path: The file, from the workspace's root.
+            if_version: Commit only if this is the path's latest version.
+            lease: Lets the whole transaction through a lock.
+
+        Raises:
+            InvalidInput: An argument is malformed, or the transaction is not open or has 10,000 changes.
+        """
+        self._admit(lease).append(writing.delete(self._access, path, if_version))
 
     def move(self, path: PathName, to: PathName, *, if_version: int | None = None, lease: Leases | None = None) -> None:
-        """Like `Workspace.move`."""
-        self._admit(lease).append(self._writer.move_step(path, to, if_version))
+        """Rename `path` when the transaction commits.
 
-    def _admit(self, lease: object) -> list[Step]:
-        if self._steps is None:
+        Args:
+            path: The file, from the workspace's root.
+            to: Its new path, which must be free by then.
+            if_version: Commit only if this is the latest version of `path`.
+            lease: Lets the whole transaction through a lock.
+
+        Raises:
+            InvalidInput: An argument is malformed, or the transaction is not open or has 10,000 changes.
+        """
+        self._admit(lease).append(writing.move(self._access, path, to, if_version))
+
+    def _admit(self, lease: object) -> list[Change]:
+        """The list to which one more change may be added."""
+        if self._changes is None:
             raise InvalidInput("The transaction is not open.", "write inside `with ws.transaction() as tx:`.")
-        if len(self._steps) >= limits.CHANGES:
+        if len(self._changes) >= limits.CHANGES:
             raise InvalidInput(f"A transaction takes at most {limits.CHANGES:,} changes.", "split it into several.")
         if lease is not None:
-            self._leases.update(dict.fromkeys(map(lease_id, checks.several(lease, "leases", limits.LOCKED_PATHS))))
-        return self._steps
+            self._leases.update(dict.fromkeys(lease_ids(lease)))
+        return self._changes

@@ -14,12 +14,12 @@ from tantivy import Document, Schema, SchemaBuilder
 
 from workspace.errors import Corrupt, InvalidInput, NotFound
 from workspace.search.analysis import ANALYSER, indexable
-from workspace.store import paths
-from workspace.store.catalog.replay import label, labels
+from workspace.store import paths, records
+from workspace.store.catalog.schema import term, terms
 from workspace.store.content.model import Version
 from workspace.store.content.store import ContentStore
 from workspace.store.model import Artifact
-from workspace.views.extraction import INSTALL
+from workspace.views.extraction import INSTALL, MissingExtra
 from workspace.views.source import Source
 from workspace.views.text import without_colour
 
@@ -58,7 +58,7 @@ def group(path: str, user: str | None) -> int:
     if not kind:
         return 0
     scope = f"/{path}".partition(f"/{paths.RECORDS}/")[0]
-    return label(scope, kind, user)
+    return term(scope, kind, user)
 
 
 def documents(content: ContentStore, version: Version) -> Iterator[Document]:
@@ -90,7 +90,7 @@ def gist(content: ContentStore, version: Version) -> str:
     artifact = version.artifact
     if paths.hidden_kind(artifact.path):
         title, body = _record_text(content, version)
-        if not _is_recollected(artifact):
+        if not _is_searched(artifact):
             return ""
         return f"{title.replace('_', ' ')} {body}".strip()[:_EMBEDDED_CHARS]
     name = "" if paths.record_kind(artifact.path) else artifact.path
@@ -101,31 +101,32 @@ def gist(content: ContentStore, version: Version) -> str:
 def _record_documents(content: ContentStore, version: Version, facts: list[str]) -> Iterator[Document]:
     """A record's path, member names and manifest are the library's, and would only match by accident."""
     artifact = version.artifact
-    if _is_recollected(artifact):
+    if _is_searched(artifact):
         facts.append(fact("group", str(group(artifact.path, artifact.user_id))))
-        facts += [fact("label", str(number)) for number in labels((), artifact.metadata)]
+        facts += [fact("label", str(number)) for number in terms((), artifact.metadata)]
     title, body = _record_text(content, version)
     yield _document(artifact, facts, f"{title}\n{body}".strip())
 
 
-def _is_recollected(artifact: Artifact) -> bool:
+def _is_searched(artifact: Artifact) -> bool:
     """Memories and actions are, but not a repeat that was answered from an earlier call."""
-    metadata = artifact.metadata
-    return "_kind" in metadata or (metadata.get("record") == "action" and not metadata.get("cached"))
+    return records.is_memory(artifact.path) or (
+        records.is_action(artifact.path) and not artifact.metadata.get("cached")
+    )
 
 
 def _record_text(content: ContentStore, version: Version) -> tuple[str, str]:
     """The title and the body by which a record is found."""
     metadata = version.artifact.metadata
     text = _first_passage(content, version)
-    if metadata.get("record") == "action":
+    if records.is_action(version.artifact.path):
         with contextlib.suppress(ValueError, Corrupt, NotFound):
             fields = json.loads(content.read(version))
             status = "" if fields["status"] == "succeeded" else fields["status"]
             words = [fields["description"], *leaves(fields["arguments"]), fields["summary"], status]
             return fields["tool"], " ".join(filter(None, words))
     words = [text]
-    if "_kind" in metadata:
+    if records.is_memory(version.artifact.path):
         for name, value in metadata.items():
             if not name.startswith("_"):
                 words.extend(leaves(value))
@@ -193,10 +194,10 @@ def _passages(content: ContentStore, version: Version, gaps: list[str]) -> Itera
                 gaps.append(TOO_LONG)
                 break
         yield _readable(rest, is_json)
-    except (Corrupt, NotFound, UnicodeError):
+    except MissingExtra:
+        gaps.append(f"it needs the `documents` extra: {INSTALL[:-1]}")
+    except (Corrupt, InvalidInput, NotFound, UnicodeError):
         gaps.append(DAMAGED)
-    except InvalidInput as error:
-        gaps.append(f"it needs the `documents` extra: {INSTALL[:-1]}" if error.hint == INSTALL else DAMAGED)
 
 
 def _passage_end(text: str, start: int) -> int:

@@ -8,7 +8,7 @@ from functools import partial
 
 from workspace.backends.database import Database
 from workspace.store.catalog.catalog import Catalog
-from workspace.store.catalog.erasures import each
+from workspace.store.catalog.schema import json_list
 from workspace.store.store import Store
 
 _SCHEMA = """
@@ -36,7 +36,7 @@ def purge(store: Store) -> None:
         with db:
             refs = [ref for (ref,) in db.execute("SELECT ref FROM vectors")]
             gone = store.read_cached(partial(_gone, refs=refs))
-            db.execute("DELETE FROM vectors WHERE ref IN (SELECT value FROM json_each(?))", (each(gone),))
+            db.execute("DELETE FROM vectors WHERE ref IN (SELECT value FROM json_each(?))", (json_list(gone),))
 
     for directory in glob.glob(f"{glob.escape(store.storage.local)}/cache/vectors1-*"):
         cache = database(directory)

@@ -7,15 +7,17 @@ import shlex
 from collections.abc import Callable
 from typing import Any
 
-from workspace.errors import InvalidInput, LeaseLost, Locked
+from workspace.errors import Denied, InvalidInput, LeaseLost, Locked
 from workspace.store import limits, paths
-from workspace.store.catalog import replay
-from workspace.store.catalog.catalog import Catalog, Hold
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.catalog.locks import Hold
+from workspace.store.catalog.scoped import ScopedCatalog
 from workspace.store.content.model import Span, Version
 from workspace.store.content.store import ContentStore
 from workspace.store.ids import token
 from workspace.store.log import lines
-from workspace.store.model import Actor
+from workspace.store.model import Actor, from_milliseconds
+from workspace.store.scope import Scope
 
 _ENDINGS = {
     "released": "was released",
@@ -30,19 +32,38 @@ class ContentNotWritten(Exception):
 
 
 class Draft:
-    """Collects changes that were checked against the state after change `seq`. It writes nothing itself."""
+    """Owns the changes of one commit, which are checked against the state after change `seq`. It writes nothing.
+
+    It is the boundary for writes: it takes the scope's local paths, and the changes that it collects have global ones.
+    """
 
     def __init__(
-        self, catalog: Catalog, vault: ContentStore, actor: Actor, seq: int, now: int, is_dead: Callable[[str], bool]
+        self,
+        whole: Catalog,
+        content: ContentStore,
+        actor: Actor,
+        scope: Scope,
+        seq: int,
+        now: int,
+        is_dead: Callable[[str], bool],
     ) -> None:
-        self.catalog, self.content, self.actor, self.now = catalog, vault, actor, now
+        self.actor = actor
+        self.now = now
+        self._scope = scope.for_user(actor.user_id)
+        self.catalog = ScopedCatalog(whole, self._scope)
+        self.whole = whole
+        """For what must take every scope into account, such as a lock's queue or a blob's other users."""
         self.changes: list[dict[str, Any]] = []
-        self.departed: list[str] = []
-        """The dead processes whose leases this ends."""
-        self._seq, self._is_dead = seq, is_dead
+        self.dead_processes: list[str] = []
+        """Those whose leases this ends."""
+        self._content = content
+        self._seq = seq
+        self._is_dead = is_dead
         self._ended: set[str] = set()
         for lease in actor.leases:
-            self.held(lease)
+            # A block may hold a lock in one scope and write in another. Losing it stops those writes too.
+            if not any(hold.granted for hold in whole.locks.of(lease)):
+                raise self._lost(lease)
 
     @property
     def transient(self) -> bool:
@@ -52,20 +73,33 @@ class Draft:
     def add(self, change: dict[str, Any], **optional: object) -> int:
         """Add a change, with those optional members that have a value, and return its number."""
         change.update({name: value for name, value in optional.items() if value})
-        self.changes.append({**change, "path": self.catalog.to_global(change["path"])} if "path" in change else change)
+        if self._scope.folder and "path" in change:
+            change = {**change, "path": self._scope.to_global(change["path"])}
+        return self.add_global(change)
+
+    def add_global(self, change: dict[str, Any]) -> int:
+        """Add a change that was worked out from the whole catalog."""
+        self.changes.append(change)
         return self._seq + len(self.changes)
 
     def numbered(self) -> list[tuple[int, dict[str, Any]]]:
         return list(enumerate(self.changes, self._seq + 1))
 
-    def enter(self, space: str, key: str, value: object, **about: str | None) -> None:
-        """Add an entry, which no file operation can reach. It is erased with the `path` or `user_id` it is about."""
-        self.add({"op": "set", "space": space, "key": key}, value=value, **about)
+    def set_entry(self, space: str, key: str, value: object, path: str | None, user_id: str | None) -> None:
+        if self._scope.folder and space != "once":
+            raise Denied("That concerns the whole workspace.", "do it in no scope.")
+        self.add({"op": "set", "space": space, "key": key}, value=value, path=path, user_id=user_id)
 
     def finished(self) -> tuple[dict[str, Any], bytes]:
         """The commit, and its line."""
-        commit = {"id": token(16), "seq": self._seq + 1, "time": self.now, "agent": self.actor.agent}
-        line = lines.encode(commit := {**commit, "changes": self.changes})
+        commit = {
+            "id": token(16),
+            "seq": self._seq + 1,
+            "time": self.now,
+            "agent": self.actor.agent,
+            "changes": self.changes,
+        }
+        line = lines.encode(commit)
         if len(line) > limits.COMMIT_BYTES:
             raise InvalidInput(
                 f"The commit is larger than {limits.COMMIT_BYTES >> 20} MiB.", "split it into several transactions."
@@ -74,37 +108,37 @@ class Draft:
 
     def read(self, version: Version) -> bytes:
         source = version.content.source
-        if isinstance(source, Span) and source.segment > replay.position(self.catalog.db).segment:
+        if isinstance(source, Span) and source.segment > self.whole.position().segment:
             raise ContentNotWritten
-        return self.content.within_commit().read(version)
+        return self._content.within_commit().read(version)
+
+    # Locks
 
     def held(self, lease: str) -> list[Hold]:
         """The locks of a lease that has not ended. Having expired is not an end, until someone acts on it."""
         holds = [hold for hold in self.catalog.holds_of(lease) if hold.granted]
-        if holds:
-            return holds
-        if ending := self.catalog.ending(lease):
-            how = _ENDINGS[ending["cause"]].format(agent=ending["agent"])
-            subject = f"The lease on {ending['path']}" if self.actor.sees(ending.get("user_id")) else "The lease"
-            raise LeaseLost(f"{subject} {how}.", "lock the path again, and read it again before you write.")
-        raise LeaseLost(f"{paths.shown(lease)} is no lease of this workspace.", "lock the path to get one.")
+        if not holds:
+            raise self._lost(lease)
+        return holds
 
     def lapse(self, hold: Hold) -> str | None:
         return hold.lapse(self.now, self._is_dead)
 
-    def others(self, path_key: str) -> list[Hold]:
-        """The locks and claims in the way of a path, oldest first. No lock on a folder covers the records in it."""
+    def in_the_way(self, path_key: str) -> list[Hold]:
+        """The locks and claims that touch a path, oldest first. No lock on a folder covers the records in it."""
         holds = self.catalog.holds_touching(path_key)
-        is_record = bool(holds) and paths.is_record(path_key)
+        if not holds:
+            return holds
+        is_record = paths.is_record(path_key)
         return [hold for hold in holds if hold.lease not in self._ended and paths.is_record(hold.key) == is_record]
 
     def pass_locks(self, path: str) -> None:
         """Refuse a write to a path that is locked by a lease which the actor does not present."""
-        for hold in self.others(paths.key(path)):
+        for hold in self.in_the_way(paths.key(path)):
             if hold.granted and hold.lease not in self.actor.leases:
                 cause = self.lapse(hold)
                 if cause is None:
-                    raise locked(path, hold, self.actor, self.now)
+                    raise self.locked(path, hold)
                 self.end(hold, cause)
 
     def end(self, hold: Hold, cause: str) -> None:
@@ -113,21 +147,31 @@ class Draft:
             return
         self._ended.add(hold.lease)
         if cause == "died" and hold.process:
-            self.departed.append(hold.process)
+            self.dead_processes.append(hold.process)
         if not hold.granted:
             self.add({"op": "withdraw", "lease": hold.lease})
             return
-        for part in self.catalog.whole.holds_of(hold.lease):
-            owner = {"user_id": part.user_id} if part.user_id else {}
-            self.changes.append({"op": "unlock", "path": part.path, "lease": part.lease, "cause": cause, **owner})
+        for part in self.whole.locks.of(hold.lease):
+            change = {"op": "unlock", "path": part.path, "lease": part.lease, "cause": cause}
+            if part.user_id:
+                change["user_id"] = part.user_id
+            self.add_global(change)
 
+    def locked(self, path: str, hold: Hold) -> Locked:
+        hint = f"wait for it with `workspace lock {shlex.quote(path)} --timeout 60`."
+        if not hold.granted:
+            return Locked(f"{path} is promised to {hold.agent}, who has waited longer.", hint, hold.agent, path=path)
+        reason = f' ("{hold.reason}")' if hold.reason else ""
+        through = "" if hold.hidden or hold.key == paths.key(path) else f", through {hold.path},"
+        seconds = max(0, math.ceil((hold.expires - self.now) / 1000))
+        message = f"{path} is locked{through} by {hold.agent}{reason} for another {seconds} s."
+        return Locked(message, hint, hold.agent, path=path, expires=from_milliseconds(hold.expires))
 
-def locked(path: str, hold: Hold, actor: Actor, now: int) -> Locked:
-    hint = f"wait for it with `workspace lock {shlex.quote(path)} --timeout 60`."
-    if not hold.granted:
-        return Locked(f"{path} is promised to {hold.agent}, who has waited longer.", hint, hold.agent)
-    visible = actor.sees(hold.user_id)
-    reason = f' ("{hold.reason}")' if hold.reason and visible else ""
-    through = f", through {hold.path}," if visible and hold.key != paths.key(path) else ""
-    seconds = max(0, math.ceil((hold.expires - now) / 1000))
-    return Locked(f"{path} is locked{through} by {hold.agent}{reason} for another {seconds} s.", hint, hold.agent)
+    def _lost(self, lease: str) -> LeaseLost:
+        ending = self.catalog.ending(lease)
+        if ending is None:
+            return LeaseLost(f"{paths.shown(lease)} is no lease of this workspace.", "lock the path to get one.")
+        subject = "The lease" if ending.path is None else f"The lease on {ending.path}"
+        how = _ENDINGS[ending.cause].format(agent=ending.agent)
+        hint = "lock the path again, and read it again before you write."
+        return LeaseLost(f"{subject} {how}.", hint, path=ending.path)

@@ -1,4 +1,4 @@
-"""The values that callers see."""
+"""The values that callers see. Pickles name this module, so its classes stay here."""
 
 from __future__ import annotations
 
@@ -9,7 +9,24 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Artifact:
-    """The manifest of one version of one path. `ref` names its bytes for ever."""
+    """The manifest of one version of one path. Any call that takes a target takes one.
+
+    Attributes:
+        ref: The reference, such as `art_7k3m9q2xfa`, which names these bytes for ever.
+        path: Where the version is, from the root of the workspace or the scope.
+        version: Its number at that path. Numbers start at 1 and only rise.
+        size: The length of the content, in bytes.
+        sha256: The hash of the content, in hexadecimal.
+        media_type: Such as `text/csv`.
+        agent: Who wrote it.
+        created: When, in UTC.
+        description: What the writer said of it.
+        tags: Words by which `list` and `search` filter.
+        metadata: JSON data by which `list` filters.
+        parents: The references of the versions that it was made from.
+        user_id: The end user to whom it belongs, if any.
+        seq: Its place among all changes to the workspace, as `events` counts them.
+    """
 
     ref: str
     path: str
@@ -29,7 +46,16 @@ class Artifact:
 
 @dataclass(frozen=True)
 class Event:
-    """`kind` is `put`, `move`, `delete`, `lock`, `unlock` or `erase`; the first three have an `artifact`."""
+    """One change to the workspace.
+
+    Attributes:
+        seq: Its number. Pass it to `events` as `after` to go on from here.
+        kind: `put`, `move`, `delete`, `lock`, `unlock` or `erase`.
+        path: What changed. It is empty for `erase`, which must not name what it removed.
+        agent: Who made the change. A scope or a user is not told who erased.
+        time: When, in UTC.
+        artifact: The version that was written or deleted, for the first three kinds.
+    """
 
     seq: int
     kind: str
@@ -41,7 +67,14 @@ class Event:
 
 @dataclass(frozen=True)
 class Lease:
-    """The right to write to locked paths. A later grant always has a higher `fence`."""
+    """The right to write to locked paths. Pass it, or its id, to a write as `lease`.
+
+    Attributes:
+        id: The secret that lets a write through.
+        fence: A number that is higher for every later grant, for guarding things outside the workspace.
+        paths: What is locked. A folder's path ends in `/`.
+        expires: When others may take the lock over, unless it is renewed first.
+    """
 
     id: str
     fence: int
@@ -51,7 +84,15 @@ class Lease:
 
 @dataclass(frozen=True)
 class Lock:
-    """A locked path as everybody may see it, which is without the lease."""
+    """A locked path as everybody may see it, which is without the lease.
+
+    Attributes:
+        path: The file, or the folder if it ends in `/`.
+        holder: The agent that has the lease.
+        reason: What the holder said it is for.
+        expires: When others may take it over, unless it is renewed first.
+        fence: The lease's fence.
+    """
 
     path: str
     holder: str
@@ -68,11 +109,8 @@ class Actor:
     user_id: str | None = None
     leases: tuple[str, ...] = ()
 
-    def sees(self, owner: str | None) -> bool:
-        return self.user_id is None or owner is None or owner == self.user_id
 
-
-def moment(milliseconds: int) -> datetime:
+def from_milliseconds(milliseconds: int) -> datetime:
     return datetime.fromtimestamp(milliseconds / 1000, UTC)
 
 
@@ -87,7 +125,7 @@ def artifact_of(put: dict[str, Any], seq: int, agent: str, time: int) -> Artifac
         sha256=put["sha256"],
         media_type=put["media_type"],
         agent=agent,
-        created=moment(time),
+        created=from_milliseconds(time),
         description=put.get("description", ""),
         tags=tuple(put.get("tags", ())),
         metadata=put.get("metadata", {}),

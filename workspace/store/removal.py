@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from workspace.store import paths
-from workspace.store.catalog import lineage
-from workspace.store.catalog.erasures import each, path_hash
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.catalog.erasures import path_hash
+from workspace.store.catalog.locks import LockChange
 from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 
 
-@dataclass
 class Removal:
-    versions: dict[int, Version] = field(default_factory=dict)
-    """By their numbers."""
-    others: set[int] = field(default_factory=set)
-    """The numbers of further changes to blank."""
+    """Owns what one erasure or pruning removes. Paths are global."""
+
+    def __init__(self) -> None:
+        self.versions: dict[int, Version] = {}
+        """By their numbers."""
+        self.others: set[int] = set()
+        """The numbers of further changes to blank."""
 
     def add(self, *versions: Version) -> None:
         self.versions.update((version.artifact.seq, version) for version in versions)
@@ -25,43 +26,53 @@ class Removal:
     def paths(self) -> list[str]:
         return sorted({version.artifact.path for version in self.versions.values()})
 
-    def blobs(self, draft: Draft) -> dict[str, int]:
+    def blobs(self, catalog: Catalog) -> dict[str, int]:
         """The sizes of the blobs that no other version uses, by key."""
-        used = {
-            blob.key: blob.size
-            for version in self.versions.values()
-            if isinstance(source := version.content.source, list)
-            for blob in source
-        }
-        return {
-            key: size for key, size in used.items() if set(lineage.linked(draft.catalog, key)) <= self.versions.keys()
-        }
+        used: dict[str, int] = {}
+        for version in self.versions.values():
+            if isinstance(version.content.source, list):
+                used.update((blob.key, blob.size) for blob in version.content.source)
+        return {key: size for key, size in used.items() if set(catalog.lineage.linked(key)) <= self.versions.keys()}
+
+    def add_to(self, draft: Draft, cause: str, salt: str) -> int:
+        """Add the change, and return its number."""
+        by_path: dict[str, list[Version]] = {}
+        for version in self.versions.values():
+            by_path.setdefault(version.artifact.path, []).append(version)
+        numbers = {*self.versions, *self.others}
+        floors = {}
+        for path, versions in by_path.items():
+            floors[path_hash(salt, path)] = max(version.artifact.version for version in versions)
+            numbers.update(_remove_from_path(draft, path, {version.artifact.ref for version in versions}))
+        return draft.add(
+            {"op": "erase", "cause": cause, "salt": salt},
+            changes=sorted(numbers),
+            refs=[version.artifact.ref for version in self.versions.values()],
+            blobs=list(self.blobs(draft.whole)),
+            paths=floors,
+        )
 
 
-def commit(draft: Draft, removal: Removal, cause: str, salt: str) -> int:
-    """Add the change, and return its number. With a path's last version go the locks that name it."""
-    catalog, numbers, floors = draft.catalog, {*removal.versions, *removal.others}, {}
-    by_path: dict[str, list[Version]] = {}
-    for version in removal.versions.values():
-        by_path.setdefault(version.artifact.path, []).append(version)
-    for path, versions in by_path.items():
-        floors[path_hash(salt, path)] = max(version.artifact.version for version in versions)
-        refs = {version.artifact.ref for version in versions}
-        deletions = [seq for seq, ref in lineage.deletions(catalog, path) if ref in refs]
-        numbers.update(deletions)
-        head, kept = catalog.head(path), lineage.last_but(catalog, path, each(refs))
-        if kept is None:
-            numbers.update(unheld(draft, lineage.namings(catalog, paths.key(path))))
-        elif (head.artifact.ref in refs) if head else deletions:
-            # Otherwise the version that is kept would be the latest for whoever reads the blanked log.
-            draft.add({"op": "delete", "path": path, "ref": kept.ref}, user_id=kept.user_id)
-    refs_gone = [version.artifact.ref for version in removal.versions.values()]
-    blobs = list(removal.blobs(draft))
-    change = {"op": "erase", "cause": cause, "salt": salt}
-    return draft.add(change, changes=sorted(numbers), refs=refs_gone, blobs=blobs, paths=floors)
+def _remove_from_path(draft: Draft, path: str, refs: set[str]) -> set[int]:
+    """The changes that go with these versions: their deletions and, with the path's last, the locks that name it."""
+    catalog = draft.whole
+    deletions = {deletion.seq for deletion in catalog.lineage.deletions(path) if deletion.ref in refs}
+    kept = catalog.lineage.last_except(path, refs)
+    if kept is None:
+        return deletions | about_ended_locks(catalog, catalog.locks.changes_at(paths.key(path)))
+    head = catalog.head(path)
+    loses_its_end = head.artifact.ref in refs if head else bool(deletions)
+    if loses_its_end:  # the version that is kept would be the latest for whoever reads the blanked log
+        change = {"op": "delete", "path": path, "ref": kept.artifact.ref}
+        if kept.artifact.user_id:
+            change["user_id"] = kept.artifact.user_id
+        draft.add_global(change)
+    return deletions
 
 
-def unheld(draft: Draft, namings: list[tuple[int, str]]) -> set[int]:
+def about_ended_locks(catalog: Catalog, changes: list[LockChange]) -> set[int]:
     """The numbers of those changes that are about no lock which still stands."""
-    standing = {hold.lease for hold in draft.catalog.holds() if hold.granted} if namings else ()
-    return {seq for seq, lease in namings if lease not in standing}
+    if not changes:
+        return set()
+    standing = {hold.lease for hold in catalog.locks.all() if hold.granted}
+    return {change.seq for change in changes if change.lease not in standing}

@@ -1,135 +1,149 @@
-"""What an erasure covers, and what it must say that it leaves."""
+"""`erase`: choose what goes, commit the intent, scrub, and commit that it is done, so that a crash is resumed."""
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from workspace.store import paths, removal
-from workspace.store.catalog import lineage
+from workspace.errors import WorkspaceError, reworded
+from workspace.operations.scoped_store import ScopedStore
+from workspace.store import paths
+from workspace.store.catalog import lookup
 from workspace.store.catalog.catalog import Catalog
-from workspace.store.catalog.scoped import Scope
 from workspace.store.content.model import Version
 from workspace.store.draft import Draft
-from workspace.store.model import Actor, Artifact
-from workspace.store.removal import Removal
-
-_NAMED = 20
-
-
-class Subject(NamedTuple):
-    """Everything at or beneath a path, or everything of a user beneath a folder."""
-
-    prefix: str
-    user_id: str | None = None
-    only: tuple[str, ...] | None = None
-    """Just these paths, where the library erases records of its own."""
-    room: Scope = Scope()
-
-    def reaches(self, artifact: Artifact, actor: Actor) -> bool:
-        return actor.sees(artifact.user_id) and self.room.to_local(artifact.path) is not None
+from workspace.store.model import Actor
+from workspace.store.paths import Address
+from workspace.store.removal import Removal, about_ended_locks
+from workspace.upkeep import garbage
+from workspace.upkeep.remains import what_remains
+from workspace.upkeep.reports import Erasure
+from workspace.upkeep.requests import Subject
+from workspace.upkeep.scrubbing import Scrubber
+from workspace.views.excerpt import listed
 
 
-def choose(draft: Draft, subject: Subject) -> Removal:
-    """Refuses where a lock is in the way, and ends those that have lapsed."""
-    catalog, actor, chosen = draft.catalog, draft.actor, Removal()
-    found = [
-        version
-        for name in subject.only or [subject.prefix]
-        for version in lineage.all_beneath(catalog, name, subject.user_id)
+def erase(access: ScopedStore, actor: Actor, subject: Subject, places: list[str], dry_run: bool) -> Erasure:
+    """`places` are the subject's paths in the whole workspace."""
+    if not dry_run:
+        access.require_writable()
+
+    def plan(draft: Draft) -> tuple[Erasure, list[str]]:
+        chosen = _choose(draft, subject, places)
+        if not (chosen.versions or chosen.others or subject.user_id or subject.only):
+            _require_erased_before(draft, subject.prefix, places[0])
+        return _report(draft, chosen, dry_run), what_remains(draft, chosen, subject.prefix)
+
+    def build(draft: Draft) -> tuple[Erasure, dict[int, list[str]]]:
+        chosen = _choose(draft, subject, places)
+        report = _report(draft, chosen, dry_run)
+        if not (chosen.versions or chosen.others):
+            return report, {}
+        return report, {chosen.add_to(draft, "erased", access.store.salt): chosen.paths}
+
+    report, remains = access.dry_run(actor, plan)
+    if subject.user_id is None and (unstored := access.unstored_files(subject.prefix)):
+        remains.append(f"The folder has files that were never stored, and stay: {listed(unstored, 300)}.")
+    if not dry_run:
+        _capture(access, report.paths)
+        report, erased = access.commit_draft(actor, build, durable=True)
+        remains += _scrub(access, actor, erased, report)
+    remains += access.store.storage.unreachable_copies()
+    return Erasure(report.paths, report.versions, report.size, tuple(remains), dry_run)
+
+
+def _report(draft: Draft, chosen: Removal, dry_run: bool) -> Erasure:
+    versions = chosen.versions.values()
+    size = sum(version.content.size for version in versions)
+    return Erasure(tuple(draft.catalog.paths_of(versions)), len(versions), size, (), dry_run)
+
+
+def _capture(access: ScopedStore, names: tuple[str, ...]) -> None:
+    """A person's latest edit, or a file that a crash left aside, becomes a version first, and so goes too."""
+    if access.mirror.captures:
+        access.mirror.catch_up()
+        for path in names:
+            if access.find(Address(path=path), fresh=False):
+                access.before_write(path)
+
+
+def _scrub(access: ScopedStore, actor: Actor, erased: dict[int, list[str]], report: Erasure) -> list[str]:
+    """Remove the bytes, and return a sentence for each place where some may be left."""
+    try:
+        found = garbage.find(access.store, garbage.GRACE_SECONDS)
+        garbage.condemn(access.store, actor.agent, found)
+        left = set(Scrubber(access.store, access.mirror).finish(actor.agent, erased))
+    except WorkspaceError as error:
+        message = f"It is gone from every read, but its bytes are not all removed yet. {error.message}"
+        raise reworded(error, message, "`workspace gc` finishes the erasure.") from error
+    remains = [
+        f"The plain copy of {local_path} was saved after its last version, and stays."
+        for global_paths in erased.values()
+        for global_path, local_path in zip(global_paths, report.paths, strict=True)
+        if global_path in left
     ]
-    while found := [
-        one for one in found if one.artifact.seq not in chosen.versions and subject.reaches(one.artifact, actor)
-    ]:
-        chosen.add(*found)
-        found = [related for version in found for related in _related(catalog, version)]
+    if found.spared:
+        remains.append(f"{found.spared:,} uploads with no commit yet may hold anything, until a later `gc`.")
+    return remains
 
-    key = paths.key(subject.prefix)
-    namings = (
-        [] if subject.only else lineage.namings(catalog, key, beneath=True, user=subject.user_id, seen_by=actor.user_id)
-    )
-    locked = [hold.path for hold in catalog.holds() if any(hold.seq == seq for seq, _ in namings) and hold.granted]
-    for path in (*chosen.paths, *locked):
+
+def _require_erased_before(draft: Draft, path: str, place: str) -> None:
+    """Erasing a path again is no error."""
+    if path and not draft.whole.erasures.floor(place):
+        raise lookup.not_found(draft.catalog, Address(path=path))
+
+
+def _choose(draft: Draft, subject: Subject, places: list[str]) -> Removal:
+    """Refuses where a lock is in the way, and ends those that have lapsed."""
+    whole, user = draft.whole, draft.actor.user_id
+    chosen = Removal()
+    found = [version for place in places for version in whole.lineage.all_beneath(place, subject.user_id)]
+    while found:
+        new = [one for one in found if one.artifact.seq not in chosen.versions and draft.catalog.shows(one.artifact)]
+        chosen.add(*new)
+        found = [related for version in new for related in _related(whole, version)]
+
+    lock_changes = [] if subject.only else whole.locks.changes_beneath(paths.key(places[0]), subject.user_id, user)
+    numbers = {change.seq for change in lock_changes}
+    standing = [hold for hold in draft.catalog.holds_touching("") if hold.granted and hold.seq in numbers]
+    for path in (
+        *draft.catalog.paths_of(chosen.versions.values()),
+        *(hold.path for hold in standing if not hold.hidden),
+    ):
         draft.pass_locks(path)
-    chosen.others = removal.unheld(draft, namings)
-    emptied = {paths.key(path) for path in chosen.paths}
-    for seq, change in draft.numbered():  # a lock that this very commit ends names its path once more
-        named = paths.key(change.get("path", ""))
-        if change["op"] == "unlock" and (named in emptied or change["path"] in locked):
-            chosen.others.update(
-                [seq, *(number for number, lease in lineage.namings(catalog, named) if lease == change["lease"])]
-            )
-    if subject.user_id is not None or (actor.user_id is None and not subject.only):
-        chosen.others.update(catalog.entries.about(subject.user_id, subject.prefix))
+    chosen.others = about_ended_locks(whole, lock_changes)
+
+    # A lock that this very commit ends names its path once more.
+    erased_keys = {paths.key(path) for path in chosen.paths}
+    erased_keys.update(hold.key for hold in whole.locks.all() if hold.granted and hold.seq in numbers)
+    for seq, change in draft.numbered():
+        if change["op"] == "unlock" and paths.key(change["path"]) in erased_keys:
+            earlier = whole.locks.changes_at(paths.key(change["path"]))
+            chosen.others.update([seq, *(one.seq for one in earlier if one.lease == change["lease"])])
+
+    if subject.user_id is not None or (user is None and not subject.only):
+        chosen.others.update(whole.entries.about(subject.user_id, places[0]))
     return chosen
 
 
 def _related(catalog: Catalog, version: Version) -> Iterator[Version]:
     """The same file under its earlier name, and its conflict copies."""
-    artifact = version.artifact
-    if version.cause == "move" and (source := catalog.by_ref(artifact.parents[0])):
-        yield from _life(catalog, source)
-    for child in map(catalog.by_seq, lineage.linked(catalog, artifact.ref)):
-        if child and child.cause == "conflict":
-            yield from lineage.all_beneath(catalog, child.artifact.path)
+    if version.cause == "move":
+        source = catalog.by_ref(version.artifact.parents[0])
+        if source:
+            yield from _same_file_before(catalog, source)
+    for child in catalog.lineage.children(version.artifact.ref):
+        if child.cause == "conflict":
+            yield from catalog.lineage.all_beneath(child.artifact.path)
 
 
-def _life(catalog: Catalog, last: Version) -> Iterator[Version]:
+def _same_file_before(catalog: Catalog, last: Version) -> Iterator[Version]:
     """Back to where the path last began anew: before that, another file had the name."""
-    path, continues = last.artifact.path, True
-    ends = {ref for _, ref in lineage.deletions(catalog, path)}
-    for version in reversed(lineage.all_beneath(catalog, path)):
+    path = last.artifact.path
+    deleted = {deletion.ref for deletion in catalog.lineage.deletions(path)}
+    continues = True
+    for version in reversed(catalog.lineage.all_beneath(path)):
         if version.artifact.path == path and version.artifact.version <= last.artifact.version:
-            if version.artifact.ref in ends and not continues:
+            if version.artifact.ref in deleted and not continues:
                 return
             yield version
             continues = version.cause == "restore"
-
-
-def remains(draft: Draft, chosen: Removal, subject: Subject) -> list[str]:
-    catalog = draft.catalog
-    numbers = {seq for version in chosen.versions.values() for seq in lineage.linked(catalog, version.artifact.ref)}
-    children = [child for seq in sorted(numbers - chosen.versions.keys()) if (child := catalog.by_seq(seq))]
-    digests = {version.content.sha256 for version in chosen.versions.values() if version.content.size}
-    kept = chosen.versions.keys() | {child.artifact.seq for child in children if child.cause == "move"}
-    equal = [version for version in lineage.with_any_content(catalog, digests) if version.artifact.seq not in kept]
-    named = {*(paths.key(path) for path in chosen.paths), paths.key(subject.prefix)}
-    held = [hold.path for hold in catalog.holds() if hold.lease in draft.actor.leases and hold.key in named]
-    others = [
-        version
-        for path in chosen.paths
-        for version in lineage.all_beneath(catalog, path)
-        if version.artifact.path == path and version.artifact.seq not in chosen.versions
-    ]
-    return [
-        *_sentences(
-            draft, subject, [one for one in children if one.cause == "move"], "was moved out of what is erased"
-        ),
-        *_sentences(
-            draft,
-            subject,
-            [
-                one
-                for one in children
-                if one.cause != "move"
-                and (not paths.hidden_kind(one.artifact.path) or "quotes" in one.artifact.metadata)
-            ],
-            "was derived from what is erased",
-        ),
-        *_sentences(draft, subject, equal, "has the same content"),
-        *_sentences(draft, subject, others, "is another file or another user's, so its path's name stays"),
-        *(f"The lock that you hold names {path}. Erase that again once it is released." for path in held),
-    ]
-
-
-def _sentences(draft: Draft, subject: Subject, versions: list[Version], reason: str) -> Iterator[str]:
-    """One for each path, with its latest version of those. Another user's are only counted."""
-    latest = {version.artifact.path: version.artifact for version in versions}
-    latest = {path: one for path, one in latest.items() if subject.room.to_local(path)}
-    shown = list(itertools.islice((one for one in latest.values() if subject.reaches(one, draft.actor)), _NAMED))
-    yield from (
-        f"{subject.room.to_local(artifact.path)}@{artifact.version} ({artifact.ref}) {reason}." for artifact in shown
-    )
-    if len(latest) > len(shown):
-        yield f"Each of {len(latest) - len(shown):,} more {reason}."

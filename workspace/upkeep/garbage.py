@@ -7,7 +7,6 @@ from functools import partial
 from typing import NamedTuple
 
 from workspace.backends.base import Stored
-from workspace.store.catalog import lineage
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.draft import Draft
 from workspace.store.model import Actor
@@ -64,7 +63,7 @@ def condemn(store: Store, agent: str, waste: Waste) -> None:
     """
 
     def build(draft: Draft, blobs: list[Stored]) -> None:
-        keys = [blob.name for blob in _unused(draft.catalog, blobs)]  # a commit may have named one since `find`
+        keys = [blob.name for blob in _unused(draft.whole, blobs)]  # a commit may have named one since `find`
         if keys:
             draft.add({"op": "erase", "cause": "pruned", "salt": store.salt, "blobs": keys})
 
@@ -76,12 +75,12 @@ def condemn(store: Store, agent: str, waste: Waste) -> None:
 def forget_the_dead(store: Store) -> None:
     """Remove the `.alive` files of dead processes."""
     # A dead holder's file is the proof that frees its lock, so it stays while a lock names it.
-    needed = store.read_cached(lambda catalog: {hold.process for hold in catalog.holds()})
+    needed = store.read_cached(lambda catalog: {hold.process for hold in catalog.locks.all()})
     store.liveness.sweep(needed, time.time() - 5)
 
 
 def _unused(catalog: Catalog, blobs: list[Stored]) -> list[Stored]:
     """The blobs that no commit names, and that are not erased already."""
     return [
-        blob for blob in blobs if not lineage.linked(catalog, blob.name, 1) and not catalog.erasures.cause(blob.name)
+        blob for blob in blobs if not catalog.lineage.linked(blob.name, 1) and not catalog.erasures.cause(blob.name)
     ]

@@ -2,53 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 from workspace.store import paths
-from workspace.store.catalog import lineage
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.content.model import Version
+from workspace.upkeep import retention
+from workspace.upkeep.requests import Policy
+
+_MOST_MOVES = 1000
 
 
-@dataclass(frozen=True)
-class Policy:
-    prefix: str
-    keep: int | None
-    before: float | None
-    deleted: bool
-    records_before: float | None
-    needed: Callable[[Catalog, float], set[str]]
+def needed(catalog: Catalog, policy: Policy) -> set[str]:
     """The paths and references of the records that must stay whatever their age."""
+    return set() if policy.records_before is None else retention.needed(catalog, policy.records_before)
 
-    def spared(self, catalog: Catalog) -> set[str]:
-        return set() if self.records_before is None else self.needed(catalog, self.records_before)
 
-    def prunes(self, catalog: Catalog, version: Version, needed: set[str]) -> bool:
-        artifact = version.artifact
-        head = catalog.head(artifact.path)
-        if kind := paths.record_kind(artifact.path):
-            latest = (head or version).artifact
-            is_old = self.records_before is not None and latest.created.timestamp() <= self.records_before
-            return is_old and kind != "memory" and not {artifact.path, artifact.ref} & needed
-        last = head or catalog.last(artifact.path)
-        if head is None and self.deleted and last and not _lives_on(catalog, last):
-            return self.before is None or lineage.deleted_at(catalog, artifact.path) <= self.before
-        if (self.keep is None and self.before is None) or last is None:
-            return False
-        is_recent = self.before is not None and artifact.created.timestamp() > self.before
-        is_old = not is_recent and last.artifact.version - artifact.version >= (self.keep or 1)
-        return is_old and not _is_a_link(catalog, version)
+def prunes(catalog: Catalog, policy: Policy, version: Version, needed: set[str]) -> bool:
+    artifact = version.artifact
+    head = catalog.head(artifact.path)
+    if kind := paths.record_kind(artifact.path):
+        latest = (head or version).artifact
+        is_old = policy.records_before is not None and latest.created.timestamp() <= policy.records_before
+        return is_old and kind != "memory" and artifact.path not in needed and artifact.ref not in needed
+    last = head or catalog.last(artifact.path)
+    if last is None:
+        return False
+    if head is None and policy.deleted and not _lives_on(catalog, last):
+        return policy.before is None or catalog.lineage.deleted_at(artifact.path) <= policy.before
+    if policy.keep is None and policy.before is None:
+        return False
+    is_recent = policy.before is not None and artifact.created.timestamp() > policy.before
+    is_among_the_last = last.artifact.version - artifact.version < (policy.keep or 1)
+    return not (is_recent or is_among_the_last or _is_a_link(catalog, version))
 
 
 def _lives_on(catalog: Catalog, last: Version) -> bool:
     """Whether the path was not deleted but moved, to where the file still is."""
-    for _ in range(1000):
-        children = catalog.by_seqs(lineage.linked(catalog, last.artifact.ref))
-        moved = next((child.artifact.path for child in children if child.cause == "move"), None)
-        if moved is None or catalog.head(moved):
-            return moved is not None
-        last = catalog.last(moved) or last
+    for _ in range(_MOST_MOVES):
+        children = catalog.lineage.children(last.artifact.ref)
+        moved_to = next((child.artifact.path for child in children if child.cause == "move"), None)
+        if moved_to is None:
+            return False
+        if catalog.head(moved_to):
+            return True
+        last = catalog.last(moved_to) or last
     return True
 
 
@@ -56,4 +52,4 @@ def _is_a_link(catalog: Catalog, version: Version) -> bool:
     """Whether `erase` would need this version to find the file's earlier name, or a conflict copy of it."""
     if version.cause == "move" and catalog.by_ref(version.artifact.parents[0]):
         return True
-    return any(child.cause == "conflict" for child in catalog.by_seqs(lineage.linked(catalog, version.artifact.ref)))
+    return any(child.cause == "conflict" for child in catalog.lineage.children(version.artifact.ref))

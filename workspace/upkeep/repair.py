@@ -7,23 +7,21 @@ import os
 from dataclasses import replace
 
 from workspace.backends.location import open_storage
-from workspace.errors import Corrupt, Denied
+from workspace.errors import Corrupt
 from workspace.mirror.base import Mirror
-from workspace.operations.reading import Reader
 from workspace.search.index import Index
 from workspace.store.log import packs
+from workspace.store.scope import Scope
+from workspace.store.store import Store
 from workspace.upkeep import verification
 from workspace.upkeep.reports import Verification
 from workspace.upkeep.salvage import salvage
 
 
 def verify(
-    reader: Reader, mirror: Mirror, index: Index, repair: bool, destination: str | os.PathLike[str] | None
+    store: Store, mirror: Mirror, index: Index, scope: Scope, repair: bool, destination: str | os.PathLike[str] | None
 ) -> Verification:
-    store, actor = reader.store, reader.acting.who()
-    if store is not store.whole or (destination is not None and actor.user_id is not None):
-        raise Denied("That concerns the whole workspace.", "do it in no scope and for no user.")
-    report = verification.verify(store, actor)
+    report = verification.verify(store, scope)
     mirror.catch_up()
     index.verify()
     if repair:

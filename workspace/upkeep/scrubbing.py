@@ -47,7 +47,7 @@ class Scrubber:
         finished = {intent.seq for intent in pending}
 
         def mark_done(draft: Draft) -> None:
-            for intent in draft.catalog.erasures.pending():  # another process may have marked some meanwhile
+            for intent in draft.whole.erasures.pending():  # another process may have marked some meanwhile
                 if intent.seq in finished:
                     draft.add({"op": "erased", "erasure": intent.seq})
 
@@ -104,12 +104,6 @@ class Scrubber:
         """Overwrite the changes with these sorted numbers in their segments."""
         storage = self._store.storage
 
-        def by_segment(catalog: Catalog) -> dict[int, list[int]]:
-            found: dict[int, list[int]] = {}
-            for seq in numbers:
-                found.setdefault(erasures.segment_of(catalog.db, seq), []).append(seq)
-            return found
-
         def rewrite(name: str, changes: list[int], data: bytes) -> bytes:
             blanked = blanking.blanked(data, changes)
             if not blanking.is_blank(blanked, changes):
@@ -117,7 +111,7 @@ class Scrubber:
             return blanked
 
         rewrites: dict[str, Callable[[bytes], bytes]] = {}
-        for number, changes in self._store.read_cached(by_segment).items():
+        for number, changes in self._store.read_cached(lambda catalog: catalog.erasures.by_segment(numbers)).items():
             name = segments.segment_name(number)
             rewrites[name] = partial(rewrite, name, changes)
         storage.rewrite(rewrites)

@@ -2,48 +2,61 @@
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
-import sqlite3
+from collections.abc import Iterator
 from functools import partial
 
 from workspace.backends.database import Damaged
 from workspace.errors import Corrupt, NotFound
-from workspace.store.catalog import replay
-from workspace.store.catalog.catalog import Catalog
-from workspace.store.log import segments
-from workspace.store.model import Actor
+from workspace.store.catalog.catalog import Catalog, temporary_catalog
+from workspace.store.catalog.scoped import ScopedCatalog
+from workspace.store.content.model import Version
+from workspace.store.log.segments import Position
+from workspace.store.scope import Scope
 from workspace.store.store import Store
 from workspace.upkeep.reports import Verification
 
+_PAGE = 1000
 
-def verify(store: Store, actor: Actor) -> Verification:
+
+def verify(store: Store, scope: Scope) -> Verification:
     """Replays the log into a catalog of its own, so that nothing in the cache is taken on trust."""
-    with contextlib.closing(sqlite3.connect("", isolation_level=None)) as db:  # "" is a file that SQLite removes
-        db.executescript(replay.SCHEMA)
-        commits, problems = _replay(store, db)
+    with temporary_catalog() as replayed:
+        commits, problems = _replay(store, replayed)
         if not problems:
-            _check_catalog(store, db)
+            _check_catalog(store, replayed)
         # The shared catalog may still know the versions beyond the damage, which the replay cannot reach.
-        look = store.read_cached if problems and _is_usable(store) else lambda question: question(Catalog(db))
-        vault = store.content.uncached()
-        versions = size = after = 0
-        sound: set[str] = set()
-        while batch := look(partial(Catalog.versions, after=after, limit=1000)):
-            after = batch[-1].artifact.seq
-            for version in (one for one in batch if actor.sees(one.artifact.user_id)):
-                source = version.content.source
-                keys = {blob.key for blob in source} if isinstance(source, list) else None
-                versions, size = versions + 1, size + version.content.size
-                try:
-                    if keys is None or not keys <= sound:
-                        vault.check(version)
-                    sound.update(keys or ())
-                except Corrupt as error:
-                    problems.append(error.message)
-                except NotFound:
-                    continue  # erased meanwhile
+        source = store if problems and _is_usable(store) else replayed
+        content = store.content.uncached()
+        versions = size = 0
+        sound_blobs: set[str] = set()
+        for version in _versions(source, scope):
+            versions += 1
+            size += version.content.size
+            blobs = version.content.source
+            keys = {blob.key for blob in blobs} if isinstance(blobs, list) else set()
+            if keys and keys <= sound_blobs:
+                continue
+            try:
+                content.check(version)
+                sound_blobs.update(keys)
+            except Corrupt as error:
+                problems.append(error.message)
+            except NotFound:
+                continue  # erased meanwhile
     return Verification(commits, versions, size, tuple(problems))
+
+
+def _versions(source: Store | Catalog, scope: Scope) -> Iterator[Version]:
+    def page(catalog: Catalog, after: int) -> tuple[list[Version], int | None]:
+        versions = catalog.versions(after, _PAGE)
+        scoped = ScopedCatalog(catalog, scope)
+        return [one for one in versions if scoped.shows(one.artifact)], versions[-1].artifact.seq if versions else None
+
+    after: int | None = 0
+    while after is not None:
+        question = partial(page, after=after)
+        shown, after = source.read_cached(question) if isinstance(source, Store) else question(source)
+        yield from shown
 
 
 def _is_usable(store: Store) -> bool:
@@ -54,43 +67,41 @@ def _is_usable(store: Store) -> bool:
     return True
 
 
-def _replay(store: Store, db: sqlite3.Connection) -> tuple[int, list[str]]:
-    commits, at = 0, segments.Position()
+def _replay(store: Store, catalog: Catalog) -> tuple[int, list[str]]:
+    commits = 0
+    at = Position()
     try:
         for scan in store.journal.scans(at):
-            replay.advance(db, at, scan)
-            commits, at = commits + len(scan.entries), scan.end
+            catalog.advance(at, scan)
+            commits += len(scan.entries)
+            at = scan.end
     except Corrupt as error:
         return commits, [error.message]
-    twice = db.execute("SELECT path, version FROM changes WHERE version GROUP BY 1, 2 HAVING count(*) > 1")
-    return commits, [f"The log has version {version} of {path} more than once." for path, version in twice]
+    repeated = catalog.repeated_versions()
+    return commits, [f"The log has version {version} of {path} more than once." for path, version in repeated]
 
 
-def _check_catalog(store: Store, replayed: sqlite3.Connection) -> None:
+def _check_catalog(store: Store, replayed: Catalog) -> None:
     """Have the shared catalog rebuilt if it differs from the log. It is cache, so that is no problem to report."""
-
     generation = store.read(lambda _: store.database.generation)
 
-    def compare(catalog: Catalog) -> None:
+    def compare(shared: Catalog) -> None:
         if store.database.generation != generation:
             return  # this one has just been built
-        reached = replay.position(catalog.db).seq
-        at = replay.position(replayed)
-        for scan in store.journal.scans(at) if at.seq < reached else ():  # writers have gone on meanwhile
-            entries = [entry for entry in scan.entries if entry.commit["seq"] <= reached]
-            replay.advance(replayed, at, scan._replace(entries=entries))
-            if (at := scan.end).seq >= reached:
-                break
-        intact = catalog.db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        if not intact or _fingerprint(catalog.db) != _fingerprint(replayed):
+        _replay_up_to(store, replayed, shared.position().seq)  # writers have gone on meanwhile
+        if not shared.is_intact() or shared.fingerprint() != replayed.fingerprint():
             raise Damaged("it does not match the log")
 
     store.snapshot(compare)
 
 
-def _fingerprint(db: sqlite3.Connection) -> bytes:
-    digest = hashlib.sha256()
-    for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'position'").fetchall():
-        for row in db.execute(f"SELECT * FROM {table} ORDER BY 1, 2"):
-            digest.update(repr(row).encode())
-    return digest.digest()
+def _replay_up_to(store: Store, catalog: Catalog, seq: int) -> None:
+    at = catalog.position()
+    if at.seq >= seq:
+        return
+    for scan in store.journal.scans(at):
+        entries = [entry for entry in scan.entries if entry.commit["seq"] <= seq]
+        catalog.advance(at, scan._replace(entries=entries))
+        at = scan.end
+        if at.seq >= seq:
+            return

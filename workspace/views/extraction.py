@@ -11,7 +11,7 @@ from typing import Protocol
 from workspace.backends.database import Damaged
 from workspace.errors import InvalidInput, how_to_install
 from workspace.store.catalog.rows import pack, unpack
-from workspace.store.content.store import ContentStore
+from workspace.store.content.reader import ContentReader
 from workspace.store.ids import token
 from workspace.store.model import Artifact
 from workspace.views.decoded import DecodedText
@@ -37,7 +37,7 @@ MissingExtra.__name__ = InvalidInput.__name__
 class DocumentSource(Protocol):
     """What extraction needs of a `Source`."""
 
-    content: ContentStore
+    content: ContentReader
     artifact: Artifact
 
     @property
@@ -65,7 +65,7 @@ def extract(source: DocumentSource) -> Document:
         raise MissingExtra(f"Reading {kind.upper()} needs the `documents` extra.", INSTALL)
 
     encoding = source.raw.encoding if kind == "html" else "bytes"
-    cache_file = f"{source.content.storage.local}/cache/text1/{artifact.ref}.{kind}.{encoding}"
+    cache_file = f"{source.content.cache_directory}/text1/{artifact.ref}.{kind}.{encoding}"
     with contextlib.suppress(OSError, Damaged), open(cache_file, "rb") as file:
         return Document(*unpack(file.read()))
     document = _extract_in_sandbox(source)

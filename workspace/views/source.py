@@ -9,7 +9,7 @@ from typing import BinaryIO
 from workspace.errors import InvalidInput
 from workspace.store.content import model as content
 from workspace.store.content.model import Version
-from workspace.store.content.store import ContentStore
+from workspace.store.content.reader import ContentReader
 from workspace.views import extraction
 from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import size_in_words
@@ -30,8 +30,8 @@ class Source:
     finds_tables = True
     """Whether to look for columns in a text whose name gives no format. That takes longer than indexing it."""
 
-    def __init__(self, vault: ContentStore, version: Version, options: ReadAs = ReadAs()) -> None:  # noqa: B008
-        self.content = vault
+    def __init__(self, reader: ContentReader, version: Version, options: ReadAs = ReadAs()) -> None:  # noqa: B008
+        self.content = reader
         self.version = version
         self.artifact = version.artifact
         self.options = options
@@ -110,10 +110,9 @@ class Source:
 
     def blob_file(self, *, as_text: bool) -> str | None:
         """A stored file that holds what `copy_to` would write, if there is one. Its reader must also call `verify`."""
-        blobs = self.version.content.source
-        if not isinstance(blobs, list) or len(blobs) != 1 or (as_text and not self._is_plain_utf8):
+        if as_text and not self._is_plain_utf8:
             return None
-        return self.content.storage.file(f"blobs/{blobs[0].key}")
+        return self.content.file_of(self.version)
 
     def verify(self) -> None:
         """Read all the content, which raises `Corrupt` if it is damaged."""

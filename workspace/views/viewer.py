@@ -5,22 +5,33 @@ from __future__ import annotations
 import pathlib
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from workspace.errors import InvalidInput, NotFound
-from workspace.operations.writing import Writer
+from workspace.operations import reading, writing
 from workspace.store import checks, limits, paths
+from workspace.store.content.model import Version
 from workspace.store.model import Artifact
 from workspace.views import options
 from workspace.views.excerpt import Excerpt
 from workspace.views.source import Source
 from workspace.views.workers.limits import MAX_SECONDS
 
+if TYPE_CHECKING:
+    from workspace.operations.access import StoreAccess
+
+_PAGE = 500
+
 
 class Viewer:
-    """Each view is imported when it is first used."""
+    """Turns targets into sources for the views, through one scope. Each view is imported when it is first used."""
 
-    def __init__(self, writer: Writer) -> None:
-        self._writer, self._reader = writer, writer.reader
+    def __init__(self, access: StoreAccess) -> None:
+        self._access = access
+
+    def source(self, version: Version) -> Source:
+        """For a caller that has the version already, and wants its format or its text."""
+        return Source(self._access.content, version)
 
     def preview(self, target: object, read_as: object, max_chars: object) -> Excerpt:
         from workspace.views.previews.dispatch import preview
@@ -37,10 +48,8 @@ class Viewer:
     def diff(self, a: object, b: object, offset: object, read_as: object, max_chars: object) -> Excerpt:
         from workspace.views.diff import diff
 
-        reading = options.parse(read_as)["t"]
-        return diff(
-            self._source(a, reading), self._source(b, reading), checks.whole(offset, "offset"), _budget(max_chars)
-        )
+        how = options.parse(read_as)["t"]
+        return diff(self._source(a, how), self._source(b, how), checks.whole(offset, "offset"), _budget(max_chars))
 
     def grep(
         self,
@@ -94,20 +103,21 @@ class Viewer:
         targets = {"t": target, **_tables(tables)}
         readings = options.parse(read_as, targets)
         sources = {name: self._source(one, readings[name]) for name, one in targets.items()}
-        destination = None if save_as is None else self._reader.paths.writable(save_as)
-        actor = self._reader.acting.writer(lease)
+        destination = None if save_as is None else self._access.paths.writable(save_as)
+        actor = self._access.acting.writer(lease)
 
         def save(file: str, media_type: str) -> Artifact:
-            step = self._writer.put_step(
+            change = writing.put(
+                self._access,
                 destination,
                 pathlib.Path(file),
-                if_version=if_version,
+                if_version,
                 media_type=media_type,
                 parents=[source.artifact for source in sources.values()],
                 description=f"Result of the {'sql' if jq is None else 'jq'} query: {text}"[: limits.DESCRIPTION_CHARS],
                 user_id=next(filter(None, (source.artifact.user_id for source in sources.values())), None),
             )
-            return self._writer.commit(actor, [step])[0]
+            return writing.commit_one(self._access, actor, change)
 
         ask = Ask(
             text,
@@ -125,26 +135,26 @@ class Viewer:
 
         return with_sql.query(sources, ask)
 
-    def _source(self, target: object, reading: options.ReadAs) -> Source:
-        return Source(self._reader.store.content, self._reader.resolve(target), reading)
+    def _source(self, target: object, how: options.ReadAs) -> Source:
+        return Source(self._access.content, self._access.resolve(target), how)
 
-    def _one_or_many(self, where: object, glob: object, reading: options.ReadAs) -> Source | Iterator[Source]:
+    def _one_or_many(self, where: object, glob: object, how: options.ReadAs) -> Source | Iterator[Source]:
         text = "" if hasattr(where, "ref") else str(where).removeprefix(paths.SCHEME)
-        if hasattr(where, "ref") or (self._reader.paths.prefix(where) and not text.endswith("/")):
+        if hasattr(where, "ref") or (self._access.paths.prefix(where) and not text.endswith("/")):
             try:
-                return self._source(where, reading)
+                return self._source(where, how)
             except NotFound:
-                if hasattr(where, "ref") or not self._reader.select(self._reader.selection(where, limit=1)):
+                if hasattr(where, "ref") or not self._access.list(reading.selection(self._access, where, limit=1)):
                     raise
-        return self._beneath(where, glob, reading)
+        return self._beneath(where, glob, how)
 
-    def _beneath(self, prefix: object, glob: object, reading: options.ReadAs) -> Iterator[Source]:
-        after, actor = None, self._reader.acting.who()
-        while page := self._reader.select(self._reader.selection(prefix, glob=glob, limit=500, after=after)):
-            after = page[-1]
+    def _beneath(self, prefix: object, glob: object, how: options.ReadAs) -> Iterator[Source]:
+        wanted = reading.selection(self._access, prefix, glob=glob, limit=_PAGE)
+        while page := self._access.list(wanted):
+            wanted = wanted._replace(after=page[-1].path)
             for artifact in page:
-                if head := self._reader.head(artifact.path, actor, fresh=False):
-                    yield Source(self._reader.store.content, head, reading)
+                if head := self._access.head(artifact.path, fresh=False):
+                    yield Source(self._access.content, head, how)
 
 
 def _budget(max_chars: object) -> int:
@@ -152,7 +162,8 @@ def _budget(max_chars: object) -> int:
 
 
 def _seconds(timeout: object) -> float:
-    if not 0 < (seconds := checks.timeout(timeout)) <= MAX_SECONDS:
+    seconds = checks.timeout(timeout)
+    if not 0 < seconds <= MAX_SECONDS:
         raise InvalidInput(f"`timeout` cannot be {timeout}.", f"pass a number of seconds above 0, up to {MAX_SECONDS}.")
     return seconds
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -18,69 +18,80 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from workspace.api import Workspace
+from workspace.api import Workspace, access_of
 from workspace.errors import InvalidInput, NotFound, WorkspaceError
 from workspace.web import downloads, files, overviews
 from workspace.web.gate import Gate
-from workspace.web.rendering import failure
+from workspace.web.rendering import error_page
 
-Show = Callable[[Request, Workspace], Response]
-Change = Callable[[Request, Workspace, FormData], Response]
+Get = Callable[[Request, Workspace], Response]
+Post = Callable[[Request, Workspace, FormData], Response]
 
-ROUTES: dict[str, tuple[Show, Change | None]] = {
-    "/": (files.browse, None),
-    "/files/{path:path}": (files.browse, files.upload),
-    "/raw/{path:path}": (downloads.download, None),
-    "/history/{path:path}": (files.history, files.restore),
-    "/edit/{path:path}": (files.edit, files.save),
-    "/search": (overviews.search, None),
-    "/activity": (overviews.activity, None),
-    "/locks": (overviews.locks, overviews.release),
-    "/tasks": (overviews.tasks, None),
-    "/actions": (overviews.actions, overviews.resolve),
-    "/memory": (overviews.memory, overviews.correct),
+
+class Handlers(NamedTuple):
+    """What shows a page, and what takes its form. Each runs in a thread, with the visitor's own handle."""
+
+    get: Get
+    post: Post | None = None
+
+
+ROUTES = {
+    "/": Handlers(files.browse),
+    "/files/{path:path}": Handlers(files.browse, files.upload),
+    "/raw/{path:path}": Handlers(downloads.download),
+    "/history/{path:path}": Handlers(files.history, files.restore),
+    "/edit/{path:path}": Handlers(files.edit, files.save),
+    "/search": Handlers(overviews.search),
+    "/activity": Handlers(overviews.activity),
+    "/locks": Handlers(overviews.locks, overviews.release),
+    "/tasks": Handlers(overviews.tasks),
+    "/actions": Handlers(overviews.actions, overviews.resolve),
+    "/memory": Handlers(overviews.memory, overviews.correct),
 }
 
 _FIELD_BYTES = 8 * 1024 * 1024
 _STALE_SECONDS = 10  # locks expire and processes die with no commit
-_SALT = os.urandom(16)
+_SALT = os.urandom(16)  # so that a visitor cannot count the commits outside their scope
 
 
 def application(
     ws: Workspace, owner_token: str, hosts: Collection[str], more: Sequence[BaseRoute] = (), lifespan: Any = None
 ) -> Gate:
+    """The ASGI application. `hosts` are further names by which it may be reached, and `more` are further routes."""
     routes = [
         *more,
-        *(Route(path, _endpoint(*pair), methods=["GET", *["POST"] * bool(pair[1])]) for path, pair in ROUTES.items()),
+        *(_route(path, handlers) for path, handlers in ROUTES.items()),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
     ]
-    app = Starlette(routes=routes, lifespan=lifespan, exception_handlers={WorkspaceError: failure, 404: _no_such_page})
+    on_error: dict[Any, Any] = {WorkspaceError: error_page, 404: _no_such_page}
+    app = Starlette(routes=routes, lifespan=lifespan, exception_handlers=on_error)
     app.router.redirect_slashes = False
     return Gate(app, ws, owner_token, hosts)
 
 
-def _endpoint(show: Show, change: Change | None) -> Callable[[Request], Awaitable[Response]]:
+def _route(path: str, handlers: Handlers) -> Route:
     async def endpoint(request: Request) -> Response:
         ws = request.scope["visitor"].ws
-        if request.method != "POST" or change is None:
-            return await run_in_threadpool(_unless_unchanged, request, ws, show)
-        ws._store.require_writable()
+        if request.method != "POST" or handlers.post is None:
+            return await run_in_threadpool(_get_if_changed, request, ws, handlers.get)
+        access_of(ws).require_writable()
         try:
             async with request.form(max_part_size=_FIELD_BYTES) as form:
-                return await run_in_threadpool(change, request, ws, form)
+                return await run_in_threadpool(handlers.post, request, ws, form)
         except HTTPException as error:
             raise InvalidInput(f"The form cannot be read: {error.detail}", "send less at a time.") from None
 
-    return endpoint
+    return Route(path, endpoint, methods=["GET", "POST"] if handlers.post else ["GET"])
 
 
-def _unless_unchanged(request: Request, ws: Workspace, show: Show) -> Response:
+def _get_if_changed(request: Request, ws: Workspace, get: Get) -> Response:
     """An open page asks again every second, and says in `X-Shown` which state it has."""
     if "x-shown" not in request.headers:
-        return show(request, ws)
-    moment = f"{ws._store.read(lambda catalog: catalog.last_seq())} {int(time.time() // _STALE_SECONDS)}"
-    state = hashlib.sha256(_SALT + moment.encode()).hexdigest()[:16]
-    response = Response(None, 204) if request.headers["x-shown"] == state else show(request, ws)
+        return get(request, ws)
+    last_seq = access_of(ws).last_seq()
+    period = int(time.time() // _STALE_SECONDS)
+    state = hashlib.sha256(_SALT + f"{last_seq} {period}".encode()).hexdigest()[:16]
+    response = Response(None, 204) if request.headers["x-shown"] == state else get(request, ws)
     response.headers["x-shown"] = state
     return response
 
@@ -88,4 +99,4 @@ def _unless_unchanged(request: Request, ws: Workspace, show: Show) -> Response:
 def _no_such_page(request: Request, _: Exception) -> Response:
     if "visitor" not in request.scope:
         return Response(None, 404)
-    return failure(request, NotFound("There is no such page.", "go back to the files."))
+    return error_page(request, NotFound("There is no such page.", "go back to the files."))

@@ -4,54 +4,78 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 from urllib.parse import quote
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from workspace.api import Workspace
 from workspace.store import media
 from workspace.store.content.model import BLOCK_BYTES
-from workspace.views.source import Source
-from workspace.web.parameters import version_of
-
-if TYPE_CHECKING:
-    from workspace.api import Workspace
+from workspace.web.parameters import requested_version
+from workspace.web.showing import source_of
 
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
-_INERT = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
+_NO_SCRIPT = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
 
 
 def download(request: Request, ws: Workspace) -> Response:
-    artifact = version_of(request, ws)
-    kind, proven = Source(ws._store.content, ws._reader.resolve(artifact)).signature or ("", "")
-    is_svg = media.essence(artifact.media_type) == "image/svg+xml"
-    media_type = proven if kind in ("image", "pdf") else "image/svg+xml" if is_svg else media.BYTES
-    in_place = kind in ("image", "pdf") and "download" not in request.query_params
+    artifact = requested_version(request, ws)
+    # The bytes decide what is shown in place, since whoever writes a file can give it any media type.
+    kind, sniffed_type = source_of(ws, artifact).signature or ("", "")
+    disposition = "attachment"
+    if kind in ("image", "pdf"):
+        media_type = sniffed_type
+        if "download" not in request.query_params:
+            disposition = "inline"
+    elif media.essence(artifact.media_type) == "image/svg+xml":
+        media_type = "image/svg+xml"
+    else:
+        media_type = media.BYTES
+
+    file_name = quote(artifact.path.rpartition("/")[2], safe="")
     headers = {
-        "content-disposition": f"{'inline' if in_place else 'attachment'}; filename*=UTF-8''"
-        + quote(artifact.path.rpartition("/")[2], safe=""),
+        "content-disposition": f"{disposition}; filename*=UTF-8''{file_name}",
         # Browsers show no PDF in a sandbox. Their viewers keep a PDF's script from the page by themselves.
-        "content-security-policy": _INERT if kind == "pdf" else f"sandbox; {_INERT}",
+        "content-security-policy": _NO_SCRIPT if kind == "pdf" else f"sandbox; {_NO_SCRIPT}",
         "accept-ranges": "bytes",
         "etag": f'"{artifact.ref}"',
     }
-    start, end, status = 0, artifact.size, 200
-    asked = _RANGE.fullmatch(request.headers.get("range", "").strip())
-    if asked and any(asked.groups()) and request.headers.get("if-range", headers["etag"]) == headers["etag"]:
-        start = int(asked[1]) if asked[1] else max(0, end - int(asked[2]))
-        end, status = min(end, int(asked[2]) + 1) if asked[1] and asked[2] else end, 206
+    status = 200
+    start, end = 0, artifact.size
+    if requested := _requested_range(request, artifact.size, headers["etag"]):
+        start, end = requested
         if start >= end:
             return Response(None, 416, {"content-range": f"bytes */{artifact.size}"})
+        status = 206
         headers["content-range"] = f"bytes {start}-{end - 1}/{artifact.size}"
     headers["content-length"] = str(end - start)
-    body = _between(ws.open(artifact), start, start if request.method == "HEAD" else end)
-    return StreamingResponse(body, status, headers, media_type)
+    length = 0 if request.method == "HEAD" else end - start
+    return StreamingResponse(_chunks(ws.open(artifact), start, length), status, headers, media_type)
 
 
-def _between(stream: BinaryIO, start: int, end: int) -> Iterator[bytes]:
+def _requested_range(request: Request, size: int, etag: str) -> tuple[int, int] | None:
+    """The start, and the end past the last byte. `None` if the whole file is to be sent."""
+    match = _RANGE.fullmatch(request.headers.get("range", "").strip())
+    if match is None or request.headers.get("if-range", etag) != etag:
+        return None
+    first, last = match.groups()
+    if first and last:
+        return int(first), min(size, int(last) + 1)
+    if first:
+        return int(first), size
+    if last:  # `bytes=-500` is the last 500
+        return max(0, size - int(last)), size
+    return None
+
+
+def _chunks(stream: BinaryIO, start: int, length: int) -> Iterator[bytes]:
     with stream:
         stream.seek(start)
-        while start < end and (piece := stream.read(min(BLOCK_BYTES, end - start))):
-            start += len(piece)
-            yield piece
+        while length > 0:
+            chunk = stream.read(min(BLOCK_BYTES, length))
+            if not chunk:
+                return
+            length -= len(chunk)
+            yield chunk

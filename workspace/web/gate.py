@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import hmac
 import ipaddress
@@ -14,15 +13,15 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Send
+from starlette.types import Scope as AsgiScope
 
-from workspace.api import Workspace
+from workspace.api import Workspace, access_of, handle_on
 from workspace.errors import WorkspaceError
-from workspace.store.catalog.scoped import Scope as Room
 from workspace.store.model import Actor
 from workspace.web import grants
 from workspace.web.grants import Grant
-from workspace.web.rendering import signed_out
+from workspace.web.rendering import signed_out_page
 
 HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; "
@@ -32,11 +31,14 @@ HEADERS = {
     "cross-origin-resource-policy": "same-origin",
     "cache-control": "no-store",
 }
-_READS = ("GET", "HEAD")
+_READ_METHODS = ("GET", "HEAD")
+_GUEST_SECTIONS = ("", "files", "raw")
 
 
 @dataclass(frozen=True, eq=False)
 class Visitor:
+    """Who is asking: the owner, the bearer of a token, or a guest with a share link."""
+
     ws: Workspace
     """A handle in which nothing exists but what the visitor may see."""
     grant: Grant | None = None
@@ -48,14 +50,23 @@ class Visitor:
 
 
 class Gate:
+    """ASGI middleware that decides who may pass, and adds the security headers to every response.
+
+    A request that passes has its `Visitor` in `scope["visitor"]`, unless it is for a static file. For a share link,
+    the `/s/SECRET` is moved from its path to `scope["base"]`.
+    """
+
     def __init__(self, app: ASGIApp, ws: Workspace, owner_token: str, hosts: Collection[str]) -> None:
-        self._app, self._ws, self._owner_token = app, ws, owner_token
-        self._hosts = {"localhost", *(_host_of(f"//{host}" if "//" not in host else host) for host in hosts)}
-        self._owner = Visitor(ws._within(Room(), ws._acting.who()))
+        self._app = app
+        self._ws = ws
+        self._owner_token = owner_token
+        self._hosts = {"localhost", *(_host_name(host if "//" in host else f"//{host}") for host in hosts)}
+        access = access_of(ws)
+        self._owner = Visitor(handle_on(access.acting_as(access.acting.who()), ws))
         self._visitor_of = functools.lru_cache(maxsize=1024)(self._new_visitor)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def with_headers(message: Message) -> None:
+    async def __call__(self, scope: AsgiScope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in HEADERS.items():
@@ -68,57 +79,56 @@ class Gate:
             return await send({"type": "websocket.close"})
         request = Request(scope, receive)
         try:
-            answer = self._foreign(request) or await self._admit(request)
+            response = self._refuse_other_sites(request)
+            if response is None:
+                response = await self._authenticate(request)
         except WorkspaceError as error:
-            answer = PlainTextResponse(f"The workspace cannot be read ({type(error).__name__}).", 503)
-        return await (answer or self._app)(scope, receive, with_headers)
+            response = PlainTextResponse(f"The workspace cannot be read ({type(error).__name__}).", 503)
+        if response is not None:
+            return await response(scope, receive, send_with_headers)
+        return await self._app(scope, receive, send_with_headers)
 
-    def _foreign(self, request: Request) -> Response | None:
-        """Another site can point its own name at this machine, but it cannot make its pages come from an address."""
-        host, origin = request.headers.get("host", ""), request.headers.get("origin")
-        name = _host_of(f"//{host}")
-        if not name or not (name in self._hosts or _is_an_address(name)):
+    def _refuse_other_sites(self, request: Request) -> Response | None:
+        host = request.headers.get("host", "")
+        name = _host_name(f"//{host}")
+        # Another site can point its own name at this machine, but it cannot make its pages come from an IP address.
+        if not name or not (name in self._hosts or _is_ip_address(name)):
             return PlainTextResponse("This server is not known by that name. Start it with --allow-host NAME.", 403)
+        origin = request.headers.get("origin")
         if origin is not None and origin.partition("://")[2].lower() != host.lower():
             return PlainTextResponse("Requests from other sites are refused.", 403)
-        if (
-            origin is None
-            and request.method not in _READS
-            and "authorization" not in request.headers
-            and request.cookies
-        ):
+        is_change = request.method not in _READ_METHODS
+        if origin is None and is_change and "authorization" not in request.headers and request.cookies:
             return PlainTextResponse("A change needs an Origin header, or a token as `Authorization: Bearer`.", 403)
         return None
 
-    async def _admit(self, request: Request) -> Response | None:
-        scope, path = request.scope, request.scope["path"]
-        # Cookies are shared by all ports of a host, so each server has its own.
-        cookie = f"workspace-{''.join(filter(str.isdigit, request.headers['host'].rpartition(':')[2]))}"
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    async def _authenticate(self, request: Request) -> Response | None:
+        """`None` lets the request pass. A response is a refusal, or the redirect that ends a login."""
+        scope = request.scope
+        path = scope["path"]
         if path.startswith("/static/"):
             return None
-        if path.startswith("/s/"):
-            secret, scope["base"] = path.split("/")[2], "/".join(path.split("/")[:3])
-            scope["path"] = path[len(scope["base"]) :] or "/"
-        elif path == "/login":
-            secret = request.query_params.get("token", "").strip()
+        is_link = path.startswith("/s/")
+        if is_link:
+            secret = path.split("/")[2]
+            scope["base"] = f"/s/{secret}"
+            scope["path"] = path.removeprefix(scope["base"]) or "/"
         else:
-            secret = (
-                bearer.strip()
-                if scheme.lower() == "bearer"
-                else ""
-                if path == "/mcp"
-                else request.cookies.get(cookie, "")
-            )
+            secret = _token_in(request)
+
         visitor = await run_in_threadpool(self._identify, secret)
-        if visitor is None or visitor.is_guest != ("base" in scope):
-            return signed_out(request, is_link="base" in scope, was_tried=bool(secret))
+        # A link's secret does not work as a token, nor a token as a link.
+        if visitor is None or visitor.is_guest != is_link:
+            return signed_out_page(request, is_link=is_link, was_tried=bool(secret))
         if path == "/login":
             response = RedirectResponse("/", 303)
-            response.set_cookie(cookie, secret, httponly=True, samesite="lax", secure=request.url.scheme == "https")
+            is_https = request.url.scheme == "https"
+            response.set_cookie(_cookie_name(request), secret, httponly=True, samesite="lax", secure=is_https)
             return response
-        if visitor.is_guest and not (request.method in _READS and scope["path"].split("/")[1] in ("", "files", "raw")):
-            return PlainTextResponse("A share link shows files, and nothing else.", 403)
+        if visitor.is_guest:
+            section = scope["path"].split("/")[1]
+            if request.method not in _READ_METHODS or section not in _GUEST_SECTIONS:
+                return PlainTextResponse("A share link shows files, and nothing else.", 403)
         scope["visitor"] = visitor
         return None
 
@@ -129,20 +139,43 @@ class Gate:
         return self._visitor_of(grant) if grant else None
 
     def _new_visitor(self, grant: Grant) -> Visitor:
-        scope = grant.path if grant.is_folder else grant.path.rpartition("/")[0]
-        room = Room(
-            scope, grant.read_only, grant.kind == "link", grant.user_id, None if grant.is_folder else grant.path
-        )
-        return Visitor(self._ws._within(room, Actor(grant.agent, grant.user_id)), grant)
+        folder, _, name = (grant.path, "", None) if grant.is_folder else grant.path.rpartition("/")
+        access = access_of(self._ws).acting_as(Actor(grant.agent, grant.user_id))
+        access = access.narrowed(folder, read_only=grant.read_only, files_only=grant.kind == "link", only_path=name)
+        return Visitor(handle_on(access, self._ws), grant)
 
 
-def _host_of(url: str) -> str | None:
-    with contextlib.suppress(ValueError):
-        return urlsplit(url).hostname if "@" not in url else None
-    return None
+def _token_in(request: Request) -> str:
+    """The token that a request presents, or an empty string."""
+    path = request.scope["path"]
+    if path == "/login":
+        return request.query_params.get("token", "").strip()
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return token.strip()
+    if path == "/mcp":  # a browser's cookie opens the pages, and not the tools
+        return ""
+    return request.cookies.get(_cookie_name(request), "")
 
 
-def _is_an_address(name: str) -> bool:
-    with contextlib.suppress(ValueError):
-        return bool(ipaddress.ip_address(name))
-    return False
+def _cookie_name(request: Request) -> str:
+    """Cookies are shared by all ports of a host, so each server has its own."""
+    port = request.headers["host"].rpartition(":")[2]
+    return "workspace-" + "".join(filter(str.isdigit, port))
+
+
+def _host_name(url: str) -> str | None:
+    if "@" in url:
+        return None
+    try:
+        return urlsplit(url).hostname
+    except ValueError:
+        return None
+
+
+def _is_ip_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True

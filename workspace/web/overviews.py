@@ -2,55 +2,51 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from workspace.api import Workspace, access_of
 from workspace.errors import Conflict
 from workspace.search import queries, snippets
-from workspace.store.catalog.catalog import Catalog
 from workspace.store.model import Event
 from workspace.web.parameters import number, text
 from workspace.web.rendering import page, url
 
-if TYPE_CHECKING:
-    from workspace.api import Workspace
-
-_SHOWN = 100
+_PAGE_SIZE = 100
+_NO_MATCH = "(?!)"
 
 
 def search(request: Request, ws: Workspace) -> Response:
     query = text(request, "q").strip()
     hits = ws.search(query, limit=30) if query else None
-    needles = re.compile(
-        f"({'|'.join(map(re.escape, snippets.needles(queries.words(query)))) or '(?!)'})", re.IGNORECASE
-    )
+    words = "|".join(map(re.escape, snippets.needles(queries.words(query))))
+    pattern = re.compile(f"({words or _NO_MATCH})", re.IGNORECASE)
+    return page(request, "search", query=query, hits=hits, marked=functools.partial(_highlight, pattern))
 
-    def marked(plain: str) -> Markup:
-        pieces = needles.split(plain)
-        return Markup().join(Markup("<mark>%s</mark>") % one if at % 2 else one for at, one in enumerate(pieces))
 
-    return page(request, "search", query=query, hits=hits, marked=marked)
+def _highlight(pattern: re.Pattern[str], plain: str) -> Markup:
+    """The text, escaped, with each match in a `<mark>`."""
+    pieces = pattern.split(plain)
+    pieces[1::2] = [Markup("<mark>%s</mark>") % match for match in pieces[1::2]]  # every other piece is a match
+    return Markup().join(pieces)
 
 
 def activity(request: Request, ws: Workspace) -> Response:
-    user = ws._acting.who().user_id
-
-    def latest(catalog: Catalog) -> list[Event]:
-        before, found = number(request, "before") or 2**62, list[Event]()
-        while len(found) <= _SHOWN and before:
-            events, before = catalog.events(before, "", user, 2 * _SHOWN, backwards=True)
-            found += events
-        return found
-
-    events = ws._store.read(latest)
-    return page(
-        request, "activity", events=events[:_SHOWN], following=events[_SHOWN - 1].seq if events[_SHOWN:] else None
-    )
+    before = number(request, "before") or 2**62
+    events: list[Event] = []
+    while len(events) <= _PAGE_SIZE:  # a batch may have few events that this visitor sees
+        batch = access_of(ws).events(before, "", 2 * _PAGE_SIZE, backwards=True)
+        events += batch.events
+        before = batch.reached
+        if batch.is_last:
+            break
+    following = events[_PAGE_SIZE - 1].seq if len(events) > _PAGE_SIZE else None
+    return page(request, "activity", events=events[:_PAGE_SIZE], following=following)
 
 
 def locks(request: Request, ws: Workspace) -> Response:
@@ -66,16 +62,18 @@ def release(request: Request, ws: Workspace, form: FormData) -> Response:
 
 
 def tasks(request: Request, ws: Workspace) -> Response:
-    return page(request, "tasks", tasks=ws.tasks(done="all" in request.query_params)[:_SHOWN])
+    return page(request, "tasks", tasks=ws.tasks(done="all" in request.query_params)[:_PAGE_SIZE])
 
 
 def actions(request: Request, ws: Workspace) -> Response:
-    filters = {name: text(request, name) or None for name in ("tool", "status")}
     found = ws.actions.list(
-        query=text(request, "q").strip() or None, limit=_SHOWN // 2, tool=filters["tool"], status=filters["status"]
+        query=text(request, "q").strip() or None,
+        tool=text(request, "tool") or None,
+        status=text(request, "status") or None,
+        limit=_PAGE_SIZE // 2,
     )
-    unknown = ws.actions.list(status="unknown", limit=_SHOWN)
-    return page(request, "actions", actions=[one for one in found if one not in unknown], unknown=unknown)
+    unknown = ws.actions.list(status="unknown", limit=_PAGE_SIZE)
+    return page(request, "actions", actions=[action for action in found if action not in unknown], unknown=unknown)
 
 
 def resolve(request: Request, ws: Workspace, form: FormData) -> Response:
@@ -84,9 +82,14 @@ def resolve(request: Request, ws: Workspace, form: FormData) -> Response:
 
 
 def memory(request: Request, ws: Workspace) -> Response:
-    query, user = text(request, "q").strip(), text(request, "user").strip() or None
-    found = ws.memory.search(query, user_id=user, limit=_SHOWN) if query else ws.memory.list(user_id=user, limit=_SHOWN)
-    return page(request, "memory", memories=[one for one in found if one.id.startswith("mem_")])
+    query = text(request, "q").strip()
+    user = text(request, "user").strip() or None
+    if query:
+        found = ws.memory.search(query, user_id=user, limit=_PAGE_SIZE)
+    else:
+        found = ws.memory.list(user_id=user, limit=_PAGE_SIZE)
+    without_actions = [item for item in found if item.id.startswith("mem_")]
+    return page(request, "memory", memories=without_actions)
 
 
 def correct(request: Request, ws: Workspace, form: FormData) -> Response:

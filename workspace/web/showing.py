@@ -7,17 +7,18 @@ import io
 import itertools
 import json
 import posixpath
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Required, TypedDict
 from urllib.parse import unquote, urlsplit
 
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from workspace.api import Workspace
+from workspace.api import Workspace, access_of
 from workspace.errors import InvalidInput
 from workspace.store import media, paths
 from workspace.store.model import Artifact
+from workspace.views.excerpt import Excerpt
 from workspace.views.formats import layout, workbook
 from workspace.views.formats.columns import is_typed
 from workspace.views.source import Source
@@ -25,26 +26,63 @@ from workspace.views.source import Source
 TEXT_CHARS = 50_000
 EDITABLE_BYTES = 1_000_000
 
-_ROWS, _COLUMNS, _TABLE_CHARS = 200, 100, 1_000_000
-_PARSED_BYTES, _MARKDOWN_BYTES = 5_000_000, 500_000
-_NODES, _DEPTH = 3000, 30
+_TABLE_ROWS = 200
+_TABLE_COLUMNS = 100
+_TABLE_CHARS = 1_000_000
+_SHEETS = 10
+_JSON_BYTES = 5_000_000
+_MARKDOWN_BYTES = 500_000
+_TREE_NODES = 3000
+_TREE_DEPTH = 30
+_STRING_CHARS = 2000
+
+Link = Callable[[str, str], str]
+"""From a route and a path to an address."""
 
 
 class Node(NamedTuple):
+    """A line in the tree of a JSON value. `kind` is `branch`, `string`, `literal` or `more`."""
+
     name: str
     text: str
     kind: str
     children: list[Node] | None = None
 
 
-def shown(ws: Workspace, artifact: Artifact, offset: int | None, link: Callable[..., str]) -> dict[str, Any]:
-    """With an `offset`, as plain text."""
-    source = Source(ws._store.content, ws._reader.resolve(artifact))
+class View(TypedDict, total=False):
+    """What `file.html` shows of a version. `kind` says which other keys there are; `image` and `pdf` have none."""
+
+    kind: Required[str]
+    why: str  # none
+    excerpt: Excerpt  # text
+    text: str  # preview
+    html: Markup  # document
+    root: Node  # tree
+    sheets: dict[str, View]  # sheets, each of which is a table
+    above: list[str]  # table, as are all that follow
+    header: list[str]
+    rows: list[list[str]]
+    numeric: set[int]
+    is_cut: bool
+
+
+class _Number(str):
+    """A JSON number as it is spelt in the file."""
+
+
+def source_of(ws: Workspace, artifact: Artifact) -> Source:
+    access = access_of(ws)
+    return access.views.source(access.resolve(artifact))
+
+
+def view_of(ws: Workspace, artifact: Artifact, offset: int | None, link: Link) -> View:
+    """The richest view that the content allows. With an `offset`, plain text from there on."""
+    source = source_of(ws, artifact)
     try:
         if offset is None:
-            with contextlib.suppress(layout.Broken, ValueError, RecursionError):
-                if rich := _rich(ws, source, link):
-                    return rich
+            with contextlib.suppress(layout.Broken, ValueError, RecursionError):  # what does not parse is shown as text
+                if view := _rich_view(ws, source, link):
+                    return view
         if not source.has_text:
             return {"kind": "none"}
         options: Any = {"format": "text"} if source.format == "html" else None
@@ -53,106 +91,136 @@ def shown(ws: Workspace, artifact: Artifact, offset: int | None, link: Callable[
         return {"kind": "none", "why": error.message}
 
 
-def editable(ws: Workspace, artifact: Artifact) -> str | None:
+def editable_text(ws: Workspace, artifact: Artifact) -> str | None:
     """The text, if a form would bring every byte back but for the ends of lines."""
-    with contextlib.suppress(UnicodeDecodeError):
-        if artifact.size <= EDITABLE_BYTES and "\0" not in (text := ws.get(artifact).decode()):
-            return text
-    return None
+    if artifact.size > EDITABLE_BYTES:
+        return None
+    try:
+        text = ws.get(artifact).decode()
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in text else text
 
 
-def _rich(ws: Workspace, source: Source, link: Callable[..., str]) -> dict[str, Any] | None:
-    artifact, kind = source.artifact, source.format
-    if kind == "pdf" or kind == "image" or media.essence(artifact.media_type) == "image/svg+xml":
-        return {"kind": "pdf" if kind == "pdf" else "image"}
+def _rich_view(ws: Workspace, source: Source, link: Link) -> View | None:
+    artifact = source.artifact
+    kind = source.format
+    if kind == "pdf":
+        return {"kind": "pdf"}
+    if kind == "image" or media.essence(artifact.media_type) == "image/svg+xml":
+        return {"kind": "image"}
     if kind == "csv":
         return _table(source, source.raw.slice(0, _TABLE_CHARS))
     if kind == "xlsx" and source.document:
-        sheets = workbook.sheets(source.document).items()
-        return {
-            "kind": "sheets",
-            "sheets": {name: _table(source, text[:_TABLE_CHARS]) for name, text in itertools.islice(sheets, 10)},
-        }
+        sheets = itertools.islice(workbook.sheets(source.document).items(), _SHEETS)
+        return {"kind": "sheets", "sheets": {name: _table(source, text[:_TABLE_CHARS]) for name, text in sheets}}
     if kind == "parquet":
-        return _table(source, ws.query(artifact, sql=f"SELECT * FROM t LIMIT {_ROWS + 1}", max_chars=_TABLE_CHARS).text)
-    if kind in ("json", "jsonl") and artifact.size <= _PARSED_BYTES:
-        text = source.raw.slice(0, _PARSED_BYTES)
-        parse = json.JSONDecoder(parse_float=_Number, parse_int=_Number).decode
-        value = parse(text) if kind == "json" else [parse(line) for line in text.split("\n") if line.strip()]
-        return {"kind": "tree", "root": _node("", value, _NODES, 0)}
+        first_rows = ws.query(artifact, sql=f"SELECT * FROM t LIMIT {_TABLE_ROWS + 1}", max_chars=_TABLE_CHARS)
+        return _table(source, first_rows.text)
     if kind in ("json", "jsonl"):
-        return {"kind": "preview", "text": ws.preview(artifact, max_chars=8000).text}
+        if artifact.size > _JSON_BYTES:
+            return {"kind": "preview", "text": ws.preview(artifact, max_chars=8000).text}
+        return _tree(source.raw.slice(0, _JSON_BYTES), is_lines=kind == "jsonl")
     if kind == "markdown" and artifact.size <= _MARKDOWN_BYTES:
         return {"kind": "document", "html": _markdown(source.raw.slice(0, _MARKDOWN_BYTES), artifact.path, link)}
     return None
 
 
-def _table(source: Source, text: str) -> dict[str, Any]:
+def _table(source: Source, text: str) -> View:
+    """The first rows of delimited text."""
     is_cut = len(text) == _TABLE_CHARS
-    text = (text[: text.rfind("\n") + 1] if is_cut else text).replace("\r\n", "\n").replace("\r", "\n")
-    found = layout.find(text[:64_000], source.options)
-    lines = list(itertools.islice(io.StringIO(text), found.skip))
-    rows = layout.rows(itertools.islice(io.StringIO(text), found.skip, None), found.delimiter, found.quote)
-    cells = [row.cells for row in itertools.islice((row for row in rows if row.filled), _ROWS + 1)]
-    width = max(map(len, [found.header, *cells]))
-    numeric = {
-        at
-        for at in range(min(width, _COLUMNS))
-        if all(is_typed(row[at]) or not row[at] for row in cells if at < len(row))
-    }
-    above = [
-        line.strip(f'{found.delimiter}"\n ')
-        for line in lines[: max(0, found.header_line - 1) if found.header_line else None]
-    ]
+    if is_cut:
+        text = text[: text.rfind("\n") + 1]  # the last line may be half a row
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    table = layout.find(text[:64_000], source.options)
+
+    lines = io.StringIO(text)
+    preamble = list(itertools.islice(lines, table.skip))
+    if table.header_line:
+        preamble = preamble[: table.header_line - 1]
+    above = [line.strip(f'{table.delimiter}"\n ') for line in preamble]
+
+    filled = (row.cells for row in layout.rows(lines, table.delimiter, table.quote) if row.filled)
+    rows = list(itertools.islice(filled, _TABLE_ROWS + 1))
+    width = max(map(len, [table.header, *rows]))
     return {
         "kind": "table",
-        "above": list(filter(None, above))[:10],
-        "header": found.header[:_COLUMNS] if found.header_line else [],
-        "rows": [row[:_COLUMNS] for row in cells[:_ROWS]],
-        "numeric": numeric,
-        "is_cut": is_cut or len(cells) > _ROWS or width > _COLUMNS,
+        "above": [line for line in above if line][:10],
+        "header": table.header[:_TABLE_COLUMNS] if table.header_line else [],
+        "rows": [row[:_TABLE_COLUMNS] for row in rows[:_TABLE_ROWS]],
+        "numeric": {column for column in range(min(width, _TABLE_COLUMNS)) if _is_numeric(rows, column)},
+        "is_cut": is_cut or len(rows) > _TABLE_ROWS or width > _TABLE_COLUMNS,
     }
 
 
-class _Number(str):
-    """As it is spelt in the file."""
+def _is_numeric(rows: list[list[str]], column: int) -> bool:
+    cells = (row[column] for row in rows if column < len(row))
+    return all(is_typed(cell) for cell in cells if cell)
+
+
+def _tree(text: str, *, is_lines: bool) -> View:
+    parse = json.JSONDecoder(parse_float=_Number, parse_int=_Number).decode
+    value = [parse(line) for line in text.split("\n") if line.strip()] if is_lines else parse(text)
+    return {"kind": "tree", "root": _node("", value, _TREE_NODES, 0)}
 
 
 def _node(name: str, value: object, budget: int, depth: int) -> Node:
-    """The members share the budget, so that a long first one does not hide the rest."""
-    if not isinstance(value, dict | list):
-        is_text = type(value) is str
-        text = (
-            value
-            if isinstance(value, _Number)
-            else json.dumps(value[:2000] if isinstance(value, str) else value, ensure_ascii=False)
-        )
-        return Node(name, text + "…" * (is_text and len(str(value)) > 2000), "string" if is_text else "literal")
-    members: Iterator[tuple[object, object]] = iter(value.items()) if isinstance(value, dict) else enumerate(value)
-    count = min(len(value), budget if isinstance(value, dict) else min(100, max(budget // 30, 3)), budget) * (
-        depth < _DEPTH
-    )
-    children = [
-        _node(str(key), inner, (budget - count) // count, depth + 1) for key, inner in itertools.islice(members, count)
-    ]
-    children += [Node("", f"and {len(value) - count:,} more; the text has all", "more")] * (count < len(value))
-    summary = f"{{ {len(value):,} }}" if isinstance(value, dict) else f"[ {len(value):,} ]"
+    """A value with about `budget` nodes beneath it. Its members share them, so that a long one hides no other."""
+    members: Iterable[tuple[object, object]]
+    if isinstance(value, dict):
+        members = value.items()
+        summary = f"{{ {len(value):,} }}"
+        count = min(len(value), budget)
+    elif isinstance(value, list):
+        members = enumerate(value)
+        summary = f"[ {len(value):,} ]"
+        count = min(len(value), budget, 100, max(budget // 30, 3))  # a few items in full say more than many in part
+    else:
+        return _leaf(name, value)
+    if depth >= _TREE_DEPTH:
+        count = 0
+    children = []
+    for key, member in itertools.islice(members, count):
+        children.append(_node(str(key), member, (budget - count) // count, depth + 1))
+    if count < len(value):
+        children.append(Node("", f"and {len(value) - count:,} more; the text has all", "more"))
     return Node(name, summary, "branch", children)
 
 
-def _markdown(text: str, path: str, link: Callable[..., str]) -> Markup:
+def _leaf(name: str, value: object) -> Node:
+    if isinstance(value, _Number):
+        return Node(name, str(value), "literal")
+    if not isinstance(value, str):
+        return Node(name, json.dumps(value), "literal")
+    text = json.dumps(value[:_STRING_CHARS], ensure_ascii=False)
+    if len(value) > _STRING_CHARS:
+        text += "…"
+    return Node(name, text, "string")
+
+
+def _markdown(text: str, path: str, link: Link) -> Markup:
     """HTML in it stays text, and the parser refuses links that would run script."""
     parser = MarkdownIt("js-default")
     tokens = parser.parse(text)
     for token in tokens:
-        if align := token.attrs.pop("style", None):  # the pages allow no inline style
-            token.attrs["class"] = str(align).rpartition(":")[2]
-        for inner in token.children or ():
-            name, route = ("src", "raw") if inner.type == "image" else ("href", "files")
-            address = str(inner.attrs.get(name, "#"))
-            if address.startswith(paths.SCHEME):
-                inner.attrs[name] = link(route, unquote(address.removeprefix(paths.SCHEME)))
-            elif not address.startswith(("#", "//")) and not (parts := urlsplit(address)).scheme:
-                target = posixpath.normpath(posixpath.join("/", posixpath.dirname(path), unquote(parts.path)))
-                inner.attrs[name] = link(route, target.lstrip("/"))
+        if style := token.attrs.pop("style", None):  # a column's alignment; the pages allow no inline style
+            token.attrs["class"] = str(style).rpartition(":")[2]
+        for child in token.children or ():
+            attribute, route = ("src", "raw") if child.type == "image" else ("href", "files")
+            target = _workspace_target(str(child.attrs.get(attribute, "#")), path)
+            if target is not None:
+                child.attrs[attribute] = link(route, target)
     return Markup(parser.renderer.render(tokens, parser.options, {}))
+
+
+def _workspace_target(address: str, document_path: str) -> str | None:
+    """What a link in a document names in the workspace, or `None` if it leads elsewhere."""
+    if address.startswith(paths.SCHEME):
+        return unquote(address.removeprefix(paths.SCHEME))
+    if address.startswith(("#", "//")):
+        return None
+    parts = urlsplit(address)
+    if parts.scheme:
+        return None
+    absolute = posixpath.join("/", posixpath.dirname(document_path), unquote(parts.path))
+    return posixpath.normpath(absolute).lstrip("/")

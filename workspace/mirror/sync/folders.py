@@ -14,7 +14,7 @@ from workspace.backends.oslock import OsLock
 from workspace.backends.system import user_name
 from workspace.errors import Conflict, Denied, InvalidInput, Locked, NotFound
 from workspace.mirror import capture, plain
-from workspace.mirror.base import Copies
+from workspace.mirror.base import Mirror
 from workspace.mirror.checkouts import Checkout, stamp_of
 from workspace.mirror.folder import FolderMirror
 from workspace.mirror.plain import Changing
@@ -23,10 +23,11 @@ from workspace.mirror.sync.report import UNSETTLED, Changes, is_mass_deletion
 from workspace.mirror.sync.scanning import Findings
 from workspace.store import limits, media, paths
 from workspace.store.catalog.catalog import Catalog
+from workspace.store.commits import Details, Staged
 from workspace.store.draft import Draft
 from workspace.store.model import Actor, Artifact
-from workspace.store.store import Staged, Store
-from workspace.store.writes import Details, Writes
+from workspace.store.store import Store
+from workspace.store.writes import Writes
 
 T = TypeVar("T")
 
@@ -44,7 +45,7 @@ _OPEN_SECONDS = 30.0  # a file that a program keeps open for longer than this is
 
 
 def sync(
-    store: Store, folder: FolderMirror, own: Copies, *, dry_run: bool, force: bool, hints: Collection[str] | None = None
+    store: Store, folder: FolderMirror, own: Mirror, *, dry_run: bool, force: bool, hints: Collection[str] | None = None
 ) -> Changes:
     """With `hints`, only those paths are looked at, unless one of them has vanished.
 
@@ -68,7 +69,7 @@ class _FolderSync:
         self._dry_run = dry_run
         self._changes = Changes(dry_run=dry_run)
 
-    def run(self, own: Copies, force: bool, hints: Collection[str] | None) -> Changes:
+    def run(self, own: Mirror, force: bool, hints: Collection[str] | None) -> Changes:
         behind = self._refresh(is_full_scan=hints is None)
         found = self._scan(hints)
         self._changes.skipped.update(found.skipped)
@@ -178,7 +179,7 @@ class _FolderSync:
             return path
         return None
 
-    def _capture_own_edits(self, own: Copies, changed: list[str]) -> None:
+    def _capture_own_edits(self, own: Mirror, changed: list[str]) -> None:
         """A person may have edited the same path in the workspace's own directory. That edit comes first."""
         if own is self._folder or not own.captures or self._dry_run:
             return

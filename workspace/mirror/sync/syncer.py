@@ -12,7 +12,7 @@ import orjson
 from workspace.backends.base import META
 from workspace.backends.disk import Disk
 from workspace.backends.location import ORIGIN, origin_of
-from workspace.errors import Denied, InvalidInput, from_os_error
+from workspace.errors import InvalidInput, from_os_error
 from workspace.mirror.base import Mirror
 from workspace.mirror.folder import FolderMirror
 from workspace.mirror.sync import folders
@@ -27,8 +27,6 @@ class Syncer:
         self, store: Store, mirror: Mirror, folder: str | os.PathLike[str] | None, *, looking: bool = False
     ) -> None:
         """`mirror` is the workspace's own. With `looking`, for a dry run, `folder` is not marked with its origin."""
-        if store is not store.whole:
-            raise Denied("A sync concerns the whole workspace.", "do it in no scope.")
         self._store, self._mirror = store, mirror
         self._cleanup = contextlib.ExitStack()
         root = None if folder is None else _directory(folder)

@@ -1,49 +1,32 @@
-"""Questions about the state that the log has reached."""
+"""The catalog: the state that the log has reached, and the one class through which it is asked and advanced."""
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import sqlite3
-from collections.abc import Callable, Generator, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeVar
 
-from workspace.backends.database import Damaged
+from workspace.backends.database import Damaged, Database
 from workspace.store import paths
+from workspace.store.catalog import replay, schema
 from workspace.store.catalog.entries import Entries
-from workspace.store.catalog.erasures import Erasures, Floor, each
-from workspace.store.catalog.replay import digest
-from workspace.store.catalog.rows import unpack
-from workspace.store.content.model import Blob, Content, Span, Version
-from workspace.store.model import Artifact, Event, artifact_of, moment
+from workspace.store.catalog.erasures import Erasures
+from workspace.store.catalog.lineage import Lineage
+from workspace.store.catalog.listing import Listing
+from workspace.store.catalog.locks import Locks
+from workspace.store.catalog.rows import HeadCache, manifest, one_version, unpack, version_of, versions_where
+from workspace.store.catalog.schema import EACH, beneath, json_list, visible
+from workspace.store.content.model import Version
+from workspace.store.log.segments import Entry, Position, Scan
+from workspace.store.model import Artifact, Event, artifact_of, from_milliseconds
+from workspace.store.selections import EventPage
 
-VISIBLE = "(:user IS NULL OR {0}.user IS NULL OR {0}.user = :user)"
-BENEATH = "({0}.path >= :prefix AND {0}.path < :prefix || '0' AND ({0}.path = :prefix OR {0}.path >= :prefix || '/'))"
-_LOCKS = ("lock", "unlock")
+T = TypeVar("T")
 
-
-class Hold(NamedTuple):
-    """One path of a lease, or of a waiter's claim to be next."""
-
-    path: str
-    key: str
-    lease: str
-    seq: int
-    granted: bool
-    agent: str
-    user_id: str | None
-    reason: str
-    expires: int
-    ttl: int
-    process: str | None
-    edits: bool
-    outer: bool = False
-    """Whether it is on a folder around the room from which it is seen."""
-
-    def lapse(self, now: float, is_dead: Callable[[str], bool]) -> str | None:
-        """Why anybody may end it at this millisecond, if they may."""
-        if self.process is not None and is_dead(self.process):
-            return "died"
-        return "expired" if self.expires <= now else None
+_LOCK_EVENTS = ("lock", "unlock")
+_FILE_EVENTS = ("put", "move", "delete")
 
 
 class FileChange(NamedTuple):
@@ -63,254 +46,235 @@ class HeadSummary(NamedTuple):
 
 
 class Catalog:
+    """Owns a connection to the catalog's database, and all the SQL that runs on it.
+
+    It knows no scope: paths are global, and everything exists. A handle's calls ask a `ScopedCatalog` instead.
+    """
+
     def __init__(self, db: sqlite3.Connection) -> None:
-        self.db = db
+        self._db = db
+        self.entries = Entries(db)
+        self.erasures = Erasures(db)
+        self.lineage = Lineage(db)
+        self.listing = Listing(db)
+        self.locks = Locks(db)
 
-    @property
-    def erasures(self) -> Erasures:
-        return Erasures(self.db)
+    # Following the log
 
-    @property
-    def entries(self) -> Entries:
-        return Entries(self.db)
+    def position(self) -> Position:
+        return replay.position(self._db)
 
-    @property
-    def whole(self) -> Catalog:
-        """The whole workspace's, where this is a room's."""
-        return self
+    def is_at(self, packed_position: bytes) -> bool:
+        return bool(self._db.execute("SELECT packed FROM position").fetchall() == [(packed_position,)])
 
-    def to_global(self, path: str) -> str:
-        """A path as the whole workspace knows it."""
-        return path
+    def advance(self, start: Position, scan: Scan, heads: HeadCache | None = None) -> bool:
+        """Apply what was read from `start`. False if another process has moved the catalog from there.
 
-    def shown(self, artifact: Artifact) -> Artifact | None:
-        """A manifest of the whole workspace as it is seen from here, if it is."""
-        return artifact
+        `heads`, if it was true at `start`, is kept so.
+        """
+        return replay.advance(self._db, start, scan, HeadCache() if heads is None else heads)
 
-    def floor(self, path: str) -> Floor | None:
-        return self.erasures.floor(self.to_global(path))
+    def try_out(self, entry: Entry) -> None:
+        """Apply a commit that is not written yet, within a `snapshot` for writing."""
+        replay.apply(self._db, entry, HeadCache())
+
+    @contextlib.contextmanager
+    def snapshot(self, *, for_writing: bool = False) -> Iterator[None]:
+        """Keep other processes' commits out of a block's queries. What the block tries out is taken back."""
+        self._db.execute("BEGIN IMMEDIATE" if for_writing else "BEGIN")
+        try:
+            yield
+        finally:
+            self._db.rollback()
+
+    # Versions
 
     def head(self, path: str) -> Version | None:
-        head = self.one("SELECT packed FROM heads JOIN changes USING (seq) WHERE heads.path = ?", path)
+        head = one_version(self._db, "SELECT packed FROM heads JOIN changes USING (seq) WHERE heads.path = ?", (path,))
         if head and head.artifact.path != path:
             raise Damaged("a path leads to another's version")
         return head
 
+    def packed_head_at(self, packed_position: bytes, path: str) -> bytes | None:
+        """The row of a path's head in one statement, provided that the catalog stands at that position."""
+        rows = self._db.execute(
+            "SELECT changes.packed FROM position, heads CROSS JOIN changes USING (seq)"
+            " WHERE only = 1 AND position.packed = ? AND heads.path = ?",
+            (packed_position, path),
+        ).fetchall()
+        return rows[0][0] if rows else None
+
     def by_ref(self, ref: str) -> Version | None:
-        return self.one("SELECT packed FROM changes WHERE ref = ? AND version IS NOT NULL", ref)
+        return one_version(self._db, "SELECT packed FROM changes WHERE ref = ? AND version IS NOT NULL", (ref,))
+
+    def by_version(self, path: str, version: int) -> Version | None:
+        return one_version(self._db, "SELECT packed FROM changes WHERE path = ? AND version = ?", (path, version))
+
+    def by_seq(self, seq: int) -> Version | None:
+        return one_version(self._db, "SELECT packed FROM changes WHERE seq = ? AND version IS NOT NULL", (seq,))
+
+    def by_seqs(self, numbers: Iterable[int]) -> list[Version]:
+        return versions_where(self._db, f"seq IN {EACH}", {"each": json_list(numbers)})
+
+    def with_refs_like(self, refs: Iterable[str], start: str, user: str | None) -> list[Version]:
+        """A few of the versions that have one of these references, or one that begins with `start`."""
+        rows = self._db.execute(
+            f"SELECT packed FROM changes WHERE version IS NOT NULL AND {visible('changes')}"
+            f" AND (ref IN {EACH} OR (ref > :start AND ref < :start || '~')) LIMIT 20",
+            {"each": json_list(refs), "start": start, "user": user},
+        )
+        return [version_of(packed) for (packed,) in rows.fetchall()]
 
     def is_taken(self, ref: str) -> bool:
         query = "SELECT 1 FROM changes WHERE ref = ? UNION ALL SELECT 1 FROM gone WHERE name = ?"
-        return bool(self.db.execute(query, (ref, ref)).fetchall())
-
-    def by_version(self, path: str, version: int) -> Version | None:
-        return self.one("SELECT packed FROM changes WHERE path = ? AND version = ?", path, version)
+        return bool(self._db.execute(query, (ref, ref)).fetchall())
 
     def last(self, path: str, user: str | None = None) -> Version | None:
         """The path's highest version that `user` may see, even if the path was deleted since."""
-        return self.one(
-            "SELECT packed FROM changes WHERE path = ? AND version IS NOT NULL"
-            " AND (? IS NULL OR user IS NULL OR user = ?) ORDER BY version DESC LIMIT 1",
-            path,
-            user,
-            user,
+        query = f"SELECT packed FROM changes WHERE path = :path AND version IS NOT NULL AND {visible('changes')}"
+        return one_version(self._db, f"{query} ORDER BY version DESC LIMIT 1", {"path": path, "user": user})
+
+    def history(self, path: str, user: str | None = None, before: int = 2**62, limit: int = -1) -> list[Artifact]:
+        """The path's last `limit` versions that are numbered below `before`, oldest first."""
+        rows = self._db.execute(
+            f"SELECT packed FROM changes WHERE path = :path AND version < :before AND {visible('+changes')}"
+            " ORDER BY version DESC LIMIT :limit",
+            {"path": path, "user": user, "before": before, "limit": limit},
         )
+        return [manifest(packed) for (packed,) in reversed(rows.fetchall())]
+
+    def versions(self, after: int, limit: int) -> list[Version]:
+        query = "SELECT packed FROM changes WHERE seq > ? AND version IS NOT NULL ORDER BY seq LIMIT ?"
+        return [version_of(packed) for (packed,) in self._db.execute(query, (after, limit))]
 
     def with_blobs_of(self, sha256: str) -> Version | None:
-        found = self.one(
-            "SELECT packed FROM changes WHERE digest = ? AND digest > 0 ORDER BY seq DESC LIMIT 1", digest(sha256)
-        )
+        query = "SELECT packed FROM changes WHERE digest = ? AND digest > 0 ORDER BY seq DESC LIMIT 1"
+        found = one_version(self._db, query, (schema.digest(sha256),))
         return found if found and found.content.sha256 == sha256 else None
 
     def with_content(self, path: str, sha256: str) -> Artifact | None:
         """The path's latest version that has these bytes."""
         query = "SELECT packed FROM changes WHERE path = ? AND version > 0 AND instr(packed, ?) ORDER BY version DESC"
-        with contextlib.closing(self.db.execute(query, (path, sha256.encode()))) as rows:
-            return next((found for (packed,) in rows if (found := manifest(packed)).sha256 == sha256), None)
-
-    def by_seq(self, seq: int) -> Version | None:
-        return self.one("SELECT packed FROM changes WHERE seq = ? AND version IS NOT NULL", seq)
-
-    def by_seqs(self, numbers: list[int]) -> list[Version]:
-        return self.where("seq IN (SELECT value FROM json_each(?))", (each(numbers),))
+        with contextlib.closing(self._db.execute(query, (path, sha256.encode()))) as rows:
+            candidates = (manifest(packed) for (packed,) in rows)
+            return next((artifact for artifact in candidates if artifact.sha256 == sha256), None)
 
     def head_summary(self, path: str) -> HeadSummary | None:
-        rows = self.db.execute("SELECT path, seq, size, hidden FROM heads WHERE path = ?", (path,)).fetchall()
+        rows = self._db.execute("SELECT path, seq, size, hidden FROM heads WHERE path = ?", (path,)).fetchall()
         return HeadSummary(*rows[0]) if rows else None
 
     def head_summaries(self) -> Iterator[HeadSummary]:
-        return map(HeadSummary._make, self.db.execute("SELECT path, seq, size, hidden FROM heads"))
+        return map(HeadSummary._make, self._db.execute("SELECT path, seq, size, hidden FROM heads"))
+
+    # Changes
+
+    def last_seq(self) -> int:
+        """The number of the last change that is an event."""
+        return self._db.execute("SELECT max(seq) FROM changes").fetchone()[0] or 0
 
     def last_file_change(self) -> tuple[int, str]:
         """The number of the last change to any version, and what it concerns."""
-        rows = self.db.execute(f"SELECT seq, ref FROM changes WHERE kind NOT IN {_LOCKS} ORDER BY seq DESC LIMIT 1")
-        return next(iter(rows.fetchall()), (0, ""))
+        query = f"SELECT seq, ref FROM changes WHERE kind NOT IN {_LOCK_EVENTS} ORDER BY seq DESC LIMIT 1"
+        rows = self._db.execute(query).fetchall()
+        return rows[0] if rows else (0, "")
 
     def has_change(self, seq: int, subject: str) -> bool:
         """Whether this log has that change, or had it before an erasure."""
-        rows = self.db.execute("SELECT ref FROM changes WHERE seq = ?", (seq,)).fetchall()
-        return not seq or rows == [(subject,)] or (not rows and self.erasures.cause(subject) is not None)
-
-    def history(self, path: str) -> list[Artifact]:
-        query = "SELECT packed FROM changes WHERE path = ? AND version > 0 ORDER BY version"
-        return [manifest(packed) for (packed,) in self.db.execute(query, (path,))]
-
-    def latest_versions(self, path: str, before: int, limit: int) -> list[Artifact]:
-        query = "SELECT packed FROM changes WHERE path = ? AND version < ? ORDER BY version DESC LIMIT ?"
-        return [manifest(packed) for (packed,) in self.db.execute(query, (path, before, limit))]
-
-    def file_changes(self, prefix: str, after: int, end: int, limit: int) -> list[dict[str, Any]]:
-        """The writes and deletions beneath a prefix, in order, as the catalog keeps them."""
-        rows = self.db.execute(
-            "SELECT packed FROM changes WHERE seq > :after AND seq <= :end AND kind IN ('put', 'move', 'delete')"
-            f" AND {BENEATH.format('+changes') if prefix else 1} ORDER BY seq LIMIT :limit",
-            {"after": after, "end": end, "prefix": prefix, "limit": limit},
-        )
-        return [unpack(packed) for (packed,) in rows]
-
-    def versions(self, after: int, limit: int) -> list[Version]:
-        query = "SELECT packed FROM changes WHERE seq > ? AND version IS NOT NULL ORDER BY seq LIMIT ?"
-        return [version_of(packed) for (packed,) in self.db.execute(query, (after, limit))]
-
-    def neighbours(self, key: str, *, above: bool) -> Generator[tuple[str, str]]:
-        """Live paths with their keys, going outwards from `key`. One with that very key comes first of those above."""
-        order = "key >= ? ORDER BY key" if above else "key < ? ORDER BY key DESC"
-        cursor = self.db.execute(f"SELECT key, path FROM heads WHERE {order}", (key,))
-        try:
-            yield from cursor
-        finally:
-            cursor.close()  # an open cursor would keep this connection at an old snapshot
-
-    def nearest(self, key: str) -> list[str]:
-        """The first of the neighbours on each side."""
-        query = (
-            "SELECT (SELECT path FROM heads WHERE key < ? ORDER BY key DESC LIMIT 1),"
-            " (SELECT path FROM heads WHERE key >= ? ORDER BY key LIMIT 1)"
-        )
-        return [path for path in self.db.execute(query, (key, key)).fetchall()[0] if path]
-
-    def is_folder(self, path: str, user: str | None) -> bool:
-        query = f"SELECT 1 FROM heads WHERE path > :path || '/' AND path < :path || '0' AND {VISIBLE.format('heads')}"
-        return bool(self.db.execute(f"{query} LIMIT 1", {"path": path, "user": user}).fetchall())
+        if not seq:
+            return True
+        rows = self._db.execute("SELECT ref FROM changes WHERE seq = ?", (seq,)).fetchall()
+        return rows == [(subject,)] if rows else self.erasures.cause(subject) is not None
 
     def changed_files(self, after: int, limit: int) -> list[FileChange]:
-        rows = self.db.execute(
+        rows = self._db.execute(
             "SELECT change.seq, change.path, change.ref, head.ref FROM changes AS change"
             " LEFT JOIN heads ON heads.path = change.path LEFT JOIN changes AS head ON head.seq = heads.seq"
-            " WHERE change.seq > ? AND change.kind IN ('put', 'move', 'delete') ORDER BY change.seq LIMIT ?",
+            f" WHERE change.seq > ? AND change.kind IN {_FILE_EVENTS} ORDER BY change.seq LIMIT ?",
             (after, limit),
         )
         return [FileChange(*row) for row in rows.fetchall()]
 
-    def last_seq(self) -> int:
-        """The number of the last change that is an event."""
-        return self.db.execute("SELECT max(seq) FROM changes").fetchone()[0] or 0
-
     def events(
-        self, after: int, prefix: str, user: str | None, limit: int, *, backwards: bool = False
-    ) -> tuple[list[Event], int]:
-        """Events, and the change up to which there are no others. Going `backwards`, that is 0 at the beginning."""
+        self, after: int, prefix: str, user: str | None, limit: int, *, backwards: bool, all_records: bool
+    ) -> EventPage:
+        """The events beneath a prefix, and all erasures: they name no path, so any of them may concern it."""
         sign, order = ("<", "DESC") if backwards else (">", "ASC")
-        end, asks = self.last_seq(), paths.is_record(paths.key(prefix))
-        beneath = f"AND {BENEATH.format('+changes')}" if prefix else ""  # `+` keeps SQLite to the order of `seq`
-        rows = self.db.execute(
-            f"SELECT seq, kind, path, packed FROM changes WHERE seq {sign} :after AND {VISIBLE.format('changes')}"
-            f" {beneath} ORDER BY seq {order} LIMIT :limit",
+        end = self.last_seq()  # asked first, so that no commit can fall between the rows and their end
+        place = f"AND ({beneath('+changes')} OR kind = 'erase')" if prefix else ""
+        rows = self._db.execute(
+            f"SELECT seq, kind, path, packed FROM changes WHERE seq {sign} :after AND {visible('changes')}"
+            f" {place} ORDER BY seq {order} LIMIT :limit",
             {"after": after, "prefix": prefix, "user": user, "limit": limit},
         ).fetchall()
-        events = [
-            self._event(kind, unpack(packed))
-            for _, kind, path, packed in rows
-            if not (hidden := paths.hidden_kind(path)) or (asks and hidden != paths.REPLAY and kind not in _LOCKS)
-        ]
+        asks_for_records = paths.is_record(paths.key(prefix))
+
+        def is_listed(kind: str, path: str) -> bool:
+            hidden = paths.hidden_kind(path)
+            if not hidden or all_records:
+                return True
+            return asks_for_records and hidden != paths.REPLAY and kind not in _LOCK_EVENTS
+
+        events = [self._event(kind, unpack(packed)) for _, kind, path, packed in rows if is_listed(kind, path)]
         reached = rows[-1][0] if rows else after
-        return events, reached if len(rows) == limit else 0 if backwards else max(reached, end)
-
-    def holds(self) -> list[Hold]:
-        return self._holds("1")
-
-    def check_holds(self) -> None:
-        """A lock whose key was damaged would be missed, and never be read so that its checksum could tell."""
-        if any(hold.key != paths.key(hold.path) for hold in self.holds()):
-            raise Damaged("a lock is filed under another path")
-
-    def holds_of(self, lease: str) -> list[Hold]:
-        return self._holds("lease = ?", lease)
-
-    def holds_touching(self, key: str) -> list[Hold]:
-        """Locks and claims on the path, on a folder above it, or on anything beneath it."""
-        if not key:
-            return self.holds()
-        if not self.db.execute("SELECT 1 FROM locks LIMIT 1").fetchall():
-            return []
-        above = list(paths.enclosing(key))
-        marks = ",".join("?" * len(above))
-        return self._holds(f"key IN ({marks}) OR (key > ? AND key < ?)", *above, key, f"{key[:-1]}\x02")
-
-    def ending(self, lease: str) -> dict[str, Any] | None:
-        """The change that ended a lease."""
-        row = self.db.execute("SELECT packed FROM changes WHERE ref = ? AND kind = 'unlock' LIMIT 1", (lease,))
-        return next((unpack(packed) for (packed,) in row.fetchall()), None)
-
-    def one(self, query: str, *arguments: object) -> Version | None:
-        rows = self.db.execute(query, arguments).fetchall()
-        return version_of(rows[0][0]) if rows else None
-
-    def where(self, condition: str, values: Any) -> list[Version]:
-        rows = self.db.execute(f"SELECT packed FROM changes WHERE +version IS NOT NULL AND {condition}", values)
-        return sorted((version_of(packed) for (packed,) in rows), key=lambda version: version.artifact.seq)
-
-    def _holds(self, condition: str, *arguments: object) -> list[Hold]:
-        rows = self.db.execute(f"SELECT key, expires, packed FROM locks WHERE {condition}", arguments).fetchall()
-        holds = (_hold(key, expires, unpack(packed)) for key, expires, packed in rows)
-        return sorted(holds, key=lambda hold: hold.seq) if rows else []
+        if len(rows) == limit:
+            return EventPage(events, reached, False)
+        return EventPage(events, 0 if backwards else max(reached, end), True)
 
     def _event(self, kind: str, fields: dict[str, Any]) -> Event:
         artifact = None
         if kind in ("put", "move"):
             artifact = artifact_of(fields, fields["seq"], fields["agent"], fields["time"])
-        elif kind == "delete" and (deleted := self.by_ref(fields["ref"])):
-            artifact = deleted.artifact
-        return Event(fields["seq"], kind, fields["path"], fields["agent"], moment(fields["time"]), artifact)
+        elif kind == "delete":
+            deleted = self.by_ref(fields["ref"])
+            artifact = deleted.artifact if deleted else None
+        return Event(fields["seq"], kind, fields["path"], fields["agent"], from_milliseconds(fields["time"]), artifact)
+
+    # Checking
+
+    def repeated_versions(self) -> list[tuple[str, int]]:
+        """The paths and version numbers that the log has more than once."""
+        query = "SELECT path, version FROM changes WHERE version GROUP BY 1, 2 HAVING count(*) > 1"
+        return self._db.execute(query).fetchall()
+
+    def is_intact(self) -> bool:
+        return bool(self._db.execute("PRAGMA integrity_check").fetchall() == [("ok",)])
+
+    def fingerprint(self) -> bytes:
+        """Equal for catalogs that have applied the same commits."""
+        digest = hashlib.sha256()
+        tables = self._db.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'position'")
+        for (table,) in tables.fetchall():
+            for row in self._db.execute(f"SELECT * FROM {table} ORDER BY 1, 2"):
+                digest.update(repr(row).encode())
+        return digest.digest()
 
 
-def head_at(db: sqlite3.Connection, packed_position: bytes, path: str) -> bytes | None:
-    """The row of a path's head in one statement, provided that the catalog stands at that position."""
-    rows = db.execute(
-        "SELECT changes.packed FROM position, heads CROSS JOIN changes USING (seq)"
-        " WHERE only = 1 AND position.packed = ? AND heads.path = ?",
-        (packed_position, path),
-    ).fetchall()
-    return rows[0][0] if rows else None
+class SharedCatalog:
+    """The catalog that the processes of a host share. Its database may be replaced by an empty one at any time."""
+
+    def __init__(self, directory: str) -> None:
+        self.database = Database(directory, schema.NAME, schema.SCHEMA, derived=True)
+        self._connection: sqlite3.Connection | None = None
+        self._catalog: Catalog
+
+    @property
+    def generation(self) -> int:
+        """Rises whenever the catalog is opened anew, so that its users can drop what they remember of it."""
+        return self.database.generation
+
+    def run(self, job: Callable[[Catalog], T]) -> T:
+        """Run `job`, which must be safe to repeat, with no other thread in the catalog."""
+
+        def on_connection(db: sqlite3.Connection) -> T:
+            if db is not self._connection:
+                self._connection, self._catalog = db, Catalog(db)
+            return job(self._catalog)
+
+        return self.database.run(on_connection)
 
 
-def manifest(packed: bytes) -> Artifact:
-    put = unpack(packed)
-    return artifact_of(put, put["seq"], put["agent"], put["time"])
-
-
-def version_of(packed: bytes) -> Version:
-    put = unpack(packed)
-    source = Span(*put["span"]) if "span" in put else [*map(Blob.from_fields, put["blobs"])]
-    return Version(
-        artifact_of(put, put["seq"], put["agent"], put["time"]),
-        Content(put["size"], put["sha256"], source),
-        put.get("cause"),
-    )
-
-
-def _hold(key: str, expires: int, fields: dict[str, Any]) -> Hold:
-    return Hold(
-        fields["path"],
-        key,
-        fields["lease"],
-        fields["seq"],
-        fields["op"] == "lock",
-        fields["agent"],
-        fields.get("user_id"),
-        fields.get("reason", ""),
-        expires,
-        fields.get("ttl", 0),
-        fields.get("process"),
-        fields.get("edits", False),
-    )
+@contextlib.contextmanager
+def temporary_catalog() -> Iterator[Catalog]:
+    with contextlib.closing(sqlite3.connect("", isolation_level=None)) as db:  # "" is a file that SQLite removes
+        db.executescript(schema.SCHEMA)
+        yield Catalog(db)

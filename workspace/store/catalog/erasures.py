@@ -7,20 +7,10 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import orjson
-
 from workspace.store.catalog.rows import pack, unpack
+from workspace.store.catalog.schema import EACH, json_list
 
-SCHEMA = """
-CREATE TABLE erasures (seq INTEGER PRIMARY KEY, done INTEGER, packed BLOB);
-CREATE INDEX erasures_by_done ON erasures (done);
-CREATE TABLE gone (name TEXT PRIMARY KEY, cause TEXT) WITHOUT ROWID;
-CREATE TABLE floors (salt TEXT, hash TEXT, version INTEGER, cause TEXT, PRIMARY KEY (salt, hash)) WITHOUT ROWID;
-CREATE TABLE touched (segment INTEGER, erasure INTEGER, PRIMARY KEY (segment, erasure)) WITHOUT ROWID;
-"""
-
-_EACH = "(SELECT value FROM json_each(:each))"  # not `?1`, at which Python 3.12.1 warns
-_IN_HEADS = f"path IN (SELECT path FROM changes WHERE seq IN {_EACH}) AND +seq IN {_EACH}"
+_IN_HEADS = f"path IN (SELECT path FROM changes WHERE seq IN {EACH}) AND +seq IN {EACH}"
 
 
 class ErasureIntent(NamedTuple):
@@ -37,6 +27,8 @@ class ErasureIntent(NamedTuple):
 
 
 class Floor(NamedTuple):
+    """The highest version that was removed from a path. Later versions are numbered above it."""
+
     version: int
     cause: str
 
@@ -45,19 +37,14 @@ def path_hash(salt: str, path: str) -> str:
     return hashlib.sha256(f"{salt}/{path}".encode()).hexdigest()[:32]
 
 
-def each(values: Iterable[object]) -> str:
-    """A list as one SQL parameter, for `json_each`."""
-    return orjson.dumps(list(values)).decode()
-
-
 def apply(db: sqlite3.Connection, fields: dict[str, Any]) -> None:
     """The changes may be blank already, so this must reach the same state whether or not they were applied."""
     intent = _intent(fields)
-    numbers = {"each": each(intent.changes)}
-    db.execute(f"DELETE FROM labels WHERE path IN (SELECT path FROM heads WHERE {_IN_HEADS})", numbers)
+    numbers = {"each": json_list(intent.changes)}
+    db.execute(f"DELETE FROM terms WHERE path IN (SELECT path FROM heads WHERE {_IN_HEADS})", numbers)
     db.execute(f"DELETE FROM heads WHERE {_IN_HEADS}", numbers)
-    for table in ("changes", "links", "namings", "locks", "entries"):
-        db.execute(f"DELETE FROM {table} WHERE seq IN {_EACH}", numbers)
+    for table in ("changes", "links", "lock_changes", "locks", "entries"):
+        db.execute(f"DELETE FROM {table} WHERE seq IN {EACH}", numbers)
     db.executemany(
         "INSERT OR IGNORE INTO gone VALUES (?, ?)", ((one, intent.cause) for one in intent.refs + intent.blobs)
     )
@@ -66,17 +53,14 @@ def apply(db: sqlite3.Connection, fields: dict[str, Any]) -> None:
         " ON CONFLICT DO UPDATE SET version = max(version, excluded.version), cause = excluded.cause",
         ((intent.salt, name, version, intent.cause) for name, version in intent.paths.items()),
     )
-    segments = {segment_of(db, seq) for seq in intent.changes}
+    segments = Erasures(db).by_segment(intent.changes)
     db.executemany("INSERT INTO touched VALUES (?, ?)", ((segment, intent.seq) for segment in segments))
     db.execute("INSERT INTO erasures VALUES (?, NULL, ?)", (intent.seq, pack(fields)))
 
 
-def segment_of(db: sqlite3.Connection, seq: int) -> int:
-    rows = db.execute("SELECT number FROM segments WHERE seq <= ? ORDER BY seq DESC LIMIT 1", (seq,)).fetchall()
-    return int(rows[0][0]) if rows else 1
-
-
 class Erasures:
+    """The queries about erasures and prunings."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
@@ -86,16 +70,26 @@ class Erasures:
         return rows[0][0] if rows else None
 
     def gone_among(self, names: Iterable[str]) -> set[str]:
-        rows = self._db.execute(f"SELECT name FROM gone WHERE name IN {_EACH}", {"each": each(names)})
+        rows = self._db.execute(f"SELECT name FROM gone WHERE name IN {EACH}", {"each": json_list(names)})
         return {name for (name,) in rows}
 
     def floor(self, path: str) -> Floor | None:
-        """The highest version that was removed from a path."""
-        floors, salt = [], ""
-        while found := self._db.execute("SELECT min(salt) FROM floors WHERE salt > ?", (salt,)).fetchall()[0][0]:
+        """There is one salt, and one more for each workspace from which this one was salvaged."""
+        floors = []
+        salt = ""
+        while salt := self._db.execute("SELECT min(salt) FROM floors WHERE salt > ?", (salt,)).fetchall()[0][0]:
             query = "SELECT version, cause FROM floors WHERE salt = ? AND hash = ?"
-            floors += self._db.execute(query, (salt := found, path_hash(found, path))).fetchall()
+            floors += self._db.execute(query, (salt, path_hash(salt, path))).fetchall()
         return Floor(*max(floors)) if floors else None
+
+    def by_segment(self, numbers: Iterable[int]) -> dict[int, list[int]]:
+        """These changes, grouped by the segment that holds them."""
+        grouped: dict[int, list[int]] = {}
+        query = "SELECT number FROM segments WHERE seq <= ? ORDER BY seq DESC LIMIT 1"
+        for seq in numbers:
+            rows = self._db.execute(query, (seq,)).fetchall()
+            grouped.setdefault(rows[0][0] if rows else 1, []).append(seq)
+        return grouped
 
     def pending(self) -> list[ErasureIntent]:
         return self._intents("done IS NULL")

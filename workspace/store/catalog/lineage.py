@@ -1,53 +1,56 @@
-"""Questions about what belongs together: a path's whole past, parents, shared blobs. They ignore rooms."""
+"""What belongs together: a path's whole past, parents and children, equal content."""
 
 from __future__ import annotations
 
-from workspace.store.catalog.catalog import BENEATH, VISIBLE, Catalog
-from workspace.store.catalog.erasures import each
-from workspace.store.catalog.replay import digest
-from workspace.store.catalog.rows import unpack
+import sqlite3
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from workspace.store.catalog.rows import one_version, unpack, versions_where
+from workspace.store.catalog.schema import EACH, beneath, digest, json_list
 from workspace.store.content.model import Version
-from workspace.store.model import Artifact
+
+_DELETIONS = "FROM changes WHERE path = ? AND version IS NULL AND kind = 'delete'"
 
 
-def all_beneath(catalog: Catalog, prefix: str, user: str | None = None) -> list[Version]:
-    """Every version at or beneath a path, deleted or not, or only those of one user."""
-    conditions = [BENEATH.format("changes") if prefix else "1", "1" if user is None else "user = :user"]
-    return catalog.where(" AND ".join(conditions), {"prefix": prefix, "user": user})
+class Deletion(NamedTuple):
+    seq: int
+    ref: str
 
 
-def with_any_content(catalog: Catalog, hashes: set[str]) -> list[Version]:
-    found = catalog.where("abs(digest) IN (SELECT value FROM json_each(?))", (each(map(digest, hashes)),))
-    return [version for version in found if version.content.sha256 in hashes]
+class Lineage:
+    """The queries with which upkeep finds what must go or stay together."""
 
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
 
-def last_but(catalog: Catalog, path: str, refs: str) -> Artifact | None:
-    """The path's highest version that is not in a JSON list of references."""
-    query = "SELECT packed FROM changes WHERE path = ? AND version > 0 AND +ref NOT IN (SELECT value FROM json_each(?))"
-    found = catalog.one(f"{query} ORDER BY version DESC LIMIT 1", path, refs)
-    return found and found.artifact
+    def all_beneath(self, prefix: str, owner: str | None = None) -> list[Version]:
+        """Every version at or beneath a path, deleted or not. With an `owner`, only that user's."""
+        place = beneath("changes") if prefix else "1"
+        owned = "1" if owner is None else "user = :owner"
+        return versions_where(self._db, f"{place} AND {owned}", {"prefix": prefix, "owner": owner})
 
+    def with_any_content(self, hashes: set[str]) -> list[Version]:
+        found = versions_where(self._db, f"abs(digest) IN {EACH}", {"each": json_list(map(digest, hashes))})
+        return [version for version in found if version.content.sha256 in hashes]
 
-def linked(catalog: Catalog, name: str, limit: int = -1) -> list[int]:
-    """The numbers of the versions that use this blob, or have this parent."""
-    return [seq for (seq,) in catalog.db.execute("SELECT seq FROM links WHERE name = ? LIMIT ?", (name, limit))]
+    def last_except(self, path: str, refs: Iterable[str]) -> Version | None:
+        """The path's highest version that is none of these."""
+        query = f"SELECT packed FROM changes WHERE path = :path AND version > 0 AND +ref NOT IN {EACH}"
+        return one_version(self._db, f"{query} ORDER BY version DESC LIMIT 1", {"path": path, "each": json_list(refs)})
 
+    def linked(self, name: str, limit: int = -1) -> list[int]:
+        """The numbers of the versions that use this blob, or have this parent."""
+        return [seq for (seq,) in self._db.execute("SELECT seq FROM links WHERE name = ? LIMIT ?", (name, limit))]
 
-def deletions(catalog: Catalog, path: str) -> list[tuple[int, str]]:
-    query = "SELECT seq, ref FROM changes WHERE path = ? AND version IS NULL AND kind = 'delete' ORDER BY seq"
-    return catalog.db.execute(query, (path,)).fetchall()
+    def children(self, ref: str, limit: int = -1) -> list[Version]:
+        """The versions that have this parent."""
+        return versions_where(self._db, f"seq IN {EACH}", {"each": json_list(self.linked(ref, limit))})
 
+    def deletions(self, path: str) -> list[Deletion]:
+        return [Deletion(*row) for row in self._db.execute(f"SELECT seq, ref {_DELETIONS} ORDER BY seq", (path,))]
 
-def deleted_at(catalog: Catalog, path: str) -> float:
-    query = "SELECT packed FROM changes WHERE path = ? AND version IS NULL AND kind = 'delete' ORDER BY seq DESC"
-    return next((unpack(packed)["time"] / 1000 for (packed,) in catalog.db.execute(f"{query} LIMIT 1", (path,))), 0)
-
-
-def namings(
-    catalog: Catalog, key: str, *, beneath: bool = False, user: str | None = None, seen_by: str | None = None
-) -> list[tuple[int, str]]:
-    """The changes about locks on a path, each with its lease."""
-    place = "key = :key" if not beneath else "key >= :key AND key < :end" if key else "1"
-    query = f"SELECT seq, lease FROM namings WHERE {place} AND {VISIBLE.format('namings')}"
-    values = {"key": key, "end": f"{key[:-1]}\x02", "user": seen_by, "owner": user}
-    return catalog.db.execute(f"{query} AND (:owner IS NULL OR user = :owner)", values).fetchall()
+    def deleted_at(self, path: str) -> float:
+        """When the path was last deleted, in seconds, or 0."""
+        rows = self._db.execute(f"SELECT packed {_DELETIONS} ORDER BY seq DESC LIMIT 1", (path,)).fetchall()
+        return unpack(rows[0][0])["time"] / 1000 if rows else 0

@@ -3,152 +3,169 @@
 from __future__ import annotations
 
 import contextlib
-import fnmatch
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+import itertools
+import sqlite3
+from collections.abc import Generator, Mapping
+from typing import Any
 
 from workspace.store import paths
-from workspace.store.catalog.catalog import BENEATH, VISIBLE, Catalog, manifest
-from workspace.store.catalog.replay import labels, owner_label
-from workspace.store.content.model import Version
+from workspace.store.catalog.rows import manifest, version_of
+from workspace.store.catalog.schema import beneath, owner_term, terms, visible
 from workspace.store.model import Artifact
+from workspace.store.selections import RecordFilter, RecordPage, Selection, has_values, matches
 
-ANYBODY, NOBODY = object(), object()
+LAST_CHARACTER = "\U0010ffff"
+"""After a folder's name and slash, it makes a path that comes after everything in that folder."""
 
-_KINDS = ("actions", "tasks", "memory")
+_LISTED_RECORDS = ("actions", "tasks", "memory")
+_COMMON_VALUES = ("record", "_kind")  # which nearly every record of a folder has
 _PAGE = 50
 
 
-@dataclass(frozen=True)
-class Selection:
-    prefix: str = ""
-    user_id: str | None = None
-    glob: str | None = None
-    tags: tuple[str, ...] = ()
-    agent: str | None = None
-    where: dict[str, Any] = field(default_factory=dict)
-    newest: bool = False
-    after: str | int | None = None
-    """The path, or with `newest` the `seq`, of the last artifact of the page before."""
-    limit: int | None = None
+class Listing:
+    """The queries that walk over the heads."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def select(self, wanted: Selection) -> list[Artifact]:
+        with contextlib.closing(self.walk(wanted)) as found:
+            return list(itertools.islice(found, wanted.limit))
+
+    def walk(self, wanted: Selection, user: str | None = None, root: str = "") -> Generator[Artifact]:
+        """All that is wanted, whatever the limit. A glob starts at `root`. The caller must close the generator."""
+        term = min(terms(wanted.tags, wanted.where), default=None)
+        kinds = _kinds_asked_for(wanted.prefix)
+        query = _query(wanted, by_term=term is not None, only_files=kinds == {""})
+        values = {"term": term, "user": user, "prefix": wanted.prefix, "agent": wanted.agent}
+        cut = len(root) + 1 if root else 0
+        glob, checks_manifests = wanted.glob, bool(wanted.tags or wanted.where)
+        start = _start(wanted)
+        while True:
+            # An open cursor would keep this connection at an old snapshot.
+            with contextlib.closing(self._db.execute(query, {**values, "after": start})) as rows:
+                for path, kind, packed in rows:
+                    if kind not in kinds:
+                        if not wanted.newest and _end_of_records(path, kind) > path:
+                            start = _end_of_records(path, kind)  # seek past the folder instead of reading through it
+                            break
+                    elif glob is None or matches(glob, path[cut:], wanted.prefix[cut:]):
+                        artifact = manifest(packed)
+                        if not checks_manifests or _has_all(artifact, wanted):
+                            yield artifact
+                else:
+                    return
+
+    def records(self, folder: str, wanted: RecordFilter, before: str | None) -> RecordPage:
+        """A page of a folder's records, in falling order of path."""
+        first, *others = _terms_by_rarity(wanted)
+        has_others = "".join(
+            f" AND EXISTS (SELECT 1 FROM terms WHERE term = {term} AND path = heads.path)" for term in others
+        )
+        rows = self._db.execute(
+            "SELECT heads.path, packed FROM terms AS walked CROSS JOIN heads ON heads.path = walked.path"
+            " CROSS JOIN changes ON changes.seq = heads.seq"
+            f" WHERE term = ? AND walked.path > ? AND walked.path < ? {has_others}"
+            f" ORDER BY walked.path DESC LIMIT {_PAGE}",
+            (first, f"{folder}/", before or f"{folder}0"),
+        ).fetchall()
+        versions = (version_of(packed) for _, packed in rows)
+        found = [version for version in versions if wanted.accepts(version.artifact)]
+        return RecordPage(found, rows[-1][0] if len(rows) == _PAGE else None)
+
+    def records_of_all_scopes(self, kind: str, values: Mapping[str, Any]) -> list[Artifact]:
+        """The records of a kind that have these metadata values, of which the first is the rarest."""
+        name, value = next(iter(values.items()))
+        (term,) = terms((), {name: value})
+        rows = self._db.execute(
+            "SELECT packed FROM terms CROSS JOIN heads USING (path) CROSS JOIN changes USING (seq)"
+            " WHERE term = ? AND hidden = ?",
+            (term, kind),
+        )
+        records = (manifest(packed) for (packed,) in rows.fetchall())
+        return [record for record in records if has_values(record, values)]
+
+    def neighbours(self, key: str, *, above: bool) -> Generator[str]:
+        """Live paths, going outwards from `key`. One with that very key comes first of those above."""
+        order = "key >= ? ORDER BY key" if above else "key < ? ORDER BY key DESC"
+        with contextlib.closing(self._db.execute(f"SELECT path FROM heads WHERE {order}", (key,))) as rows:
+            for (path,) in rows:
+                yield path
+
+    def nearest(self, key: str) -> list[str]:
+        """The first of the neighbours on each side."""
+        query = (
+            "SELECT (SELECT path FROM heads WHERE key < ? ORDER BY key DESC LIMIT 1),"
+            " (SELECT path FROM heads WHERE key >= ? ORDER BY key LIMIT 1)"
+        )
+        return [path for path in self._db.execute(query, (key, key)).fetchall()[0] if path]
+
+    def nearby(self, key: str, user: str | None, limit: int) -> list[tuple[str, str | None]]:
+        """The paths and owners of the files on each side of `key`, and of the latest writes: `limit` of each."""
+        found = []
+        for order in ("key >= :key ORDER BY key", "key < :key ORDER BY key DESC", "hidden = '' ORDER BY seq DESC"):
+            query = f"SELECT path, user, hidden FROM heads WHERE {visible('heads')} AND {order} LIMIT {limit}"
+            rows = self._db.execute(query, {"key": key, "user": user})
+            found += [(path, owner) for path, owner, hidden in rows if not hidden]
+        return found
+
+    def is_folder(self, path: str, user: str | None) -> bool:
+        query = f"SELECT 1 FROM heads WHERE path > :path || '/' AND path < :path || '0' AND {visible('heads')} LIMIT 1"
+        return bool(self._db.execute(query, {"path": path, "user": user}).fetchall())
 
 
-class Records(NamedTuple):
-    values: dict[str, Any]
-    """Metadata values, the rarest first."""
-    user: object
-    """A user id, `ANYBODY`, or `None` or `NOBODY` for the records that have no user."""
-
-    @property
-    def owner(self) -> str | None:
-        return self.user if isinstance(self.user, str) else None
+def _kinds_asked_for(prefix: str) -> set[str]:
+    """Records other than outputs are listed only beneath their own folder, or in `_agents/` itself."""
+    if prefix.rpartition("/")[2] == paths.RECORDS:
+        return {"", *_LISTED_RECORDS}
+    return {"", paths.record_kind(prefix)}
 
 
-def select(catalog: Catalog, wanted: Selection) -> list[Artifact]:
-    # With a tag or a metadata value to look for, the walk is over the paths that have it.
-    label, prefix = min(labels(wanted.tags, wanted.where), default=None), catalog.to_global(wanted.prefix)
-    walked = "heads" if label is None else "labels"
-    tables = "heads" if label is None else "labels CROSS JOIN heads ON heads.path = labels.path AND label = :label"
-    asked_for = {"", paths.record_kind(prefix), *(_KINDS if prefix.rpartition("/")[2] == paths.RECORDS else ())}
-    conditions = [VISIBLE.format("heads"), "heads.seq < :after" if wanted.newest else f"{walked}.path >= :after"]
-    if prefix:
-        conditions.append(BENEATH.format(walked if wanted.newest else f"+{walked}"))
-        conditions += [f"{walked}.path < :prefix || '0'"] * (not wanted.newest)
+def _query(wanted: Selection, *, by_term: bool, only_files: bool) -> str:
+    """With a tag or a metadata value to look for, the walk is over the paths that have it."""
+    walked = "terms" if by_term else "heads"
+    tables = "terms CROSS JOIN heads ON heads.path = terms.path AND term = :term" if by_term else "heads"
+    conditions = [visible("heads")]
+    if wanted.newest:
+        order = "heads.seq DESC"
+        conditions.append("heads.seq < :after")
+        if wanted.prefix:
+            conditions.append(beneath(walked))
+        if only_files:
+            conditions.append("hidden = ''")
+    else:
+        order = f"{walked}.path"
+        conditions.append(f"{walked}.path >= :after")
+        if wanted.prefix:
+            conditions += [beneath(f"+{walked}"), f"{walked}.path < :prefix || '0'"]
     if wanted.agent is not None:
         conditions.append("heads.agent = :agent")
-    if wanted.newest and asked_for == {""}:
-        conditions.append("hidden = ''")
-    query = (
+    return (
         f"SELECT heads.path, hidden, packed FROM {tables} CROSS JOIN changes ON changes.seq = heads.seq"
-        f" WHERE {' AND '.join(conditions)} ORDER BY {'heads.seq DESC' if wanted.newest else f'{walked}.path'}"
+        f" WHERE {' AND '.join(conditions)} ORDER BY {order}"
     )
-    values = {"label": label, "user": wanted.user_id, "prefix": prefix, "agent": wanted.agent}
-    after = catalog.to_global(wanted.after) if isinstance(wanted.after, str) else wanted.after
+
+
+def _start(wanted: Selection) -> str | int:
+    if wanted.newest:
+        return wanted.after or 2**62
     # SQLite seeks by one lower bound only, so that of the prefix and that of the page are made one.
-    start = (after or 2**62) if wanted.newest else max(f"{after}\x01" if after else "", prefix)
-    found: list[Artifact] = []
-    cut = len(prefix) - len(wanted.prefix) + (not wanted.prefix and bool(prefix))
-    while True:
-        with contextlib.closing(catalog.db.execute(query, {**values, "after": start})) as rows:
-            for path, hidden, packed in rows:
-                if len(found) == wanted.limit:
-                    return found
-                if hidden not in asked_for and not wanted.newest:  # go on behind that whole folder
-                    start = f"{f'/{path}'.partition(f'/{paths.RECORDS}/')[0]}/{paths.RECORDS}/{hidden}/\U0010ffff"[1:]
-                    if start > path:
-                        break
-                if hidden in asked_for and (wanted.glob is None or matches(wanted.glob, path[cut:], wanted.prefix)):
-                    artifact = catalog.shown(manifest(packed))
-                    if artifact and (not (wanted.tags or wanted.where) or _has(artifact, wanted)):
-                        found.append(artifact)
-            else:
-                return found
+    return max(f"{wanted.after}\x01" if wanted.after else "", wanted.prefix)
 
 
-def children(catalog: Catalog, folder: str, user: str | None, after: str) -> Iterator[tuple[str, Artifact | None]]:
-    """The names in a folder after one, each with its latest version. A folder's name ends in `/`, and has none."""
-    start = f"{folder}/" if folder else ""
-    while True:
-        cursor = f"{start}{after}\U0010ffff" if after.endswith("/") else start + after
-        found = select(catalog, Selection(folder, user, after=cursor or None, limit=1 if after.endswith("/") else 20))
-        for artifact in found:
-            after = "".join(artifact.path[len(start) :].partition("/")[:2])
-            yield after, None if after.endswith("/") else artifact
-            if after.endswith("/"):
-                break
-        if not found:
-            return
+def _end_of_records(path: str, kind: str) -> str:
+    scope = f"/{path}".partition(f"/{paths.RECORDS}/")[0]
+    return f"{scope}/{paths.RECORDS}/{kind}/{LAST_CHARACTER}".removeprefix("/")
 
 
-def records(catalog: Catalog, folder: str, wanted: Records, before: str | None) -> tuple[list[Version], str | None]:
-    """A page of a folder's records in falling order of path, and the path to go on from."""
-    numbers = [number for name, value in wanted.values.items() for number in labels((), {name: value})]
-    if wanted.user is not ANYBODY:
-        is_rare = numbers and next(iter(wanted.values)) not in ("record", "_kind")
-        numbers.insert(len(numbers) if is_rare else 0, owner_label(wanted.owner))
-    others = "".join(f" AND EXISTS (SELECT 1 FROM labels WHERE label = {n} AND path = heads.path)" for n in numbers[1:])
-    start = catalog.to_global(folder)
-    rows = catalog.db.execute(
-        "SELECT heads.path, seq FROM labels AS walked CROSS JOIN heads ON heads.path = walked.path"
-        f" WHERE label = ? AND walked.path > ? AND walked.path < ? {others} ORDER BY walked.path DESC LIMIT {_PAGE}",
-        (numbers[0], f"{start}/", before or f"{start}0"),
-    ).fetchall()
-    versions = filter(None, (catalog.by_seq(seq) for _, seq in rows))
-    ours = [one for one in versions if wanted.user is ANYBODY or one.artifact.user_id == wanted.owner]
-    return [one for one in ours if has_values(one.artifact, wanted.values)], rows[-1][0] if len(rows) == _PAGE else None
-
-
-def labelled(catalog: Catalog, values: dict[str, Any]) -> list[Artifact]:
-    """The records, in any scope, that have these metadata values, of which the first is the rarest."""
-    query = "SELECT seq FROM labels CROSS JOIN heads USING (path) WHERE label = ? AND hidden != ''"
-    rows = catalog.db.execute(query, (min(labels((), dict([next(iter(values.items()))]))),)).fetchall()
-    return [one.artifact for one in catalog.by_seqs([seq for (seq,) in rows]) if has_values(one.artifact, values)]
-
-
-def has_values(artifact: Artifact, values: dict[str, Any]) -> bool:
-    metadata = artifact.metadata
-    return all(
-        name in metadata and metadata[name] == value and isinstance(metadata[name], bool) == isinstance(value, bool)
-        for name, value in values.items()
-    )
-
-
-def _has(artifact: Artifact, wanted: Selection) -> bool:
+def _has_all(artifact: Artifact, wanted: Selection) -> bool:
     return all(tag in artifact.tags for tag in wanted.tags) and has_values(artifact, wanted.where)
 
 
-def matches(glob: str, path: str, prefix: str = "") -> bool:
-    """A pattern with no slash matches names at any depth. Any other starts at the root or at the prefix."""
-    segments = path.split("/")
-    if "/" not in glob:
-        return fnmatch.fnmatchcase(segments[-1], glob)
-    reached = {0, prefix.count("/") + 1} if prefix else {0}
-    for part in glob.split("/"):
-        if part == "**":
-            reached = set(range(min(reached), len(segments) + 1))
-        elif part not in ("", "."):
-            reached = {at + 1 for at in reached if at < len(segments) and fnmatch.fnmatchcase(segments[at], part)}
-        if not reached:
-            return False
-    return len(segments) in reached
+def _terms_by_rarity(wanted: RecordFilter) -> list[int]:
+    found = [term for name, value in wanted.values.items() for term in terms((), {name: value})]
+    if wanted.any_owner:
+        return found
+    if found and next(iter(wanted.values)) not in _COMMON_VALUES:
+        return [*found, owner_term(wanted.owner)]
+    return [owner_term(wanted.owner), *found]

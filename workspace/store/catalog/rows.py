@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import sqlite3
 import zlib
 from typing import Any
 
 import orjson
 
 from workspace.backends.database import Damaged
+from workspace.store.content.model import Blob, Content, Span, Version
+from workspace.store.model import Artifact, artifact_of
 
 
-class Heads(dict[str, bytes]):
+class HeadCache(dict[str, bytes]):
     """The rows of some paths' latest versions, up to a few megabytes."""
 
     _bytes = 0
 
-    def note(self, path: str, packed: bytes) -> None:
+    def remember(self, path: str, packed: bytes) -> None:
         self._bytes += len(packed)
         if self._bytes > 8_000_000:
             self.clear()
@@ -28,7 +31,34 @@ def pack(value: object) -> bytes:
     return zlib.crc32(body).to_bytes(4) + body
 
 
-def unpack(packed: object) -> Any:
-    if not isinstance(packed, bytes) or zlib.crc32(body := packed[4:]).to_bytes(4) != packed[:4] or not body:
+def unpack(packed: bytes) -> Any:
+    body = packed[4:] if isinstance(packed, bytes) else b""
+    if not body or not packed.startswith(zlib.crc32(body).to_bytes(4)):
         raise Damaged("a row fails its checksum")
     return orjson.loads(body)
+
+
+def manifest(packed: bytes) -> Artifact:
+    put = unpack(packed)
+    return artifact_of(put, put["seq"], put["agent"], put["time"])
+
+
+def version_of(packed: bytes) -> Version:
+    put = unpack(packed)
+    source = Span(*put["span"]) if "span" in put else [Blob.from_fields(blob) for blob in put["blobs"]]
+    return Version(
+        artifact_of(put, put["seq"], put["agent"], put["time"]),
+        Content(put["size"], put["sha256"], source),
+        put.get("cause"),
+    )
+
+
+def one_version(db: sqlite3.Connection, query: str, values: Any) -> Version | None:
+    rows = db.execute(query, values).fetchall()
+    return version_of(rows[0][0]) if rows else None
+
+
+def versions_where(db: sqlite3.Connection, condition: str, values: Any) -> list[Version]:
+    """Oldest first."""
+    rows = db.execute(f"SELECT packed FROM changes WHERE +version IS NOT NULL AND {condition}", values)
+    return sorted((version_of(packed) for (packed,) in rows), key=lambda version: version.artifact.seq)

@@ -44,6 +44,16 @@ class ContentStore:
         self.blocks_per_read = 1 if storage.file("blobs") else _REMOTE_BLOCKS_PER_READ
         self._last_inline = ("", b"")  # the SHA-256 and the bytes of the last small upload
 
+    @property
+    def cache_directory(self) -> str:
+        return f"{self.storage.local}/cache"
+
+    def file_of(self, version: Version) -> str | None:
+        blobs = version.content.source
+        if isinstance(blobs, list) and len(blobs) == 1:
+            return self.storage.file(f"blobs/{blobs[0].key}")
+        return None
+
     def within_commit(self) -> ContentStore:
         """For use while a commit is being built, when the catalog cannot be asked why content is gone."""
         return ContentStore(self.storage, lambda _: None, self.cache)

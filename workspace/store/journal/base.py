@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import sqlite3
 from collections.abc import Callable, Iterator
 from typing import Protocol, TypeVar
 
+from workspace.store.catalog.catalog import Catalog
 from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 from workspace.store.log.segments import Position, Scan
 
 T = TypeVar("T")
 
-Proposal = Callable[[sqlite3.Connection, int], tuple[Draft, T]]
+Proposal = Callable[[Catalog, int], tuple[Draft, T]]
 """Builds a commit, given the catalog and the number of its last change. It may run again, and refuses by raising."""
 
 
@@ -22,7 +22,7 @@ class Journal(Protocol):
     saw_erasure: bool
     """Set when caches that only this host has may hold something that was erased."""
 
-    def read(self, job: Callable[[sqlite3.Connection], T], *, fresh: bool) -> T:
+    def read(self, job: Callable[[Catalog], T], *, fresh: bool) -> T:
         """Run `job` on a catalog with all that this handle has seen or, if `fresh`, all that was acknowledged."""
 
     def cached_head(self, path: str) -> Version | None:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from workspace.backends.base import AppendableStorage
-from workspace.backends.database import Damaged, Database
+from workspace.backends.database import Damaged
 from workspace.backends.oslock import LOCK_TIMEOUT
 from workspace.backends.system import PerProcess
 from workspace.errors import Unavailable, WorkspaceError
-from workspace.store.catalog import replay
-from workspace.store.catalog.catalog import Catalog, head_at, version_of
-from workspace.store.catalog.rows import Heads, pack
+from workspace.store.catalog.catalog import Catalog, SharedCatalog
+from workspace.store.catalog.rows import HeadCache, pack, version_of
 from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 from workspace.store.journal.base import Proposal
@@ -34,7 +32,7 @@ class _LogState(NamedTuple):
     watch: segments.Watch
     packed_end: bytes
     """`end` as the catalog stores it."""
-    heads: Heads
+    heads: HeadCache
     """Latest versions as of `end`. Only a thread that holds the database changes it."""
 
 
@@ -43,27 +41,27 @@ class DiskJournal:
 
     saw_erasure = False  # whoever erases here cleans the one cache that there is
 
-    def __init__(self, storage: AppendableStorage, database: Database) -> None:
+    def __init__(self, storage: AppendableStorage, catalog: SharedCatalog) -> None:
         self.storage = storage
-        self.database = database
+        self._catalog = catalog
         self._appender = Appender(storage)
         self._seen: _LogState | None = None
         self._trusted_generation = 0  # that of the last catalog which passed the thorough check
         self._thread_lock = PerProcess(threading.Lock)
         self._unsynced = False  # whether `close` has commits to sync
 
-    def read(self, job: Callable[[sqlite3.Connection], T], *, fresh: bool) -> T:
-        def current(db: sqlite3.Connection) -> T:
-            self._catch_up(db)
-            return job(db)
+    def read(self, job: Callable[[Catalog], T], *, fresh: bool) -> T:
+        def current(catalog: Catalog) -> T:
+            self._catch_up(catalog)
+            return job(catalog)
 
-        return self.database.run(current)
+        return self._catalog.run(current)
 
     def cached_head(self, path: str) -> Version | None:
         seen = self._seen_if_current()
         if seen is None:
             return None
-        packed = seen.heads.get(path) or self.database.run(lambda db: self._fetch_head(db, seen, path))
+        packed = seen.heads.get(path) or self._catalog.run(lambda catalog: self._fetch_head(catalog, seen, path))
         if not packed:
             return None
         try:
@@ -73,17 +71,17 @@ class DiskJournal:
         return head if head.artifact.path == path else None
 
     def commit(self, propose: Proposal[T], *, durable: bool) -> tuple[Draft, T]:
-        def job(db: sqlite3.Connection) -> tuple[segments.Position, Draft, T]:
-            seen = self._catch_up(db)
+        def job(catalog: Catalog) -> tuple[segments.Position, Draft, T]:
+            seen = self._catch_up(catalog)
             while self._appender.make_room(seen.end, seen.watch):
-                seen = self._catch_up(db)
-            draft, result = propose(db, seen.end.seq)
+                seen = self._catch_up(catalog)
+            draft, result = propose(catalog, seen.end.seq)
             return seen.end, draft, result
 
         if not self._seen_if_current():  # catch up before locking, so that a long replay holds up no other process
-            self.database.run(self._catch_up)
+            self._catalog.run(self._catch_up)
         with self._commit_lock():
-            end, draft, result = self.database.run(job)
+            end, draft, result = self._catalog.run(job)
             if draft.changes:
                 durable = durable and not draft.transient
                 commit, line = draft.finished()
@@ -93,7 +91,7 @@ class DiskJournal:
                 elif not draft.transient:
                     self._unsynced = True
                 with contextlib.suppress(WorkspaceError):  # the commit stands, and the next read applies it
-                    self.database.run(lambda db: self._apply(db, end, scan))
+                    self._catalog.run(lambda catalog: self._apply(catalog, end, scan))
         return draft, result
 
     def scans(self, start: segments.Position) -> Iterator[segments.Scan]:
@@ -110,7 +108,7 @@ class DiskJournal:
     def close(self) -> None:
         if self._unsynced:
             with contextlib.suppress(WorkspaceError), self._commit_lock():
-                seen = self.database.run(self._catch_up)
+                seen = self._catalog.run(self._catch_up)
                 stamp = seen.watch.stamp
                 has_no_tail = stamp is not None and stamp.size == seen.end.offset
                 if has_no_tail and seen.end.offset > seen.end.synced:
@@ -127,53 +125,53 @@ class DiskJournal:
         finally:
             thread_lock.release()
 
-    def _fetch_head(self, db: sqlite3.Connection, seen: _LogState, path: str) -> bytes | None:
-        if seen is not self._seen or seen.generation != self.database.generation:
+    def _fetch_head(self, catalog: Catalog, seen: _LogState, path: str) -> bytes | None:
+        if seen is not self._seen or seen.generation != self._catalog.generation:
             return None  # another thread has moved on while this one waited for the database
-        packed = head_at(db, seen.packed_end, path)
+        packed = catalog.packed_head_at(seen.packed_end, path)
         if packed:
-            seen.heads.note(path, packed)
+            seen.heads.remember(path, packed)
         return packed
 
     def _seen_if_current(self) -> _LogState | None:
         """What was last seen of the log, if nothing has been added since."""
         seen = self._seen
-        if seen is None or seen.generation != self.database.generation:
+        if seen is None or seen.generation != self._catalog.generation:
             return None
         if self.storage.stamp(seen.watch.name) != seen.watch.stamp:
             return None
         return seen
 
-    def _catch_up(self, db: sqlite3.Connection) -> _LogState:
+    def _catch_up(self, catalog: Catalog) -> _LogState:
         """Bring the catalog to the end of the log."""
         seen = self._seen_if_current()
-        generation = self.database.generation
+        generation = self._catalog.generation
         # The catalog is asked too: damage, or an old copy put in its place, can take it backwards.
-        if seen and replay.is_at(db, seen.packed_end):
+        if seen and catalog.is_at(seen.packed_end):
             return seen
         while True:
-            start = replay.position(db)
+            start = catalog.position()
             is_unchecked = self._trusted_generation != generation
             if not segments.holds(self.storage, start, thorough=is_unchecked):
                 raise Damaged("it does not match the log")
             if is_unchecked:
-                Catalog(db).check_holds()
+                catalog.locks.check()
             self._trusted_generation = generation
             scan = segments.scan(self.storage, start)
-            if self._apply(db, start, scan):
+            if self._apply(catalog, start, scan):
                 assert self._seen is not None
                 return self._seen
 
-    def _apply(self, db: sqlite3.Connection, start: segments.Position, scan: segments.Scan) -> bool:
+    def _apply(self, catalog: Catalog, start: segments.Position, scan: segments.Scan) -> bool:
         """Bring the catalog to the end of a scan. True if that is the end of the log."""
         before = self._seen
-        generation = self.database.generation
+        generation = self._catalog.generation
         # The cached heads can be carried forward only from the state in which the scan starts.
-        heads = before.heads if before and before.generation == generation and before.end == start else Heads()
-        if scan.end != start and not replay.advance(db, start, scan, heads):
+        heads = before.heads if before and before.generation == generation and before.end == start else HeadCache()
+        if scan.end != start and not catalog.advance(start, scan, heads):
             # Another process has moved the catalog meanwhile, perhaps not as far as this scan.
-            heads = Heads()
-            reached = replay.position(db)
+            heads = HeadCache()
+            reached = catalog.position()
             if (reached.segment, reached.offset) < (scan.end.segment, scan.end.offset):
                 return False
         if scan.watch is None:

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import threading
 import time
+from collections.abc import Callable
 
-from workspace.errors import LeaseLost, WorkspaceError
-from workspace.store.draft import Draft
-from workspace.store.leases import rules as leases
-from workspace.store.model import Actor
-from workspace.store.store import Store
+from workspace.errors import WorkspaceError
 
 _IDLE_SECONDS = 2.0
 _RETRY_SECONDS = 0.5
 
 
 class Renewer:
-    """Belongs to one process. Its thread exists only while there are leases, or were a moment ago."""
+    """Owns one process's schedule of renewals. Its thread exists only while there are leases, or were just now."""
 
-    def __init__(self, store: Store, agent: str) -> None:
-        self._store, self._actor = store, Actor(agent)
+    def __init__(self, renew: Callable[[list[str]], None]) -> None:
+        self._renew = renew
         self._schedule: dict[str, tuple[float, float]] = {}  # the time of the next renewal, and the interval
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
@@ -43,7 +39,8 @@ class Renewer:
 
     def stop(self) -> None:
         with self._changed:
-            self._stopped, thread = True, self._thread
+            self._stopped = True
+            thread = self._thread
             self._changed.notify()
         if thread:
             thread.join()
@@ -51,7 +48,7 @@ class Renewer:
     def _run(self) -> None:
         while due := self._wait_for_due():
             try:
-                self._store.commit(self._actor, lambda draft: _renew(draft, due), durable=False)
+                self._renew(due)
             except WorkspaceError:
                 with self._changed:
                     for lease in self._schedule.keys() & due:
@@ -72,9 +69,3 @@ class Renewer:
                 self._changed.wait(self._wakes_at - now)
             self._thread = None
             return []
-
-
-def _renew(draft: Draft, due: list[str]) -> None:
-    for lease in due:
-        with contextlib.suppress(LeaseLost):  # its holder hears of that at the next write, or at the block's end
-            leases.renew(draft, lease)

@@ -3,55 +3,42 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
 
-from workspace.errors import Locked
+from workspace.errors import Denied, Locked, NotFound
 from workspace.store import paths
-from workspace.store.catalog.catalog import Hold
-from workspace.store.draft import Draft, locked
-from workspace.store.model import Lease, Lock, moment
+from workspace.store.catalog.locks import Hold
+from workspace.store.draft import Draft
+from workspace.store.leases.model import LockRequest, Refusal
+from workspace.store.model import Lease, Lock, from_milliseconds
 
 
-@dataclass(frozen=True)
-class Request:
-    lease: str
-    paths: tuple[str, ...]
-    ttl: int
-    reason: str
-    process: str | None = None
-    edits: bool = False
-
-
-class Refusal(NamedTuple):
-    error: Locked
-    ahead: int
-    """How many waiters came earlier."""
-
-
-def grant(draft: Draft, request: Request, *, queue: bool) -> Lease | Refusal:
-    """Lock all the paths, or say what is in the way and, with `queue`, keep a place in the line for them."""
+def grant(draft: Draft, request: LockRequest, *, queue_for: int) -> Lease | Refusal:
+    """Lock all the paths, or say what is in the way and keep a place in the queue for `queue_for` milliseconds."""
     claims = draft.catalog.holds_of(request.lease)
     place = claims[0].seq if claims else math.inf
     rivals = [
         (path, hold)
         for path in request.paths
-        for hold in draft.others(paths.key(path))
+        for hold in draft.in_the_way(paths.key(path))
         if hold.granted or hold.seq < place
     ]
     for path, hold in rivals:
         if hold.lease in draft.actor.leases:
             message = f"{path} is covered by the lock on {hold.path} that this block holds already."
-            raise Locked(message, "use that lock; waiting for it here would never end.", hold.agent)
+            hint = "use that lock; waiting for it here would never end."
+            raise Locked(message, hint, hold.agent, path=path, expires=from_milliseconds(hold.expires))
 
     lapsed: list[tuple[Hold, str]] = []
     for path, hold in sorted(rivals, key=lambda rival: not rival[1].granted):
         if cause := draft.lapse(hold):
             lapsed.append((hold, cause))
         elif hold.granted or _must_yield(draft, hold):
-            _keep_place(draft, request, claims) if queue else withdraw(draft, request.lease)
+            if queue_for:
+                _keep_place(draft, request, claims, queue_for)
+            else:
+                withdraw(draft, request.lease)
             ahead = {rival.lease for _, rival in rivals if not rival.granted}
-            return Refusal(locked(path, hold, draft.actor, draft.now), len(ahead))
+            return Refusal(draft.locked(path, hold), len(ahead))
     for hold, cause in lapsed:
         draft.end(hold, cause)
     return _lock(draft, request)
@@ -61,73 +48,130 @@ def renew(draft: Draft, lease: str, ttl: int | None = None) -> Lease:
     holds = draft.held(lease)
     expires = draft.now + (ttl or holds[0].ttl)
     draft.add({"op": "renew", "lease": lease, "expires": expires})
-    return Lease(lease, holds[0].seq, tuple(hold.path for hold in holds), moment(expires))
+    shown = tuple(hold.path for hold in holds if not hold.hidden)
+    return Lease(lease, _fence(draft, lease), shown, from_milliseconds(expires))
+
+
+def release(draft: Draft, lease: str) -> None:
+    draft.end(draft.held(lease)[0], "released")
 
 
 def withdraw(draft: Draft, lease: str) -> None:
-    """Give up whatever a request has got so far, be it a place in the line or the lock itself."""
-    for hold in draft.catalog.holds_of(lease)[:1]:
-        draft.end(hold, "released")
+    """Give up whatever a request has got so far, be it a place in the queue or the lock itself."""
+    if holds := draft.catalog.holds_of(lease):
+        draft.end(holds[0], "released")
+
+
+def lease_to_unlock(draft: Draft, path: str, force: bool) -> list[Hold]:
+    """The locks that unlocking `path` would end, provided that the actor may do so without the lease."""
+    key = paths.key(path)
+    nearby = [hold for hold in draft.in_the_way(key) if hold.granted and not hold.hidden]
+    hold = next((hold for hold in nearby if hold.key == key), None)
+    if hold is None:
+        hint = f"the nearest lock is on {nearby[0].path}." if nearby else "list the locks to see which there are."
+        raise NotFound(f"There is no lock on {path}.", hint, path=path)
+    if not draft.lapse(hold):
+        if not (force or _is_own(draft, hold)):
+            holder = f"a running process of {hold.agent}" if hold.process else hold.agent
+            hint = "present the lease, or force the unlock."
+            expires = from_milliseconds(hold.expires)
+            raise Locked(f"{path} is locked by {holder}.", hint, hold.agent, path=path, expires=expires)
+        if not draft.catalog.shows_whole_lease(hold.lease):  # a lease ends whole or not at all
+            raise Denied(
+                f"The lease on {path} also holds paths of another scope or user, which this would free.",
+                "wait for it to end, or unlock it in the whole workspace and for no user.",
+                path=path,
+            )
+    return [part for part in draft.catalog.holds_of(hold.lease) if not part.hidden]
+
+
+def unlock(draft: Draft, path: str, force: bool) -> list[Lock]:
+    holds = lease_to_unlock(draft, path, force)
+    first = holds[0]
+    cause = "released" if _is_own(draft, first) else draft.lapse(first) or "forced"
+    fence = _fence(draft, first.lease)
+    draft.end(first, cause)
+    return [_public(hold, fence) for hold in holds]
 
 
 def listed(draft: Draft) -> list[Lock]:
-    """The locks that would refuse a write now."""
-    fences: dict[str, int] = {}
-    locks = []
-    for hold in draft.catalog.holds():
-        fence = fences.setdefault(hold.lease, hold.seq)
-        on_files = not (hold.outer or paths.is_record(hold.key))
-        if hold.granted and on_files and draft.actor.sees(hold.user_id) and not draft.lapse(hold):
-            locks.append(public(hold, fence))
-    return sorted(locks, key=lambda lock: lock.path)
+    """The locks on files that would refuse a write now."""
+    holds = [
+        hold for hold in draft.catalog.holds_touching("") if _stands(draft, hold) and not paths.is_record(hold.key)
+    ]
+    fences = {lease: _fence(draft, lease) for lease in {hold.lease for hold in holds}}
+    return sorted((_public(hold, fences[hold.lease]) for hold in holds), key=lambda lock: lock.path)
 
 
-def public(hold: Hold, fence: int) -> Lock:
-    return Lock(hold.path, hold.agent, hold.reason, moment(hold.expires), fence)
+def lock_on(draft: Draft, path: str) -> Lock | None:
+    """The lock on exactly this path or record, if one stands."""
+    key = paths.key(path)
+    for hold in draft.catalog.holds_touching(key):
+        if hold.key == key and _stands(draft, hold):
+            return _public(hold, _fence(draft, hold.lease))
+    return None
 
 
-def _lock(draft: Draft, request: Request) -> Lease:
+def _stands(draft: Draft, hold: Hold) -> bool:
+    return hold.granted and not hold.hidden and not draft.lapse(hold)
+
+
+def _is_own(draft: Draft, hold: Hold) -> bool:
+    """A block's lock is its process's, whatever name another process acts under."""
+    return hold.agent == draft.actor.agent and hold.process is None
+
+
+def _fence(draft: Draft, lease: str) -> int:
+    return draft.whole.locks.of(lease)[0].seq
+
+
+def _public(hold: Hold, fence: int) -> Lock:
+    return Lock(hold.path, hold.agent, hold.reason, from_milliseconds(hold.expires), fence)
+
+
+def _lock(draft: Draft, request: LockRequest) -> Lease:
     expires = draft.now + request.ttl
     numbers, names = [], []
     for path in request.paths:
-        is_folder = not path.endswith("/") and draft.catalog.is_folder(path, draft.actor.user_id)
+        is_folder = not path.endswith("/") and draft.catalog.is_folder(path)
+        name = f"{path}/" if is_folder else path
         head = draft.catalog.head(path)
-        names.append(f"{path}/" if is_folder else path)
-        change = {"op": "lock", "path": names[-1], "lease": request.lease, "expires": expires, "ttl": request.ttl}
-        user_id = draft.actor.user_id or (head.artifact.user_id if head else None)
-        numbers.append(
-            draft.add(change, reason=request.reason, process=request.process, edits=request.edits, user_id=user_id)
-        )
-    return Lease(request.lease, numbers[0], tuple(names), moment(expires))
+        owner = draft.actor.user_id or (head.artifact.user_id if head else None)
+        change = {"op": "lock", "path": name, "lease": request.lease, "expires": expires, "ttl": request.ttl}
+        seq = draft.add(change, reason=request.reason, process=request.process, edits=request.edits, user_id=owner)
+        numbers.append(seq)
+        names.append(name)
+    return Lease(request.lease, numbers[0], tuple(names), from_milliseconds(expires))
 
 
-def _keep_place(draft: Draft, request: Request, claims: list[Hold]) -> None:
-    length = int(draft.content.storage.polling.claim * 1000)
-    expires = draft.now + length
+def _keep_place(draft: Draft, request: LockRequest, claims: list[Hold], milliseconds: int) -> None:
+    expires = draft.now + milliseconds
     if not claims:
         for path in request.paths:
-            draft.add(
-                {"op": "claim", "path": path, "lease": request.lease, "expires": expires},
-                process=request.process,
-                user_id=draft.actor.user_id,
-            )
-    elif claims[0].expires - draft.now < length / 2:
+            change = {"op": "claim", "path": path, "lease": request.lease, "expires": expires}
+            draft.add(change, process=request.process, user_id=draft.actor.user_id)
+    elif claims[0].expires - draft.now < milliseconds / 2:
         draft.add({"op": "renew", "lease": request.lease, "expires": expires})
 
 
 def _must_yield(draft: Draft, claim: Hold) -> bool:
-    """Whether an earlier waiter goes first.
+    """Whether an earlier waiter goes first. It may be waiting for paths in any scope.
 
     One who holds a lock yields only to a waiter that can go now. Any other may be waiting for that very lock,
     and then fairness alone would make a deadlock.
     """
-    actor = draft.actor
-    is_blocked = any(
-        hold.lease != claim.lease and (hold.granted or hold.seq < claim.seq) and not draft.lapse(hold)
-        for part in draft.catalog.holds_of(claim.lease)
-        for hold in draft.others(part.key)
-    )
-    if not is_blocked or actor.leases:
-        return not is_blocked
-    acquired = (hold for hold in draft.catalog.holds() if hold.granted and hold.process is None)
-    return not any(hold.agent == actor.agent and not draft.lapse(hold) for hold in acquired)
+    if not _is_blocked(draft, claim):
+        return True
+    if draft.actor.leases:
+        return False
+    return not any(hold.granted and _is_own(draft, hold) and not draft.lapse(hold) for hold in draft.whole.locks.all())
+
+
+def _is_blocked(draft: Draft, claim: Hold) -> bool:
+    locks = draft.whole.locks
+    for part in locks.of(claim.lease):
+        for other in locks.touching(part.key):
+            is_ahead = other.lease != claim.lease and (other.granted or other.seq < claim.seq)
+            if is_ahead and paths.is_record(other.key) == paths.is_record(part.key) and not draft.lapse(other):
+                return True
+    return False

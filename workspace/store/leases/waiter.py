@@ -6,78 +6,95 @@ import contextlib
 import math
 import threading
 import time
+from typing import Protocol
 
+from workspace.backends.base import Polling
 from workspace.errors import Locked, WorkspaceError
-from workspace.store.draft import Draft
-from workspace.store.leases import rules as leases
-from workspace.store.leases.rules import Refusal, Request
+from workspace.store.leases.model import LockRequest, Refusal
 from workspace.store.model import Actor, Lease
 from workspace.store.polling import pauses
-from workspace.store.store import Store
 
 _COUNTED_WAITERS = 60
 
 
+class Granting(Protocol):
+    """What a waiter needs of a workspace."""
+
+    @property
+    def polling(self) -> Polling: ...
+
+    def try_lock(self, actor: Actor, request: LockRequest, *, queue: bool, is_first: bool) -> Lease | Refusal:
+        """Ask once. With `queue`, a refused request keeps its place for a while, and without it gives that up."""
+
+    def withdraw(self, actor: Actor, lease: str) -> None:
+        """Give up a request's place in the queue, or its lock."""
+
+
 class Waiter:
-    def __init__(self, store: Store, actor: Actor, request: Request, timeout: float) -> None:
-        self._store, self._actor, self._request = store, actor, request
+    """Owns a request's deadline and its rate of polling, and sees to it that a cancelled wait leaves nothing."""
+
+    def __init__(self, granting: Granting, actor: Actor, request: LockRequest, timeout: float) -> None:
+        self._granting = granting
+        self._actor = actor
+        self._request = request
         self._deadline = time.monotonic() + timeout
-        self._pace = store.storage.polling
-        self._pauses = pauses(self._pace, math.inf)
+        self._pauses = pauses(granting.polling, math.inf)
         self._ahead: int | None = None
         self._abandoned = False
         self._busy = threading.Lock()
 
     def wait(self) -> Lease:
         try:
-            while not isinstance(outcome := self._step(), Lease):
+            while True:
+                outcome = self._try()
+                if isinstance(outcome, Lease):
+                    return outcome
                 time.sleep(outcome)
         except Locked:
             raise
         except BaseException:
             self._abandon()
             raise
-        return outcome
 
     async def wait_async(self) -> Lease:
         """Sleeps in the event loop, so that many waiters cannot use up the threads that the holder needs."""
         import asyncio
 
         try:
-            while not isinstance(outcome := await asyncio.to_thread(self._step), Lease):
+            while True:
+                outcome = await asyncio.to_thread(self._try)
+                if isinstance(outcome, Lease):
+                    return outcome
                 await asyncio.sleep(outcome)
         except Locked:
             raise
         except BaseException:
             await asyncio.shield(asyncio.to_thread(self._abandon))
             raise
-        return outcome
 
-    def _step(self) -> Lease | float:
-        """Try once, and return the lease or the time to sleep before the next try."""
+    def _try(self) -> Lease | float:
+        """The lease, or the time to sleep before the next try."""
         with self._busy:
             if self._abandoned:
                 return 0.0
             left = self._deadline - time.monotonic()
-
-            def build(draft: Draft) -> Lease | Refusal:
-                return leases.grant(draft, self._request, queue=left > 0)
-
-            if self._ahead is not None:
-                rehearsal, outcome = self._store.dry_run(self._actor, build)
-            if self._ahead is None or rehearsal.changes:
-                outcome = self._store.commit(self._actor, build)
+            outcome = self._granting.try_lock(self._actor, self._request, queue=left > 0, is_first=self._ahead is None)
             if isinstance(outcome, Lease):
                 return outcome
             if left <= 0:
                 raise outcome.error
-            # The next in line looks often. Those behind look seldom, or a long line would crowd out the holder.
-            if outcome.ahead != self._ahead:
-                self._ahead, self._pauses = outcome.ahead, pauses(self._pace, math.inf)
-            return min(left, max(next(self._pauses), min(_COUNTED_WAITERS, outcome.ahead) * self._pace.per_waiter))
+            return min(left, self._pause(outcome.ahead))
+
+    def _pause(self, ahead: int) -> float:
+        """The first in the queue polls often. Those behind poll seldom, or a long queue would crowd out the holder."""
+        polling = self._granting.polling
+        if ahead != self._ahead:
+            self._ahead = ahead
+            self._pauses = pauses(polling, math.inf)
+        return max(next(self._pauses), min(_COUNTED_WAITERS, ahead) * polling.per_waiter)
 
     def _abandon(self) -> None:
         # A cancelled try goes on in its thread and may win the lock, so this waits for it and gives that back too.
         with self._busy, contextlib.suppress(WorkspaceError):
             self._abandoned = True
-            self._store.commit(Actor(self._actor.agent), lambda draft: leases.withdraw(draft, self._request.lease))
+            self._granting.withdraw(Actor(self._actor.agent), self._request.lease)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -11,11 +10,10 @@ from typing import TypeVar
 
 from workspace.backends.base import Missing
 from workspace.backends.bucket import Bucket
-from workspace.backends.database import Damaged, Database
+from workspace.backends.database import Damaged
 from workspace.backends.system import PerProcess
 from workspace.errors import Corrupt, Unavailable, WorkspaceError
-from workspace.store.catalog import replay
-from workspace.store.catalog.catalog import Catalog
+from workspace.store.catalog.catalog import Catalog, SharedCatalog
 from workspace.store.content import model as content
 from workspace.store.content.cache import ContentCache
 from workspace.store.journal.bucket import fetching
@@ -42,9 +40,9 @@ class Follower:
     this handle has seen the log, and never answers from an earlier state.
     """
 
-    def __init__(self, bucket: Bucket, database: Database, cache: ContentCache) -> None:
+    def __init__(self, bucket: Bucket, catalog: SharedCatalog, cache: ContentCache) -> None:
         self._bucket = bucket
-        self._database = database
+        self._catalog = catalog
         self._cache = cache
         self._reached: Position | None = None  # the furthest that this handle has seen
         self._trusted_generation = 0  # that of the last catalog which was checked against the log
@@ -60,19 +58,19 @@ class Follower:
         self.foreign_segments = 0
         """How many segments have come from other writers."""
 
-    def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
+    def run(self, job: Callable[[Catalog], T]) -> T:
         """Run `job` on a catalog with all that this handle has seen."""
 
-        def checked(db: sqlite3.Connection) -> T:
-            at = replay.position(db)
-            if self._reached is None or not self._is_trusted(db, at) or at.seq < self._reached.seq:
+        def checked(catalog: Catalog) -> T:
+            at = catalog.position()
+            if self._reached is None or not self._is_trusted(catalog, at) or at.seq < self._reached.seq:
                 raise _Behind
-            return job(db)
+            return job(catalog)
 
         for _ in range(_ATTEMPTS):
             self._bucket.local  # noqa: B018  # brings back a cache folder that was deleted
             try:
-                return self._database.run(checked)
+                return self._catalog.run(checked)
             except _Behind:
                 self._catch_up()
         raise Unavailable(f"The cache in {self._bucket.local} keeps being lost.", "check the disk, then try again.")
@@ -96,7 +94,7 @@ class Follower:
     def fetch_next(self, count: int) -> None:
         """Catch up in one round trip, unless `count` segments or more are new."""
         began = time.monotonic()
-        first = self.run(lambda db: segments.next_segment(replay.position(db)))
+        first = self.run(lambda catalog: segments.next_segment(catalog.position()))
         self.apply_fetched(fetching.fetch(self._bucket, first, count), count, began)
 
     def apply_fetched(self, found: list[Segment], asked: int, began: float) -> None:
@@ -109,7 +107,7 @@ class Follower:
 
     def confirm(self) -> None:
         """Check that the log is still the one that was read, and was not deleted or restored meanwhile."""
-        at = self._database.run(replay.position)
+        at = self._catalog.run(Catalog.position)
         if not self._log_leads_to(at):
             self._discard_catalog()
             self._catch_up()
@@ -126,7 +124,7 @@ class Follower:
         """Apply those of some consecutive segments that are new. False if the catalog is not up to the first."""
         if not found:
             return True
-        entries = self._database.run(lambda db: self._advance_catalog(db, found))
+        entries = self._catalog.run(lambda catalog: self._advance_catalog(catalog, found))
         if entries is None:
             return False
         for entry in entries:
@@ -137,11 +135,11 @@ class Follower:
                     self.saw_erasure = True
         return True
 
-    def _advance_catalog(self, db: sqlite3.Connection, found: list[Segment]) -> list[segments.Entry] | None:
+    def _advance_catalog(self, catalog: Catalog, found: list[Segment]) -> list[segments.Entry] | None:
         """The commits that were new to the catalog, or `None` if it cannot take these segments yet."""
         while True:  # again whenever another process has moved the catalog meanwhile
-            start = replay.position(db)
-            if not self._is_trusted(db, start) or found[0].number > segments.next_segment(start):
+            start = catalog.position()
+            if not self._is_trusted(catalog, start) or found[0].number > segments.next_segment(start):
                 return None
             entries: list[segments.Entry] = []
             end = start
@@ -150,7 +148,7 @@ class Follower:
                     scan = segments.whole_segment(self._bucket, data, end)
                     entries.extend(scan.entries)
                     end = scan.end
-            if end == start or replay.advance(db, start, segments.Scan(entries, end, None)):
+            if end == start or catalog.advance(start, segments.Scan(entries, end, None)):
                 self._mark_reached(end)
                 return entries
 
@@ -158,25 +156,25 @@ class Follower:
         if self._reached is None or end.seq >= self._reached.seq:
             self._reached = end
 
-    def _is_trusted(self, db: sqlite3.Connection, at: Position) -> bool:
+    def _is_trusted(self, catalog: Catalog, at: Position) -> bool:
         """Whether the catalog is known to match the log. One that is empty, or where this handle left off, does."""
-        generation = self._database.generation
+        generation = self._catalog.generation
         if generation != self._trusted_generation and (at.offset == 0 or at == self._reached):
-            Catalog(db).check_holds()
+            catalog.locks.check()
             self._trusted_generation = generation
         return generation == self._trusted_generation
 
     def _catch_up(self) -> None:
         """Bring the catalog to the end of the log: by asking for the next numbers, or if need be by listing."""
 
-        def position_and_trust(db: sqlite3.Connection) -> tuple[Position, bool]:
-            at = replay.position(db)
-            return at, self._is_trusted(db, at)
+        def position_and_trust(catalog: Catalog) -> tuple[Position, bool]:
+            at = catalog.position()
+            return at, self._is_trusted(catalog, at)
 
         began = time.monotonic()
         fetched = 0
         while True:
-            at, trusted = self._database.run(position_and_trust)
+            at, trusted = self._catalog.run(position_and_trust)
             if not trusted or self._reached is None or at.offset == 0 or fetched >= _FAR_BEHIND:
                 if self._catch_up_by_listing():
                     break
@@ -206,12 +204,12 @@ class Follower:
 
     def _load(self) -> bool:
         """Apply all that a listing shows, which also reveals a gap. True if that has shown the end of the log."""
-        at, generation = self._database.run(lambda db: (replay.position(db), self._database.generation))
+        at, generation = self._catalog.run(lambda catalog: (catalog.position(), self._catalog.generation))
         if generation != self._trusted_generation or self._reached is None:
             if not self._log_leads_to(at):
                 self._discard_catalog()
                 return False
-            self._database.run(lambda db: Catalog(db).check_holds())
+            self._catalog.run(lambda catalog: catalog.locks.check())
             self._trusted_generation = generation
         first = segments.next_segment(at)
         if first > 1 and next(segments.sizes(self._bucket, first), None) is None:
@@ -220,7 +218,7 @@ class Follower:
         after_packs = self._load_packs(first)
         if after_packs is None or not self._apply_all(fetching.listed(self._bucket, after_packs)):
             return False
-        at = self._database.run(replay.position)
+        at = self._catalog.run(Catalog.position)
         if at.offset == 0 and not fetching.fetch(self._bucket, 1, 1):
             raise segments.damage(self._bucket, segments.segment_name(1), "is missing")
         self._mark_reached(at)
@@ -257,15 +255,15 @@ class Follower:
 
     def _discard_catalog(self) -> None:
         """Have the database replace the catalog by an empty one."""
-        generation = self._database.generation
+        generation = self._catalog.generation
         self._reached = None
 
-        def report_damage(db: sqlite3.Connection) -> None:
+        def report_damage(catalog: Catalog) -> None:
             # The database runs this again on the new catalog, which another process may have begun to fill.
-            if replay.position(db).offset and self._database.generation == generation:
+            if catalog.position().offset and self._catalog.generation == generation:
                 raise Damaged("it does not match the log")
 
-        self._database.run(report_damage)
+        self._catalog.run(report_damage)
 
 
 def _shows_end(found: list[Segment], asked: int) -> bool:

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from workspace.backends.bucket import Bucket
-from workspace.backends.database import Damaged, Database
+from workspace.backends.database import Damaged
 from workspace.backends.objects import ABSENT
 from workspace.backends.system import PerProcess
-from workspace.errors import Corrupt, Denied, InvalidInput, OutcomeUnknown, Unavailable, WorkspaceError
-from workspace.store.catalog import replay
+from workspace.errors import Corrupt, Denied, InvalidInput, OutcomeUnknown, Unavailable, WorkspaceError, reworded
+from workspace.store.catalog.catalog import Catalog, SharedCatalog
 from workspace.store.content.cache import ContentCache
 from workspace.store.draft import ContentNotWritten, Draft
 from workspace.store.journal.base import Proposal
@@ -120,9 +120,9 @@ class _CommitQueue:
 class BucketJournal:
     """The `Journal` in a bucket. It owns the writing of segments, and leaves reading them to its `Follower`."""
 
-    def __init__(self, bucket: Bucket, database: Database, cache: ContentCache) -> None:
+    def __init__(self, bucket: Bucket, catalog: SharedCatalog, cache: ContentCache) -> None:
         self._bucket = bucket
-        self._follower = Follower(bucket, database, cache)
+        self._follower = Follower(bucket, catalog, cache)
         self._queue = PerProcess(lambda: _CommitQueue(bucket, self._follower))
         with contextlib.suppress(Corrupt):  # it is raised by the first read, so that `verify` can be called
             self._follower.sync()
@@ -135,7 +135,7 @@ class BucketJournal:
     def saw_erasure(self, value: bool) -> None:
         self._follower.saw_erasure = value
 
-    def read(self, job: Callable[[sqlite3.Connection], T], *, fresh: bool) -> T:
+    def read(self, job: Callable[[Catalog], T], *, fresh: bool) -> T:
         if fresh:
             self._follower.sync()
         return self._follower.run(job)
@@ -180,7 +180,7 @@ class BucketJournal:
             outcomes = self._attempt(queue, requests)
         except WorkspaceError as error:
             # Each thread raises an error of its own, since raising one changes its traceback.
-            outcomes = {request: type(error)(error.message, error.hint) for request in list(queue.requests)}
+            outcomes = {request: reworded(error) for request in list(queue.requests)}
         for request in requests:
             if request not in outcomes and time.monotonic() > request.asked_at + RACE_SECONDS:
                 outcomes[request] = Unavailable(
@@ -207,7 +207,7 @@ class BucketJournal:
     def _attempt(self, queue: _CommitQueue, requests: list[_Request]) -> dict[_Request, _Outcome]:
         """The outcomes of the requests that one try settles."""
         current_at = self._follower.current_at
-        batch = self._follower.run(lambda db: _build_batch(db, requests))
+        batch = self._follower.run(lambda catalog: _build_batch(catalog, requests))
         if not batch.written:  # a refusal counts only against a state that is no older than its request
             settled = {request: outcome for request, outcome in batch.outcomes.items() if request.asked_at < current_at}
             if not settled:
@@ -274,11 +274,10 @@ class BucketJournal:
         )
 
 
-def _build_batch(db: sqlite3.Connection, requests: list[_Request]) -> _Batch:
+def _build_batch(catalog: Catalog, requests: list[_Request]) -> _Batch:
     """Build the next segment. Each request sees those before it, in a transaction that is then rolled back."""
-    db.execute("BEGIN IMMEDIATE" if len(requests) > 1 else "BEGIN")
-    try:
-        at = replay.position(db)
+    with catalog.snapshot(for_writing=len(requests) > 1):
+        at = catalog.position()
         number = segments.next_segment(at)
         data = bytearray(segments.header(number, at))
         outcomes: dict[_Request, _Outcome] = {}
@@ -286,7 +285,7 @@ def _build_batch(db: sqlite3.Connection, requests: list[_Request]) -> _Batch:
         seq, last_id, named_at = at.seq, at.id, 0
         for request in requests:
             try:
-                draft, result = request.propose(db, seq)
+                draft, result = request.propose(catalog, seq)
                 commit, line = draft.finished() if draft.changes else ({}, b"")
             except ContentNotWritten:
                 continue  # it needs the content of an earlier commit of this batch, so it waits for the next
@@ -298,7 +297,7 @@ def _build_batch(db: sqlite3.Connection, requests: list[_Request]) -> _Batch:
             outcomes[request] = (draft, result)
             if commit:
                 if request is not requests[-1]:
-                    replay.apply(db, segments.Entry(commit, line[:-1], number, len(data)))
+                    catalog.try_out(segments.Entry(commit, line[:-1], number, len(data)))
                 written.append(request)
                 seq += len(draft.changes)
                 last_id = commit["id"]
@@ -306,8 +305,6 @@ def _build_batch(db: sqlite3.Connection, requests: list[_Request]) -> _Batch:
                 data += line
             if len(data) > _SEGMENT_BYTES:
                 break
-    finally:
-        db.rollback()
     data += lines.encode({"sealed": seq})
     end = segments.Position(number, len(data), seq, last_id, named_at, synced=len(data), sealed=True)
     return _Batch(outcomes, written, Segment(number, bytes(data)), end)

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 
 from workspace.backends.bucket import Bucket
 from workspace.errors import WorkspaceError
-from workspace.store.catalog.erasures import Erasures
 from workspace.store.journal.bucket import fetching
 from workspace.store.journal.bucket.follower import Follower
 from workspace.store.log import packs, segments
@@ -86,7 +85,7 @@ class Packer:
         bucket.delete_many([other.name for other in obsolete])
 
     def _may_hold_erased(self, pack: Pack) -> bool:
-        return self._follower.run(lambda db: Erasures(db).may_hold_erased(pack.first, pack.last, pack.seq))
+        return self._follower.run(lambda catalog: catalog.erasures.may_hold_erased(pack.first, pack.last, pack.seq))
 
 
 def _runs_without_pack(known: list[Pack], upto: int) -> Iterator[tuple[int, int]]:

@@ -10,6 +10,8 @@ from workspace.cli.session import Session
 from workspace import InvalidInput
 from workspace.agents.briefing import in_words
 
+_DEFAULT_LIMIT = 30
+
 
 def actions(
     session: Session,
@@ -35,23 +37,37 @@ def actions(
     if (resolve is None) != (happened is None):
         raise InvalidInput("--resolve goes with --happened or --not-happened.", "give both, or neither.")
     if stats:
-        counts = ws.actions.stats()
-        rows = ((name, *(f"{number:,}" for number in count.values())) for name, count in counts.items())
-        headings = ("TOOL", "CALLS", "FAILURES", "CACHE HITS", "CHARACTERS KEPT OUT")
-        return output.as_json(counts) if session.json else output.table(headings, rows, "No tool has been called.")
-    most = limit if limit is not None or session.json else 30
+        _show_stats(session)
+        return
+    is_default_limit = limit is None and not session.json
+    if is_default_limit:
+        limit = _DEFAULT_LIMIT
     if resolve is not None:
         found = [ws.actions.resolve(resolve, happened=bool(happened), result=result)]
     else:
         words = " ".join(query) if query else None
-        found = ws.actions.list(query=words, tool=tool, agent=by, status=status, limit=most)
+        found = ws.actions.list(query=words, tool=tool, agent=by, status=status, limit=limit)
     if session.json:
         for action in found:
             output.as_json(dataclasses.asdict(action))
-        return None
-    lines = ((one.id, output.when(one.started), one.agent, in_words(one)) for one in found)
-    output.table(("ID", "STARTED", "AGENT", "CALL"), lines, "There are no such actions.")
-    return output.remark(f"[the first {most}; --limit shows more]") if limit is None and len(found) == most else None
+        return
+    rows = [(action.id, output.local_time(action.started), action.agent, in_words(action)) for action in found]
+    output.table(("ID", "STARTED", "AGENT", "CALL"), rows, "There are no such actions.")
+    if is_default_limit and len(found) == limit:
+        output.remark(f"[the first {limit}; --limit shows more]")
+
+
+def _show_stats(session: Session) -> None:
+    stats = session.ws.actions.stats()
+    if session.json:
+        output.as_json(stats)
+        return
+    rows = []
+    for tool, counts in stats.items():
+        numbers = [f"{count:,}" for count in counts.values()]
+        rows.append([tool, *numbers])
+    headings = ("TOOL", "CALLS", "FAILURES", "CACHE HITS", "CHARACTERS KEPT OUT")
+    output.table(headings, rows, "No tool has been called.")
 
 
 def tasks(
@@ -64,11 +80,12 @@ def tasks(
       workspace tasks --all
     """
     found = session.ws.tasks(done=all_)
-    rows = (
-        (one.name, one.status, len(one.steps), output.when(one.updated), one.agent, one.summary or one.state or "")
-        for one in found
-    )
+    if session.json:
+        output.as_json(found)
+        return
+    rows = []
+    for task in found:
+        state = task.summary or task.state or ""
+        rows.append((task.name, task.status, len(task.steps), output.local_time(task.updated), task.agent, state))
     headings = ("TASK", "STATUS", "STEPS", "UPDATED", "AGENT", "STATE")
-    output.as_json(found) if session.json else output.table(
-        headings, rows, f"No task is {'known' if all_ else 'open'}."
-    )
+    output.table(headings, rows, "No task is known." if all_ else "No task is open.")

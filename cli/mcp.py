@@ -8,6 +8,7 @@ from workspace.cli.options import Groups, Semantic
 from workspace.cli.session import Session
 
 from workspace import InvalidInput, Workspace
+from workspace.api import access_of
 
 Scope = Annotated[str | None, typer.Option(metavar="FOLDER", help="Nothing outside it exists for the client.")]
 ReadOnly = Annotated[bool, typer.Option("--read-only", help="Offer none of the workspace's tools that write.")]
@@ -36,12 +37,14 @@ def mcp(
     from workspace.mcp_adapter.server import stdio, toolset
     from workspace.mcp_adapter.tools import groups
 
-    from workspace.mirror.sync.watching import in_the_background
-
     chosen = groups.choose(tools, read_only=read_only, allow_import=allow_import or [])
-    session.may_create, session.semantic = not read_only, semantic
-    with contextlib.nullcontext() if read_only else in_the_background(session.ws._syncer(session.copy)):
-        asyncio.run(stdio.serve(toolset.Toolset(_room(session, scope, read_only), chosen)))
+    session.may_create = not read_only
+    session.semantic = semantic
+    with contextlib.ExitStack() as stack:
+        if not read_only:
+            stack.enter_context(access_of(session.ws).watching(session.synced_folder))
+        ws = _scoped_workspace(session, scope, read_only=read_only)
+        asyncio.run(stdio.serve(toolset.Toolset(ws, chosen)))
 
 
 def proxy(
@@ -76,19 +79,21 @@ def proxy(
     import asyncio
 
     from workspace.mcp_adapter.proxy.config import from_command, from_file
-    from workspace.mcp_adapter.proxy.recording import Repeats
+    from workspace.mcp_adapter.proxy.recording import RepeatPolicy
     from workspace.mcp_adapter.proxy.server import Proxy
     from workspace.mcp_adapter.server import toolset
     from workspace.mcp_adapter.tools import groups
 
-    repeats = Repeats.parse(cache or [], once or [])
-    endpoints = from_file(config) if config else [from_command(command or [])]
+    repeats = RepeatPolicy.parse(cache or [], once or [])
+    servers = from_file(config) if config else [from_command(command or [])]
     chosen = groups.choose(tools, read_only=read_only, allow_import=allow_import or [])
-    session.may_create, session.semantic = True, semantic
-    asyncio.run(Proxy(toolset.Toolset(_room(session, scope, False), chosen), endpoints, offload_over, repeats).serve())
+    session.may_create = True
+    session.semantic = semantic
+    ws = _scoped_workspace(session, scope, read_only=False)  # even with --read-only, large results are stored
+    asyncio.run(Proxy(toolset.Toolset(ws, chosen), servers, offload_over, repeats).serve())
 
 
-def _room(session: Session, scope: str | None, read_only: bool) -> Workspace:
+def _scoped_workspace(session: Session, scope: str | None, *, read_only: bool) -> Workspace:
     if scope is not None and not scope.strip():
         raise InvalidInput("--scope is empty.", "name a folder, or leave it out.")
     return session.ws.scoped(scope or "", read_only=read_only)

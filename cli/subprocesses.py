@@ -23,7 +23,7 @@ def running(
         if on_failure:
             on_failure(str(error.strerror), code)
         raise typer.Exit(code) from None
-    before = {
+    previous_handlers = {
         signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN),  # the terminal sends it to the child too
         signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: child.terminate()),
     }
@@ -31,7 +31,7 @@ def running(
         with child:
             yield child
     finally:
-        for number, handler in before.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
 
 

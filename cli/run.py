@@ -1,4 +1,4 @@
-"""Commands for agents' tools."""
+"""`workspace run`: a command whose output is stored, and whose call is recorded as an action."""
 
 import os
 import subprocess
@@ -8,10 +8,11 @@ import time
 from typing import Annotated
 
 import typer
-from workspace.cli import children, output
+from workspace.cli import output, subprocesses
 from workspace.cli.session import Session
 
-from workspace import Reference, WorkspaceError
+from workspace import Reference, Workspace, WorkspaceError
+from workspace.errors import reworded
 
 
 def run(
@@ -30,40 +31,49 @@ def run(
       workspace run -- kubectl get pods -A -o json
       workspace run --merge -d "Test run" -- make test
     """
-    ws, tool = session.ws, os.path.basename(command[0]) or "command"
-    errors, began = None, time.monotonic()
+    ws = session.ws
+    tool = os.path.basename(command[0]) or "command"
+    errors = None
+    began = time.monotonic()
 
     def record(result: str, code: int) -> None:
-        arguments = {"command": command, **({"exit_code": code} if code else {})}
+        arguments: dict[str, object] = {"command": command}
+        if code != 0:
+            arguments["exit_code"] = code
+        took = time.monotonic() - began
         try:
-            took = time.monotonic() - began
-            ws.actions.record(tool, arguments, result, success=not code, description=description or "", duration=took)
+            ws.actions.record(tool, arguments, result, success=code == 0, description=description or "", duration=took)
         except WorkspaceError as error:
             output.remark(f"The command could not be recorded. {error.message}")
 
     with tempfile.TemporaryFile() as spool:
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT if merge else spool}
-        with children.running(command, on_failure=record, env=session.environment(), **streams) as child:
-            assert child.stdout is not None
-            try:
-                stored = ws.offload(tool, child.stdout, description=description)
-            except WorkspaceError as error:
-                while child.stdout.read(1024 * 1024):  # closing the pipe would kill the command halfway
-                    pass
-                ran = f"{tool} ran and exited with {children.exit_code(child)}, but its output could not be stored."
-                raise type(error)(f"{ran} {error.message}", error.hint) from error
-            code = children.exit_code(child)
-        if spool.seek(0, os.SEEK_END):
+        with subprocesses.running(command, on_failure=record, env=session.environment(), **streams) as child:
+            stored = _store_output(ws, tool, child, description)
+            code = subprocesses.exit_code(child)
+        error_bytes = spool.seek(0, os.SEEK_END)
+        if error_bytes > 0:
             spool.seek(0)
             errors = ws.offload(tool, spool, description=description, metadata={"stream": "stderr"})
     record(stored, code)
     if session.json:
-        output.as_json({"exit_code": code, **_fields(stored), "stderr": errors and _fields(errors)})
+        output.as_json({"exit_code": code, **_fields(stored), "stderr": _fields(errors) if errors else None})
     else:
         output.say(stored)
         if errors:
             output.say(f"standard error: {errors}", sys.stderr)
     raise typer.Exit(code)
+
+
+def _store_output(ws: Workspace, tool: str, child: "subprocess.Popen[bytes]", description: str | None) -> Reference:
+    assert child.stdout is not None
+    try:
+        return ws.offload(tool, child.stdout, description=description)
+    except WorkspaceError as error:
+        while child.stdout.read(1024 * 1024):  # closing the pipe would kill the command halfway
+            pass
+        ran = f"{tool} ran and exited with {subprocesses.exit_code(child)}, but its output could not be stored."
+        raise reworded(error, f"{ran} {error.message}") from error
 
 
 def _fields(reference: Reference) -> dict[str, object]:

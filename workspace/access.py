@@ -1,0 +1,71 @@
+"""The seam beneath the features: all that `Workspace`, agents, pages, adapters and commands may ask of a workspace.
+
+`LocalAccess` implements it on a store that this process has open. Whatever is written against it works on any other
+implementation too.
+"""
+
+from __future__ import annotations
+
+import builtins
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol, Self
+
+from workspace.mirror.sync.report import Changes
+from workspace.operations.access import StoreAccess
+from workspace.operations.arguments import PathName
+from workspace.search.hits import Hits
+from workspace.store.content.model import Version
+from workspace.store.model import Actor
+from workspace.store.selections import RecordFilter, Selection
+from workspace.upkeep.reports import Cleanup, Erasure, Verification
+from workspace.upkeep.requests import Policy, Subject
+from workspace.views.viewer import Viewer
+
+
+class Access(StoreAccess, Protocol):
+    """`StoreAccess`, with the services that run beside the store: views, search, upkeep and sync."""
+
+    @property
+    def views(self) -> Viewer: ...
+
+    @property
+    def host_directory(self) -> str:
+        """Where this host keeps the workspace's cache and lock files."""
+
+    @property
+    def has_folder(self) -> bool:
+        """Whether people's files stand in a directory on this host, and not in a bucket."""
+
+    def narrowed(
+        self, folder: str = "", *, read_only: bool = False, files_only: bool = False, only_path: str | None = None
+    ) -> Self:
+        """A scope within this one. It shares who is acting."""
+
+    def close(self) -> None:
+        """Release the locks of its running blocks and, unless it was derived from another, close the workspace."""
+
+    def search(self, text: str, wanted: Selection, limit: int) -> Hits: ...
+
+    def search_records(self, text: str, wanted: Sequence[RecordFilter], limit: int) -> builtins.list[Version]:
+        """The best matches among the records that any of the filters accepts, which are of different kinds."""
+
+    def erase(self, actor: Actor, subject: Subject, dry_run: bool) -> Erasure: ...
+
+    def gc(self, policy: Policy, grace: float, dry_run: bool) -> Cleanup: ...
+
+    def export(self, destination: PathName, storage_options: object) -> str:
+        """Copy the scope to a new workspace or a zip, and return where that is."""
+
+    # These need the whole workspace, and raise `Denied` in a scope.
+
+    def verify(self, repair: bool, salvage: PathName | None) -> Verification: ...
+
+    def sync(self, folder: PathName | None, *, dry_run: bool, force: bool) -> Changes: ...
+
+    def watch(self, folder: PathName | None, stop: threading.Event) -> Iterator[Changes]:
+        """Sync whenever something is saved, and yield each outcome, until `stop` is set."""
+
+    def watching(self, folder: PathName | None) -> AbstractContextManager[None]:
+        """The same in the background, for the length of a block."""

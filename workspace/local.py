@@ -1,0 +1,187 @@
+"""`Access` to a workspace in a directory or a bucket, which this process opens itself."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Self
+
+from workspace.backends.disk import Disk
+from workspace.backends.location import open_storage
+from workspace.backends.system import PerProcess
+from workspace.errors import Denied
+from workspace.mirror.base import Mirror
+from workspace.mirror.folder import FolderMirror
+from workspace.operations.arguments import PathName
+from workspace.operations.blocks import RunningBlocks
+from workspace.operations.scoped_store import ScopedStore
+from workspace.store import config
+from workspace.store.acting import Acting
+from workspace.store.model import Actor
+from workspace.store.scope import WHOLE, Scope
+from workspace.store.store import Store
+
+if TYPE_CHECKING:
+    from workspace.mirror.sync.report import Changes
+    from workspace.mirror.sync.syncer import Syncer
+    from workspace.search.engine import SearchEngine
+    from workspace.search.hits import Hits
+    from workspace.store.content.model import Version
+    from workspace.store.selections import RecordFilter, Selection
+    from workspace.upkeep.reports import Cleanup, Erasure, Verification
+    from workspace.upkeep.requests import Policy, Subject
+    from workspace.views.viewer import Viewer
+
+
+def open_local(
+    location: PathName,
+    agent: str,
+    *,
+    durable: bool = True,
+    storage_options: Any = None,
+    create: bool = True,
+    model: str | None = None,
+) -> LocalAccess:
+    storage = open_storage(location, storage_options)
+    acting = Acting(storage.location, agent)
+    identity = config.prepare(storage, create=create)
+    storage.open_cache(identity)
+    store = Store(storage, identity, durable=durable)
+    mirror: Mirror
+    if isinstance(storage, Disk):
+        mirror = FolderMirror(store)
+    else:
+        from workspace.mirror.bucket import BucketMirror
+        from workspace.upkeep.scrubbing import Scrubber
+
+        mirror = BucketMirror(store, storage)
+        store.after_erasure = Scrubber(store, mirror).follow
+
+    def new_search_engine() -> SearchEngine:
+        from workspace.search.engine import SearchEngine
+
+        return SearchEngine(store, model)
+
+    mirror.catch_up()
+    search = PerProcess(new_search_engine)  # tantivy's threads do not survive a fork
+    return LocalAccess(store, mirror, RunningBlocks(store, agent), WHOLE, acting, search, owns_store=True)
+
+
+class LocalAccess(ScopedStore):
+    """Hands the scope to search and upkeep. Each of those is imported when it is first used, to keep start-up short.
+
+    `Access` says what each method does.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        mirror: Mirror,
+        blocks: RunningBlocks,
+        scope: Scope,
+        acting: Acting,
+        search: PerProcess[SearchEngine],
+        *,
+        owns_store: bool = False,
+    ) -> None:
+        super().__init__(store, mirror, blocks, scope, acting)
+        self.search_engine = search
+        self._owns_store = owns_store
+
+    @property
+    def views(self) -> Viewer:
+        from workspace.views.viewer import Viewer
+
+        return Viewer(self)
+
+    @property
+    def host_directory(self) -> str:
+        return self.store.storage.local
+
+    @property
+    def has_folder(self) -> bool:
+        return self.mirror.captures
+
+    def narrowed(
+        self, folder: str = "", *, read_only: bool = False, files_only: bool = False, only_path: str | None = None
+    ) -> Self:
+        scope = self.present_scope().narrowed(folder, read_only, files_only, only_path)
+        return self._derived(scope.for_user(None), self.acting)  # the user is taken anew at each call
+
+    def acting_as(self, actor: Actor) -> Self:
+        return self._derived(self.scope, self.acting.fixed_to(actor))
+
+    def close(self) -> None:
+        if self.store.closed:
+            return
+        if not self._owns_store:
+            self.blocks.close_those_of(self)
+            return
+        self.blocks.close()
+        self.mirror.close()
+        self.store.close()
+        self.search_engine.take()
+
+    def search(self, text: str, wanted: Selection, limit: int) -> Hits:
+        wanted = wanted._replace(prefix=self.scope.to_global(wanted.prefix))
+        return self.search_engine.get().search(self.present_scope(), text, wanted, limit)
+
+    def search_records(self, text: str, wanted: Sequence[RecordFilter], limit: int) -> builtins.list[Version]:
+        by_folder = {self.scope.to_global(one.folder): one for one in wanted}
+        return self.search_engine.get().search_records(self.present_scope(), text, by_folder, limit)
+
+    def erase(self, actor: Actor, subject: Subject, dry_run: bool) -> Erasure:
+        from workspace.upkeep.erasing import erase
+
+        places = [self.scope.to_global(path) for path in subject.only or [subject.prefix]]
+        return erase(self, actor, subject, places, dry_run)
+
+    def gc(self, policy: Policy, grace: float, dry_run: bool) -> Cleanup:
+        from workspace.upkeep.cleanup import gc
+
+        return gc(self, policy, grace, dry_run)
+
+    def export(self, destination: PathName, storage_options: object) -> str:
+        from workspace.upkeep import export
+
+        location = export.export(self, destination, storage_options)
+        if not export.is_zip(location):
+            with contextlib.closing(open_local(location, self.acting.agent, storage_options=storage_options)) as new:
+                new.mirror.repair()  # which writes its plain files
+        return location
+
+    def verify(self, repair: bool, salvage: PathName | None) -> Verification:
+        from workspace.upkeep.repair import verify
+
+        self._require_whole(self.scope if salvage is None else self.present_scope())
+        return verify(self.store, self.mirror, self.search_engine.get().index, self.present_scope(), repair, salvage)
+
+    def sync(self, folder: PathName | None, *, dry_run: bool, force: bool) -> Changes:
+        with contextlib.closing(self._syncer(folder, looking=dry_run)) as syncer:
+            return syncer.run(dry_run=dry_run, force=force)
+
+    def watch(self, folder: PathName | None, stop: threading.Event) -> Iterator[Changes]:
+        from workspace.mirror.sync.watching import watch
+
+        return watch(self._syncer(folder), stop)
+
+    def watching(self, folder: PathName | None) -> AbstractContextManager[None]:
+        from workspace.mirror.sync.watching import in_the_background
+
+        return in_the_background(self._syncer(folder))
+
+    def _derived(self, scope: Scope, acting: Acting) -> Self:
+        return type(self)(self.store, self.mirror, self.blocks, scope, acting, self.search_engine)
+
+    def _syncer(self, folder: PathName | None, *, looking: bool = False) -> Syncer:
+        from workspace.mirror.sync.syncer import Syncer
+
+        self._require_whole(self.scope)
+        return Syncer(self.store, self.mirror, folder, looking=looking)
+
+    def _require_whole(self, scope: Scope) -> None:
+        if scope != WHOLE:
+            raise Denied("That concerns the whole workspace.", "do it in no scope and for no user.")

@@ -1,0 +1,103 @@
+"""The catalog's tables, the pieces of SQL that its queries share, and the numbers that stand in its indexes."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import orjson
+
+NAME = "catalog3"
+"""Changes with the schema, so that releases never share a catalog that one of them would misread."""
+
+SCHEMA = """
+-- The place in the log up to which commits have been applied, and the first change of each segment.
+CREATE TABLE position (only INTEGER PRIMARY KEY, packed BLOB);
+CREATE TABLE segments (seq INTEGER PRIMARY KEY, number INTEGER);
+
+-- Every change that is an event. Those with a `version` are the versions.
+CREATE TABLE changes (
+    seq INTEGER PRIMARY KEY, kind TEXT, path TEXT, user TEXT, ref TEXT, version INTEGER, digest INTEGER, packed BLOB
+);
+CREATE INDEX changes_by_ref ON changes (ref);
+CREATE INDEX changes_by_path ON changes (path, version);
+CREATE INDEX changes_by_digest ON changes (digest) WHERE digest > 0;
+CREATE INDEX changes_by_user ON changes (user) WHERE user IS NOT NULL;
+
+-- The latest version of each live path, and its tags and metadata values.
+CREATE TABLE heads (
+    path TEXT PRIMARY KEY, key TEXT, seq INTEGER, agent TEXT, user TEXT, size INTEGER, hidden TEXT
+) WITHOUT ROWID;
+CREATE INDEX heads_by_key ON heads (key);
+CREATE INDEX heads_by_seq ON heads (hidden, seq);
+CREATE TABLE terms (term INTEGER, path TEXT, PRIMARY KEY (term, path)) WITHOUT ROWID;
+CREATE INDEX terms_by_path ON terms (path);
+
+-- From a blob's key, or a parent's reference, to the versions that have it.
+CREATE TABLE links (seq INTEGER, name TEXT, PRIMARY KEY (seq, name)) WITHOUT ROWID;
+CREATE INDEX links_by_name ON links (name);
+
+-- The locks and claims that stand, and every change about one, so that an erasure finds those that name a path.
+CREATE TABLE locks (
+    key TEXT, lease TEXT, expires INTEGER, seq INTEGER, packed BLOB, PRIMARY KEY (key, lease)
+) WITHOUT ROWID;
+CREATE INDEX locks_by_lease ON locks (lease);
+CREATE TABLE lock_changes (seq INTEGER PRIMARY KEY, key TEXT, lease TEXT, user TEXT);
+CREATE INDEX lock_changes_by_key ON lock_changes (key);
+
+CREATE TABLE entries (seq INTEGER PRIMARY KEY, space TEXT, key TEXT, user TEXT, packed BLOB);
+CREATE INDEX entries_by_key ON entries (space, key);
+
+-- Erasures, the references and blobs that they removed, each path's highest removed version, and the segments hit.
+CREATE TABLE erasures (seq INTEGER PRIMARY KEY, done INTEGER, packed BLOB);
+CREATE INDEX erasures_by_done ON erasures (done);
+CREATE TABLE gone (name TEXT PRIMARY KEY, cause TEXT) WITHOUT ROWID;
+CREATE TABLE floors (salt TEXT, hash TEXT, version INTEGER, cause TEXT, PRIMARY KEY (salt, hash)) WITHOUT ROWID;
+CREATE TABLE touched (segment INTEGER, erasure INTEGER, PRIMARY KEY (segment, erasure)) WITHOUT ROWID
+"""
+
+EACH = "(SELECT value FROM json_each(:each))"
+"""The values of the parameter `each`, which `json_list` makes."""
+
+
+def json_list(values: Iterable[object]) -> str:
+    return orjson.dumps(list(values)).decode()
+
+
+def visible(table: str) -> str:
+    """The rows that the parameter `user` may see."""
+    return f"(:user IS NULL OR {table}.user IS NULL OR {table}.user = :user)"
+
+
+def beneath(table: str) -> str:
+    """The rows at or beneath the parameter `prefix`. A `+` before the table keeps SQLite from its index on paths."""
+    path = f"{table}.path"
+    return f"({path} >= :prefix AND {path} < :prefix || '0' AND ({path} = :prefix OR {path} >= :prefix || '/'))"
+
+
+def term(*parts: object) -> int:
+    """A number that stands for a tag, or for a metadata key with its value. Matches are checked again."""
+    encoded = orjson.dumps([_whole_if_possible(part) for part in parts])
+    return int.from_bytes(hashlib.blake2b(encoded, digest_size=8).digest(), signed=True)
+
+
+def terms(tags: Iterable[str], metadata: Mapping[str, Any]) -> set[int]:
+    """A metadata value that is a list or a dict has none."""
+    found = {term(tag) for tag in tags}
+    found.update(term(name, value) for name, value in metadata.items() if not isinstance(value, list | dict))
+    return found
+
+
+def owner_term(user: str | None) -> int:
+    """Records have one, so that a user's are found without passing over the others'."""
+    return term("owner", "is", user)
+
+
+def digest(sha256: str) -> int:
+    return int(sha256[:15], 16)
+
+
+def _whole_if_possible(value: object) -> object:
+    is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**63
+    return int(value) if is_whole else value  # type: ignore[call-overload]

@@ -1,0 +1,103 @@
+"""A commit as data: who asks, what must hold, and what changes. Paths are local to the scope that it is sent to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from workspace.errors import Conflict
+from workspace.store.content.model import Blob, Content
+from workspace.store.model import Actor, Artifact
+
+
+class Staged(NamedTuple):
+    """Content that is durable and ready to be named by a commit."""
+
+    content: Content
+    own: list[Blob]
+    """The blobs that were written for it, and are garbage unless it is committed."""
+
+
+class Details(NamedTuple):
+    """What a writer says about a version. `None` keeps what the version before it had."""
+
+    media_type: str
+    description: str | None = None
+    tags: tuple[str, ...] | None = None
+    metadata: dict[str, Any] | None = None
+    parents: tuple[str, ...] = ()
+    user_id: str | None = None
+    cause: str | None = None
+
+    @classmethod
+    def copied(cls, source: Artifact, cause: str) -> Details:
+        return cls(
+            source.media_type, source.description, source.tags, source.metadata, (source.ref,), source.user_id, cause
+        )
+
+
+class Put(NamedTuple):
+    path: str
+    staged: Staged
+    details: Details
+    ref: str | None = None
+    """The new version's reference, where other changes of the commit have to name it."""
+    if_version: int | None = None
+
+
+class Delete(NamedTuple):
+    path: str
+    if_version: int | None = None
+
+
+class Move(NamedTuple):
+    path: str
+    to: str
+    if_version: int | None = None
+
+
+class Restore(NamedTuple):
+    """Store the version `ref` again, as the next one of its path."""
+
+    path: str
+    ref: str
+    if_version: int | None = None
+
+
+class SetEntry(NamedTuple):
+    """Give a key a value, or with `None` remove it. The entry is erased with the `path` or user that it is about."""
+
+    space: str
+    key: str
+    value: Any
+    path: str | None = None
+    user_id: str | None = None
+    only_if: Any = None
+    """If given, the change is left out unless the key has this value. The rest of the commit goes ahead."""
+
+
+class EntryIs(NamedTuple):
+    """A precondition: the key has this value, or with `None` has none. Otherwise `EntryChanged` is raised."""
+
+    space: str
+    key: str
+    value: Any
+
+
+class EntryChanged(Conflict):
+    value: Any = None
+    """What the key has instead."""
+
+
+Change = Put | Delete | Move | Restore | SetEntry
+
+
+class Commit(NamedTuple):
+    """All its changes are made or none, each seeing those before it."""
+
+    actor: Actor
+    changes: Sequence[Change]
+    preconditions: Sequence[EntryIs] = ()
+    """Besides the actor's leases, and each change's `if_version`."""
+    durable: bool | None = None
+    """`None` is as the workspace was opened."""

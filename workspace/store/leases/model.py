@@ -1,0 +1,25 @@
+"""A request for locks, and its refusal, as data."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from workspace.errors import Locked
+
+
+class LockRequest(NamedTuple):
+    paths: tuple[str, ...]
+    ttl: int
+    """In milliseconds."""
+    reason: str = ""
+    edits: bool = False
+    lease: str = ""
+    """The id that the lease will have, by which the request also keeps its place in the queue."""
+    process: str | None = None
+    """The name of a liveness file. The lease ends when nobody holds that file any more."""
+
+
+class Refusal(NamedTuple):
+    error: Locked
+    ahead: int
+    """How many waiters came earlier."""
