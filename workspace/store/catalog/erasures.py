@@ -50,7 +50,7 @@ def apply(db: sqlite3.Connection, fields: dict[str, Any]) -> None:
     )
     db.executemany(
         "INSERT INTO floors VALUES (?, ?, ?, ?)"
-        " ON CONFLICT DO UPDATE SET version = max(version, excluded.version), cause = excluded.cause",
+        " ON CONFLICT (salt, hash) DO UPDATE SET version = max(version, excluded.version), cause = excluded.cause",
         ((intent.salt, name, version, intent.cause) for name, version in intent.paths.items()),
     )
     segments = Erasures(db).by_segment(intent.changes)
