@@ -11,20 +11,20 @@ from timing import in_words, row, table, timed
 
 from workspace import Workspace
 from workspace.mirror.folder import FolderMirror
-from workspace.operations.writing import Writer
 from workspace.store.catalog import replay
 from workspace.store.content.store import ContentStore
 from workspace.store.log.appender import Appender
 from workspace.store.store import Store
+from workspace.store.writes import Writes
 
 COUNT = 3000
 PARTS = {
-    "checking the input, and hashing it": [(Writer, "put_step")],
+    "hashing the content": [(Store, "stage")],
     "looking for a person's edit": [(FolderMirror, "before_write"), (FolderMirror, "before_read")],
     "finding the version, and checking locks and names": [
         (Store, "cached_head"),
         (Store, "dry_run"),
-        (Store, "_propose"),
+        (Writes, "apply"),
     ],
     "reading the content, and hashing it": [(ContentStore, "read")],
     "appending to the log": [(Appender, "commit")],

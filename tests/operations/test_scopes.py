@@ -1,4 +1,4 @@
-"""A client's room, and handing it over."""
+"""A scope for each client, what it keeps apart, and handing it over."""
 
 import json
 import zipfile
@@ -12,27 +12,27 @@ BIG = "large " * 3000
 
 
 @pytest.mark.backends("disk", "s3")
-def test_a_room_is_a_workspace(ws, root):
-    room = ws.scoped("clients/acme")
-    first = room.put("a.md", "one")
-    with room.lock("a.md", "d/") as lease, room.transaction() as tx:
+def test_a_scope_is_a_workspace(ws, root):
+    scope = ws.scoped("clients/acme")
+    first = scope.put("a.md", "one")
+    with scope.lock("a.md", "d/") as lease, scope.transaction() as tx:
         assert (lease.paths, [lock.path for lock in ws.locks()]) == (
             ("a.md", "d/"),
             ["clients/acme/a.md", "clients/acme/d/"],
         )
         tx.move("a.md", "d/b.md")
-    output = room.offload("tool", BIG)
-    assert [one.path for one in room.list()] == [output.artifact.path, "d/b.md"] == [one.path[13:] for one in ws.list()]
-    assert (room.stat("d/b.md").parents, room.search("one")[0].artifact.path) == ((first.ref,), "d/b.md")
-    assert room.scoped("d").get("b.md") == (root / "clients/acme/d/b.md").read_bytes() == b"one"
-    assert room.list(after=output.artifact.path) == room.list(glob="d/*") == room.list(newest=True)[1:]
-    assert room.erase("d/b.md").paths == ("a.md", "d/b.md")
-    room.close()
+    output = scope.offload("tool", BIG)
+    assert [one.path for one in scope.list()] == [output.artifact.path, "d/b.md"] == [one.path[13:] for one in ws.list()]
+    assert (scope.stat("d/b.md").parents, scope.search("one")[0].artifact.path) == ((first.ref,), "d/b.md")
+    assert scope.scoped("d").get("b.md") == (root / "clients/acme/d/b.md").read_bytes() == b"one"
+    assert scope.list(after=output.artifact.path) == scope.list(glob="d/*") == scope.list(newest=True)[1:]
+    assert scope.erase("d/b.md").paths == ("a.md", "d/b.md")
+    scope.close()
     assert len(ws.list()) == 1
 
 
 def test_nothing_outside_shows(ws, outside):
-    room, seen = ws.scoped("acme"), []
+    scope, seen = ws.scoped("acme"), []
 
     def answer(result):
         def look():
@@ -40,16 +40,16 @@ def test_nothing_outside_shows(ws, outside):
 
         return look
 
-    assert (ws.tool(cache=300)(answer("zq9x"))(), room.tool(cache=300)(answer("own"))()) == ("zq9x", "own")
+    assert (ws.tool(cache=300)(answer("zq9x"))(), scope.tool(cache=300)(answer("own"))()) == ("zq9x", "own")
     for call in [
-        *(room.list, room.locks, room.tasks, room.actions.list, room.memory.list, room.memory.briefing, room.verify),
-        *(lambda: list(room.events()), lambda: room.history("plan.md"), lambda: room.grep("plan"), room.sync),
-        *(lambda: room.search("plan"), lambda: room.memory.search("plan"), lambda: room.gc(dry_run=True)),
-        *(lambda: room.get(outside.ref[:-1]), lambda: room.get("zq9.md"), lambda: room.get("../acme-corp")),
+        *(scope.list, scope.locks, scope.tasks, scope.actions.list, scope.memory.list, scope.memory.briefing, scope.verify),
+        *(lambda: list(scope.events()), lambda: scope.history("plan.md"), lambda: scope.grep("plan"), scope.sync),
+        *(lambda: scope.search("plan"), lambda: scope.memory.search("plan"), lambda: scope.gc(dry_run=True)),
+        *(lambda: scope.get(outside.ref[:-1]), lambda: scope.get("zq9.md"), lambda: scope.get("../acme-corp")),
         *(
-            lambda: room.erase("plan.md", dry_run=True),
-            lambda: room.list(newest=True),
-            lambda: room.unlock("/", force=True),
+            lambda: scope.erase("plan.md", dry_run=True),
+            lambda: scope.list(newest=True),
+            lambda: scope.unlock("/", force=True),
         ),
     ]:
         try:
@@ -57,34 +57,34 @@ def test_nothing_outside_shows(ws, outside):
         except WorkspaceError as error:
             seen.append(str(error))
     assert "zq9x" not in " ".join(seen) and outside.ref not in " ".join(seen)
-    for call in (room.get, room.stat, room.restore, room.erase, lambda ref: room.put("x", "x", parents=[ref])):
+    for call in (scope.get, scope.stat, scope.restore, scope.erase, lambda ref: scope.put("x", "x", parents=[ref])):
         with pytest.raises(NotFound):
             call(outside)
 
 
-def test_a_lock_around_the_room_holds_and_tells_nothing(ws):
-    room = ws.scoped("clients/acme")
+def test_a_lock_around_the_scope_holds_and_tells_nothing(ws):
+    scope = ws.scoped("clients/acme")
     ws.acquire("clients/", "zq9x", reason="zq9x")
     with pytest.raises(Locked) as refusal:
-        room.put("a", "1")
+        scope.put("a", "1")
     with pytest.raises(NotFound):
-        room.unlock("/", force=True)
-    assert (room.locks(), "zq9x" in str(refusal.value), "clients" in str(refusal.value)) == ([], False, False)
+        scope.unlock("/", force=True)
+    assert (scope.locks(), "zq9x" in str(refusal.value), "clients" in str(refusal.value)) == ([], False, False)
 
 
-def test_a_read_only_room_and_one_that_has_no_place(ws, root):
+def test_a_read_only_scope_and_one_that_has_no_place(ws, root):
     ws.put("acme/a", "1")
-    room = ws.scoped("acme", read_only=True).scoped("")
+    scope = ws.scoped("acme", read_only=True).scoped("")
     (root / "acme/a").write_text("by hand")
     for write in (
-        lambda: room.put("b", "1"),
-        lambda: room.acquire("a"),
-        lambda: room.erase("a"),
-        lambda: room.memory.store("x"),
+        lambda: scope.put("b", "1"),
+        lambda: scope.acquire("a"),
+        lambda: scope.erase("a"),
+        lambda: scope.memory.store("x"),
     ):
         with pytest.raises(Denied):
             write()
-    assert room.get("a") == b"1"
+    assert scope.get("a") == b"1"
     for scope in ("ACME", "acme/a", "acme/a/deeper"):
         with pytest.raises(Denied):
             ws.scoped(scope).put("x", "1")
@@ -97,17 +97,17 @@ def test_export_as_a_workspace(ws, outside, root):
     ws.delete("acme/deleted")
     ws.put("acme/leaves", "1")
     ws.move("acme/leaves", "zq9x-left")
-    room = ws.scoped("acme")
-    room.memory.store("the client likes tea")
+    scope = ws.scoped("acme")
+    scope.memory.store("the client likes tea")
     there = root.with_name("theirs") if hasattr(root, "with_name") else type(root)(root.client, root.bucket, "theirs")
     with Workspace(ws.export("acme", there)) as new:
         for path in ("plan.md", "big", "deleted", "leaves"):
             assert [vars(one) | {"seq": 0} for one in new.history(path)] == [
-                vars(one) | {"seq": 0} for one in room.history(path)
+                vars(one) | {"seq": 0} for one in scope.history(path)
             ]
         assert ([one.path for one in new.list()], new.memory.list(), new.verify().ok) == (
             ["big", "plan.md"],
-            room.memory.list(),
+            scope.memory.list(),
             True,
         )
     assert (there / "big").read_text() == BIG

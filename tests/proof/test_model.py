@@ -1,5 +1,6 @@
-"""Random histories, by two handles, against a model of a few dicts."""
+"""Random histories, by two handles and through scopes and users, against a model of a few dicts."""
 
+import contextlib
 import itertools
 import shutil
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from workspace import Conflict, LeaseLost, Locked, NotFound, Workspace
+from workspace import Conflict, Denied, LeaseLost, Locked, NotFound, Workspace
 from workspace.mirror import plain
 from workspace.store.draft import Draft
 from workspace.store.log import appender
@@ -25,7 +26,37 @@ class Grant:
     id: str
     path: str
     expires: float
+    user: str | None = None
     ended: bool = False
+
+
+@dataclass(frozen=True)
+class View:
+    """The part of the workspace that a call is made in, and the user it is made for."""
+
+    folder: str = ""
+    user: str | None = None
+
+    def contains(self, path):
+        return path.startswith(self.folder)
+
+    def shows(self, path, owner):
+        return self.contains(path) and (self.user is None or owner in (None, self.user))
+
+    def local(self, path):
+        return path.removeprefix(self.folder) or "/"
+
+    def reaching(self, *paths):
+        return self if all(map(self.contains, paths)) else View("", self.user)
+
+    @contextlib.contextmanager
+    def of(self, handle):
+        with handle.acting(user_id=self.user):
+            yield handle.scoped(self.folder) if self.folder else handle
+
+
+VIEWS = [View(), View("d/"), View("", "ann"), View("", "bob"), View("d/", "ann")]
+views = st.sampled_from([View(), *VIEWS])
 
 
 class Machine(RuleBasedStateMachine):
@@ -39,6 +70,7 @@ class Machine(RuleBasedStateMachine):
         self.cache = [next(self.caches), next(self.caches)]
         self.handles = [self.open(0), self.open(1)]
         self.versions = {path: {} for path in PATHS}  # number: (reference, bytes, the file that it is a version of)
+        self.owners = {}  # by reference
         self.heads, self.highest, self.gone, self.grants = {}, dict.fromkeys(PATHS, 0), [], []
 
     def open(self, side):
@@ -77,12 +109,17 @@ class Machine(RuleBasedStateMachine):
             rival.ended = True
         return result
 
-    def written(self, artifact, data, file=None):
-        path = artifact.path
+    def written(self, path, artifact, data, file=None, *, user=None):
+        """A new file is `user`'s, and a new version stays its owner's."""
         self.highest[path] += 1
         assert artifact.version == self.highest[path]
+        self.owners[artifact.ref] = self.owner(path) if path in self.heads else user
+        assert artifact.user_id == self.owners[artifact.ref]
         file = file or (self.versions[path][self.heads[path]][2] if path in self.heads else artifact.ref)
         self.versions[path][artifact.version], self.heads[path] = (artifact.ref, data, file), artifact.version
+
+    def owner(self, path):
+        return self.owners[self.versions[path][self.heads[path]][0]] if path in self.heads else None
 
     def forget(self, must, may):
         for path, versions in self.versions.items():
@@ -94,24 +131,40 @@ class Machine(RuleBasedStateMachine):
                     assert may(path, number)
                     self.gone.append(versions.pop(number)[0])
 
-    @rule(side=sides, path=paths, size=sizes, stale=st.sampled_from([None, None, 0, 1]), lease=some_lease)
-    def put(self, side, path, size, stale, lease):
+    @rule(side=sides, view=views, path=paths, size=sizes, stale=st.sampled_from([None, None, 0, 1]), lease=some_lease)
+    def put(self, side, view, path, size, stale, lease):
         data, expected = self.fresh(size), None if stale is None else self.heads.get(path, 0) + stale
+        view = view.reaching(path)
 
         def call(lease):
-            return self.handles[side].put(path, data, if_version=expected, lease=lease)
+            with view.of(self.handles[side]) as handle:
+                return handle.put(view.local(path), data, if_version=expected, lease=lease)
 
-        if artifact := self.attempt(call, [path], self.grant(lease), Conflict if stale else None):
-            self.written(artifact, data)
+        refusal = Conflict if stale else None
+        if not view.shows(path, self.owner(path)):
+            refusal = Denied
+        if artifact := self.attempt(call, [path], self.grant(lease), refusal):
+            assert artifact.path == view.local(path)
+            self.written(path, artifact, data, user=view.user)
 
-    @rule(side=sides, path=paths, to=paths, lease=some_lease)
-    def move(self, side, path, to, lease):
-        if path != to and path in self.heads:
-            refusal = Conflict if to in self.heads else None
-            call = lambda lease: self.handles[side].move(path, to, lease=lease)  # noqa: E731
-            if artifact := self.attempt(call, [path, to], self.grant(lease), refusal):
-                self.has_moved = True
-                self.written(artifact, *self.versions[path][self.heads.pop(path)][1:])
+    @rule(side=sides, view=views, path=paths, to=paths, lease=some_lease)
+    def move(self, side, view, path, to, lease):
+        if path == to or path not in self.heads:
+            return
+        view, owner = view.reaching(path, to), self.owner(path)
+
+        def call(lease):
+            with view.of(self.handles[side]) as handle:
+                return handle.move(view.local(path), view.local(to), lease=lease)
+
+        refusal = None
+        if not view.shows(path, owner):
+            refusal = NotFound
+        elif to in self.heads:
+            refusal = Conflict if view.shows(to, self.owner(to)) else Denied
+        if artifact := self.attempt(call, [path, to], self.grant(lease), refusal):
+            self.has_moved = True
+            self.written(to, artifact, *self.versions[path][self.heads.pop(path)][1:], user=owner)
 
     @rule(side=sides, kept=paths, deleted=paths, size=sizes, lease=some_lease)
     def transaction(self, side, kept, deleted, size, lease):
@@ -125,13 +178,19 @@ class Machine(RuleBasedStateMachine):
 
         refusal = None if deleted in (*self.heads, kept) else NotFound
         if artifact := self.attempt(call, [kept, deleted], self.grant(lease), refusal):
-            self.written(artifact, data)
+            self.written(kept, artifact, data)
             del self.heads[deleted]
 
-    @rule(side=sides, path=st.sampled_from([*PATHS, "d/"]))
-    def lock(self, side, path):
-        if lease := self.attempt(lambda _: self.handles[side].acquire(path, ttl=60, timeout=0), [path]):
-            self.grants.append(Grant(lease.id, path, self.now + 60))
+    @rule(side=sides, view=views, path=st.sampled_from([*PATHS, "d/"]))
+    def lock(self, side, view, path):
+        view = view.reaching(path)
+
+        def call(_):
+            with view.of(self.handles[side]) as handle:
+                return handle.acquire(view.local(path), ttl=60, timeout=0)
+
+        if view.shows(path, self.owner(path)) and (lease := self.attempt(call, [path])):
+            self.grants.append(Grant(lease.id, path, self.now + 60, view.user or self.owner(path)))
 
     @precondition(lambda self: self.grants)
     @rule(side=sides, index=st.integers(0, 3), renew=st.booleans())
@@ -156,7 +215,7 @@ class Machine(RuleBasedStateMachine):
                 assert handle.get(copy) == data
                 handle.delete(copy.path, lease=[rival.id for rival in rivals])
             else:
-                self.attempt(lambda _: self.written(head, data), [path])
+                self.attempt(lambda _: self.written(path, head, data), [path])
 
     @rule(side=sides, lose_the_cache=st.booleans())
     def reopen(self, side, lose_the_cache):
@@ -185,11 +244,26 @@ class Machine(RuleBasedStateMachine):
                 may=lambda other, number: self.versions[other][number][2] in files and self.heads.get(other) != number,
             )
 
-    @rule(side=sides, path=paths)
-    def search(self, side, path):
-        for number, (ref, data, _) in self.versions[path].items():
-            found = [hit.artifact.ref for hit in self.handles[side].search(data.split()[0].decode())]
-            assert (ref in found) == (self.heads.get(path) == number)
+    @rule(side=sides, view=views, path=paths)
+    def search(self, side, view, path):
+        with view.of(self.handles[side]) as handle:
+            for number, (ref, data, _) in self.versions[path].items():
+                found = [hit.artifact.ref for hit in handle.search(data.split()[0].decode())]
+                assert (ref in found) == (self.heads.get(path) == number and view.shows(path, self.owners[ref]))
+
+    @rule(side=sides, view=st.sampled_from(VIEWS[1:]))
+    def nothing_leaks(self, side, view):
+        shown = {ref for path, versions in self.versions.items() for ref, _, _ in versions.values() if view.shows(path, self.owners[ref])}
+        heads = {view.local(path): number for path, number in self.heads.items() if view.shows(path, self.owner(path))}
+        locks = [one for one in self.rivals(PATHS) if one.expires > self.now and view.shows(one.path, one.user)]
+        with view.of(self.handles[side]) as handle:
+            assert {one.path: one.version for one in handle.list()} == heads
+            assert {one.path for one in handle.locks()} == {view.local(one.path) for one in locks}
+            written = [event.artifact for event in handle.events() if event.kind in ("put", "move")]
+            assert {one.ref for one in written if ".conflict-" not in one.path} == shown
+            for ref in self.owners.keys() - shown:
+                with pytest.raises(NotFound):
+                    handle.get(ref)
 
     @invariant()
     def the_store_is_the_model(self):
@@ -231,8 +305,8 @@ def test_random_histories(explore, backend):
 def test_it_catches_a_store_that_does_not_fence(explore, monkeypatch):
     real = Draft.__init__
 
-    def without_the_check(draft, catalog, vault, actor, *rest):
-        real(draft, catalog, vault, type(actor)(actor.agent, actor.user_id), *rest)
+    def without_the_check(draft, catalog, content, actor, *rest):
+        real(draft, catalog, content, type(actor)(actor.agent, actor.user_id), *rest)
         draft.actor = actor
 
     monkeypatch.setattr(Draft, "__init__", without_the_check)
