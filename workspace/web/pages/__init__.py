@@ -1,0 +1,1 @@
+"""The pages. Each module shows one subject and takes its forms."""
