@@ -1,6 +1,8 @@
 """Commands that show what agents did and where their tasks stand."""
 
+import contextlib
 import dataclasses
+import json
 from typing import Annotated
 
 import typer
@@ -9,6 +11,7 @@ from workspace.cli.session import Session
 
 from workspace import InvalidInput
 from workspace.agents.briefing import in_words
+from workspace.api import access_of
 
 _DEFAULT_LIMIT = 30
 
@@ -23,7 +26,9 @@ def actions(
     stats: Annotated[bool, typer.Option("--stats", help="Count calls, failures and cache hits by tool.")] = False,
     resolve: Annotated[str | None, typer.Option(metavar="ID", help="Settle this action's unknown outcome.")] = None,
     happened: Annotated[bool | None, typer.Option("--happened/--not-happened", help="With --resolve.")] = None,
-    result: Annotated[str | None, typer.Option(metavar="TEXT", help="With --happened: what repeats get.")] = None,
+    result: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What repeats get: text, or a JSON object or array.")
+    ] = None,
 ) -> None:
     """List, search and count tool calls, and settle unknown outcomes.
 
@@ -43,10 +48,14 @@ def actions(
     if is_default_limit:
         limit = _DEFAULT_LIMIT
     if resolve is not None:
-        found = [ws.actions.resolve(resolve, happened=bool(happened), result=result)]
+        found = [ws.actions.resolve(resolve, happened=bool(happened), result=_text_or_json(result))]
     else:
         words = " ".join(query) if query else None
         found = ws.actions.list(query=words, tool=tool, agent=by, status=status, limit=limit)
+        if status == "unknown":  # these wait for a person, so the scopes' own are shown too
+            for folder in filter(None, access_of(ws).record_scopes()):
+                found += ws.scoped(folder).actions.list(query=words, tool=tool, agent=by, status=status, limit=limit)
+            found = found[:limit]
     if session.json:
         for action in found:
             output.as_json(dataclasses.asdict(action))
@@ -55,6 +64,13 @@ def actions(
     output.table(("ID", "STARTED", "AGENT", "CALL"), rows, "There are no such actions.")
     if is_default_limit and len(found) == limit:
         output.remark(f"[the first {limit}; --limit shows more]")
+
+
+def _text_or_json(result: str | None) -> object:
+    if result is not None and result.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(result)
+    return result
 
 
 def _show_stats(session: Session) -> None:

@@ -40,6 +40,8 @@ def run(
         arguments: dict[str, object] = {"command": command}
         if code != 0:
             arguments["exit_code"] = code
+            if errors:
+                arguments["stderr"] = errors
         took = time.monotonic() - began
         try:
             ws.actions.record(tool, arguments, result, success=code == 0, description=description or "", duration=took)

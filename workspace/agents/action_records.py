@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from workspace.agents import outputs, replay
+from workspace.agents import outputs, replay, running_step
 from workspace.agents.records import Records, action_path, as_json
 from workspace.agents.redaction import Redactor
 from workspace.agents.reference import Reference
@@ -45,6 +45,7 @@ class ActionRecord:
         cls, records: Records, actor: Actor, tool: str, description: str, arguments: dict[str, Any]
     ) -> ActionRecord:
         record = cls(records, actor, {"id": records.new_id("act"), "tool": tool}, {"tool": tool})
+        record.metadata.update(running_step.marks())
         record._describe_call(description, arguments)
         return record
 

@@ -6,7 +6,7 @@ import builtins
 import itertools
 from typing import Any
 
-from workspace.agents import once
+from workspace.agents import once, settling
 from workspace.agents.action_reader import ActionReader
 from workspace.agents.action_records import ActionRecord
 from workspace.agents.model import Action
@@ -142,7 +142,7 @@ class Actions:
         """Settle the unknown outcome of a once-only call, after you have found out what happened.
 
         Args:
-            id: The action's id, as in `OutcomeUnknown.action`.
+            id: The action's id, as in `OutcomeUnknown.action`. It may be that of a scope within this one.
             happened: Whether the effect took place. If it did not, the next call with the same key runs.
             result: What the action shows as its result. If the effect took place, repeats of the call get it.
 
@@ -163,10 +163,13 @@ class Actions:
         if not isinstance(happened, bool):
             raise InvalidInput("`happened` is true or false.", "check whether the effect took place.")
         records = self._records
+        if folder := settling.scope_of(records, id):
+            return Actions(records.of_scope(folder)).resolve(id, happened=happened, result=result)
         head = self._unsettled(id)
         key = head.artifact.metadata["once"]
         actor = Actor(records.actor().agent, head.artifact.user_id)
         record = ActionRecord(records, actor, records.json(head), dict(head.artifact.metadata))
+        record.metadata[settling.SETTLED_BY] = actor.agent
         if happened:
             entries = record.final_entries("succeeded", result, offload_over=limits.OFFLOAD_CHARS, replay_key=key)
         else:

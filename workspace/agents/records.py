@@ -51,6 +51,10 @@ class Records:
     def acting_as(self, actor: Actor) -> Records:
         return Records(self.access.acting_as(actor), self._rules)
 
+    def of_scope(self, folder: str) -> Records:
+        """The records of a scope within this one."""
+        return Records(self.access.narrowed(folder), self._rules)
+
     def actor(self, user_id: object = None) -> Actor:
         """Who acts, for the user that is given or else the acting one."""
         return self.access.acting.for_user(user_id)

@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
-from workspace.agents import keys, replay
+from workspace.agents import keys, replay, running_step
 from workspace.agents.action_records import summarise
 from workspace.agents.memory_records import Labels, memory_entry
 from workspace.agents.model import Progress
@@ -126,7 +126,8 @@ class Task:
         step = self._prepare_step(name, function, args, kwargs)
         if step.is_saved:
             return step.saved_result
-        result = function(*args, **kwargs)
+        with running_step.within(step.key):
+            result = function(*args, **kwargs)
         self._save_step(step, result)
         return result
 
@@ -153,12 +154,13 @@ class Task:
         step = await asyncio.to_thread(self._prepare_step, name, function, args, kwargs)
         if step.is_saved:
             return step.saved_result
-        if inspect.iscoroutinefunction(function):
-            result = function(*args, **kwargs)
-        else:
-            result = await asyncio.to_thread(function, *args, **kwargs)
-        if inspect.isawaitable(result):
-            result = await result
+        with running_step.within(step.key):
+            if inspect.iscoroutinefunction(function):
+                result = function(*args, **kwargs)
+            else:
+                result = await asyncio.to_thread(function, *args, **kwargs)
+            if inspect.isawaitable(result):
+                result = await result
         await asyncio.to_thread(self._save_step, step, result)
         return result
 
@@ -261,6 +263,7 @@ class Task:
 
         copy = records.head(replay.path_of(key), fresh=False)
         if copy is None:
+            running_step.note_begun(records, self._actor, self._folder, key, name, clipped(call, _STEP_CHARS))
             return _Step(name, key, digest, call)
         if copy.artifact.metadata["arguments"] != digest:
             raise Conflict(

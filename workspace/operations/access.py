@@ -16,7 +16,7 @@ from workspace.store.leases.waiter import Granting
 from workspace.store.model import Actor, Artifact, Lease, Lock
 from workspace.store.paths import Address, Paths
 from workspace.store.scope import Scope
-from workspace.store.selections import Child, EventPage, RecordFilter, RecordPage, Selection
+from workspace.store.selections import Child, DeletedPage, EventPage, LockEnding, RecordFilter, RecordPage, Selection
 
 
 class RunningBlock(Protocol):
@@ -92,6 +92,23 @@ class StoreAccess(Granting, Protocol):
 
     def was_removed(self, path: str) -> bool:
         """Whether a version of this record was erased or pruned."""
+
+    # Overviews
+
+    def count(self, wanted: str | RecordFilter) -> int:
+        """How many files there are beneath a folder, or how many such records."""
+
+    def record_scopes(self) -> builtins.list[str]:
+        """The folders that have actions, tasks or memories of their own. This scope's is the empty one."""
+
+    def deleted(self, folder: str, start: int, limit: int) -> DeletedPage:
+        """Some of the deletions beneath a folder whose files are still gone, the latest first. A move is none."""
+
+    def lock_endings(self, numbers: builtins.list[int]) -> builtins.list[LockEnding]:
+        """More about the `unlock` events with these numbers."""
+
+    def waiters(self) -> builtins.list[Lock]:
+        """The places in the queues for locks, the earliest first. Each is the lock that its `holder` waits for."""
 
     # Writing
 

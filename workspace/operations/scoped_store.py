@@ -26,10 +26,10 @@ from workspace.store.content.store import ContentStore
 from workspace.store.draft import Draft
 from workspace.store.leases import rules
 from workspace.store.leases.model import LockRequest, Refusal
-from workspace.store.model import Actor, Artifact, Lease, Lock
+from workspace.store.model import Actor, Artifact, Lease, Lock, from_milliseconds
 from workspace.store.paths import Address, Paths
 from workspace.store.scope import WHOLE, Scope
-from workspace.store.selections import Child, EventPage, RecordFilter, RecordPage, Selection
+from workspace.store.selections import Child, DeletedPage, EventPage, LockEnding, RecordFilter, RecordPage, Selection
 from workspace.store.store import Store
 from workspace.store.writes import Writes
 
@@ -156,6 +156,30 @@ class ScopedStore:
 
     def was_removed(self, path: str) -> bool:
         return self.ask(lambda catalog: catalog.floor(path), fresh=False) is not None
+
+    # Overviews
+
+    def count(self, wanted: str | RecordFilter) -> int:
+        return self.ask(lambda catalog: catalog.count(wanted), fresh=False)
+
+    def record_scopes(self) -> builtins.list[str]:
+        return self.ask(ScopedCatalog.record_scopes)
+
+    def deleted(self, folder: str, start: int, limit: int) -> DeletedPage:
+        return self.ask(lambda catalog: catalog.deleted(folder, start, limit))
+
+    def lock_endings(self, numbers: builtins.list[int]) -> builtins.list[LockEnding]:
+        return self.ask(lambda catalog: catalog.lock_endings(numbers), fresh=False)
+
+    def waiters(self) -> builtins.list[Lock]:
+        def waiting(draft: Draft) -> builtins.list[Lock]:
+            return [
+                Lock(hold.path, hold.agent, hold.reason, from_milliseconds(hold.expires), hold.seq)
+                for hold in draft.catalog.holds_touching("")
+                if not (hold.granted or hold.hidden or draft.lapse(hold))
+            ]
+
+        return self.dry_run(self.acting.who(), waiting, fresh=False)
 
     # Writing
 

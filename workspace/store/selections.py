@@ -64,6 +64,19 @@ class EventPage(NamedTuple):
     is_last: bool
 
 
+class DeletedPage(NamedTuple):
+    events: list[Event]
+    total: int
+
+
+class LockEnding(NamedTuple):
+    """How the change `seq` ended a lock: `released`, `expired`, `died` or `forced`."""
+
+    seq: int
+    cause: str
+    holder: str
+
+
 def has_values(artifact: Artifact, values: Mapping[str, Any]) -> bool:
     metadata = artifact.metadata
     return all(name in metadata and _is_same(metadata[name], value) for name, value in values.items())

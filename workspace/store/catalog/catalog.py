@@ -16,6 +16,7 @@ from workspace.store.catalog.erasures import Erasures
 from workspace.store.catalog.lineage import Lineage
 from workspace.store.catalog.listing import Listing
 from workspace.store.catalog.locks import Locks
+from workspace.store.catalog.overview import Overview
 from workspace.store.catalog.rows import HeadCache, manifest, one_version, unpack, version_of, versions_where
 from workspace.store.catalog.schema import EACH, beneath, json_list, visible
 from workspace.store.content.model import Version
@@ -58,6 +59,7 @@ class Catalog:
         self.lineage = Lineage(db)
         self.listing = Listing(db)
         self.locks = Locks(db)
+        self.overview = Overview(db)
 
     # Following the log
 

@@ -18,7 +18,7 @@ from workspace.store.content.model import Version
 from workspace.store.model import Artifact, Event
 from workspace.store.paths import Address
 from workspace.store.scope import WHOLE, Scope
-from workspace.store.selections import Child, EventPage, RecordFilter, RecordPage, Selection
+from workspace.store.selections import Child, DeletedPage, EventPage, LockEnding, RecordFilter, RecordPage, Selection
 
 _SPACES_OF_EVERY_SCOPE = ("once", "setting")  # a once-only key is a hash over its scope and its user
 
@@ -164,6 +164,43 @@ class ScopedCatalog:
 
     def with_refs_like(self, refs: Iterable[str], start: str) -> list[Version]:
         return self._all(self._whole.with_refs_like(refs, start, self._scope.user_id))
+
+    # Overviews
+
+    def count(self, wanted: str | RecordFilter) -> int:
+        scope = self._scope
+        if scope.only_path or (scope.files_only and not isinstance(wanted, str)):
+            return 0
+        if isinstance(wanted, str):
+            if scope.files_only and paths.is_record(paths.key(wanted)):
+                return len(self.select(Selection(wanted)))
+            return self._whole.overview.count_files(scope.to_global(wanted), scope.user_id)
+        if scope.user_id is not None and wanted.any_owner:
+            return sum(self.count(wanted._replace(owner=owner, any_owner=False)) for owner in (None, scope.user_id))
+        if not scope.shows_owner(wanted.owner):
+            return 0
+        return self._whole.overview.count_records(scope.to_global(wanted.folder), wanted)
+
+    def record_scopes(self) -> list[str]:
+        scope = self._scope
+        if scope.files_only or scope.only_path:
+            return []
+        found = self._whole.overview.record_scopes(scope.folder, scope.user_id)
+        return ["" if folder == scope.folder else self._local(folder) for folder in found]
+
+    def deleted(self, folder: str, start: int, limit: int) -> DeletedPage:
+        if self._scope.only_path:
+            return DeletedPage([], 0)
+        numbers = self._whole.overview.deletions(self._scope.to_global(folder), self._scope.user_id)
+        events = []
+        for event, ref in self._whole.overview.deletions_at(numbers[start : start + limit]):
+            if version := self.by_ref(ref):
+                events.append(replace(event, path=version.artifact.path, artifact=version.artifact))
+        return DeletedPage(events, len(numbers))
+
+    def lock_endings(self, numbers: list[int]) -> list[LockEnding]:
+        found = self._whole.overview.lock_endings(numbers)
+        return [ending for ending, path, user_id in found if self._scope.shows(path, user_id)]
 
     # Changes and entries
 
