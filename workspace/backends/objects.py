@@ -62,8 +62,13 @@ class Objects(Protocol):
         expect: str | None = None,
         media_type: str = "",
         ref: str = "",
+        size: int = 0,
     ) -> str:
-        """Write an object whole or not at all, and return its tag."""
+        """Write an object whole or not at all, and return its tag.
+
+        With `expect`, a stream that may be longer than 64 GiB needs its `size`. If a stream cannot be sent again after
+        a conflict, the call raises `Changed` for its caller to start again.
+        """
 
     def copy(self, source: str, size: int, key: str, expect: str, media_type: str, ref: str) -> str:
         """Like `put`, from another object."""

@@ -78,6 +78,7 @@ class Fsspec:
         expect: str | None = None,
         media_type: str = "",
         ref: str = "",
+        size: int = 0,
     ) -> str:
         if expect is None:  # only the caller knows this name, so a partial object harms nobody
             with self._using(key) as (system, path):

@@ -6,11 +6,9 @@ import asyncio
 import contextlib
 import email.utils
 import inspect
-import itertools
 import os
 import random
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -22,18 +20,16 @@ from botocore.handlers import add_expect_header
 from botocore.loaders import create_loader
 
 from workspace.backends import s3_errors
-from workspace.backends.base import Missing
-from workspace.backends.objects import ABSENT, Changed, Object, UnsupportedHeader
+from workspace.backends.base import META, Missing
+from workspace.backends.objects import Changed, Object, UnsupportedHeader
 from workspace.backends.pools import Pool
+from workspace.backends.s3_uploads import Upload, condition
 from workspace.backends.system import PerProcess
 from workspace.errors import Denied, InvalidInput, OutcomeUnknown
 
 RETRY_SECONDS = 6.0
-PART_BYTES = 8 * 1024 * 1024
 
-_PARTS_AT_ONCE = 4
-_PARTS_OF_A_SIZE = 1000  # the size then doubles, since an upload has at most 10,000 parts
-_COPIED_PART_BYTES = 512 * 1024 * 1024
+_DIRECTORY_BUCKET_ENDINGS = ("--x-s3", "--xa-s3")  # a directory bucket, and an access point of one
 _REF_METADATA = "workspace-ref"
 _CLOCK_TOLERANCE = 5.0
 _POOL = PerProcess(Pool)
@@ -54,6 +50,12 @@ class S3:
     def __init__(self, location: str, options: dict[str, Any]) -> None:
         self._location, self._options = location, options
         self._bucket, _, root = location.partition("://")[2].partition("/")
+        if self._bucket.endswith(_DIRECTORY_BUCKET_ENDINGS):
+            raise InvalidInput(
+                f"{location} is in a directory bucket (S3 Express One Zone). Those list keys in no order and cannot "
+                "start a listing at a key, so the log's end cannot be found.",
+                "use a general purpose bucket.",
+            )
         self._root = f"{root}/" if root else ""
         self._filesystem = PerProcess(self._connect)
         self.clock_offset = 0.0
@@ -97,31 +99,17 @@ class S3:
         expect: str | None = None,
         media_type: str = "",
         ref: str = "",
+        size: int = 0,
     ) -> str:
-        headers = _headers(media_type, ref)
-        parts = _parts(chunks)
-        first_two = deque(itertools.islice(parts, 2))
-        if len(first_two) < 2:
-            reply = self._call("put_object", key, Body=b"".join(first_two), **_condition(expect), **headers)
-            return str(reply["ETag"])
-        # The first two are popped as they are sent, so that they do not stay in memory for the whole upload.
-        bodies = itertools.chain((first_two.popleft() for _ in range(2)), parts)
-        requests = ({"Body": body} for body in bodies)
-        return self._upload_in_parts(key, "upload_part", requests, expect, headers)
+        return self._upload(key, expect, media_type, ref).put(chunks, size)
 
     def copy(self, source: str, size: int, key: str, expect: str, media_type: str, ref: str) -> str:
-        # In parts, because few servers check a condition on the destination of a plain copy.
-        origin = {"Bucket": self._bucket, "Key": self._root + source}
-        parts = (
-            {"CopySource": origin, "CopySourceRange": f"bytes={start}-{min(start + _COPIED_PART_BYTES, size) - 1}"}
-            for start in range(0, size, _COPIED_PART_BYTES)
-        )
-        return self._upload_in_parts(key, "upload_part_copy", parts, expect, _headers(media_type, ref))
+        return self._upload(key, expect, media_type, ref).copy(self._address(source), size)
 
     def delete(self, key: str, expect: str | None = None) -> None:
         with contextlib.suppress(Missing):
             try:
-                self._call("delete_object", key, **_condition(expect))
+                self._call("delete_object", key, **condition(expect))
             except UnsupportedHeader:
                 self._call("delete_object", key)
 
@@ -129,9 +117,17 @@ class S3:
         page: dict[str, Any] = {"StartAfter": self._root + after} if after else {}
         while True:
             reply = self._call("list_objects_v2", None, Prefix=self._root + prefix, **page)
-            for found in reply.get("Contents", ()):
-                key = found["Key"].removeprefix(self._root)
-                yield Object(key, found["Size"], found["ETag"], found["LastModified"].timestamp())
+            objects = [
+                Object(one["Key"].removeprefix(self._root), one["Size"], one["ETag"], one["LastModified"].timestamp())
+                for one in reply.get("Contents", ())
+            ]
+            # Only the store's own folders are checked: they are flat, and servers differ on where a folder sorts.
+            if prefix.startswith(f"{META}/") and objects != sorted(objects):
+                raise InvalidInput(
+                    f"The server of {self._location} does not list keys in order, so the log's end cannot be found.",
+                    "use a store that does, such as a general purpose bucket of Amazon S3, or MinIO.",
+                )
+            yield from (one for one in objects if one.key > after or not after)  # a server may ignore `StartAfter`
             if not reply.get("IsTruncated"):
                 return
             page = {"ContinuationToken": reply["NextContinuationToken"]}
@@ -181,60 +177,18 @@ class S3:
         system.retries = 1  # retries multiply, so `_call` alone makes them
         return system
 
-    def _upload_in_parts(
-        self, key: str, method: str, parts: Iterable[dict[str, Any]], expect: str | None, headers: dict[str, Any]
-    ) -> str:
-        upload = {"UploadId": self._call("create_multipart_upload", key, **headers)["UploadId"]}
-        in_flight: deque[tuple[dict[str, Any], Future[Any]]] = deque()
-        finished: list[dict[str, Any]] = []
+    def _upload(self, key: str, expect: str | None, media_type: str, ref: str) -> Upload:
+        headers = {"ContentType": media_type, "Metadata": {_REF_METADATA: ref}} if ref else {}
+        call, start = partial(self._call, key=key), partial(self._start, key=key)
+        return Upload(call, start, partial(self.head, key), self._address(key), expect, headers)
 
-        def finish_oldest() -> None:
-            request, reply = in_flight.popleft()
-            result = self._call(method, key, reply, **request)
-            tag = result.get("CopyPartResult", result)["ETag"]
-            finished.append({"PartNumber": request["PartNumber"], "ETag": tag})
-
-        try:
-            for number, part in enumerate(parts, 1):
-                request = {**upload, **part, "PartNumber": number}
-                in_flight.append((request, self._start(method, key, **request)))
-                if len(in_flight) == _PARTS_AT_ONCE:
-                    finish_oldest()
-            while in_flight:
-                finish_oldest()
-            return self._complete_upload(key, upload, finished, expect)
-        except BaseException:
-            for _, reply in in_flight:
-                reply.cancel()
-            with contextlib.suppress(Exception):
-                self._start("abort_multipart_upload", key, **upload).result()
-            raise
-
-    def _complete_upload(
-        self, key: str, upload: dict[str, Any], parts: list[dict[str, Any]], expect: str | None
-    ) -> str:
-        if expect not in (None, ABSENT):
-            # Some servers check `If-Match` on a plain upload, and not on one in parts.
-            current = self.head(key)
-            if current is None or current.tag != expect:
-                raise Changed
-        request = {**upload, **_condition(expect), "MultipartUpload": {"Parts": parts}}
-        try:
-            return str(self._call("complete_multipart_upload", key, **request)["ETag"])
-        except s3_errors.UploadGone:  # a first try may have completed it, and its reply been lost
-            if expect is not None:
-                raise Changed from None
-            completed = self.head(key)
-            if completed is None:
-                raise
-            return completed.tag
+    def _address(self, key: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": self._root + key}
 
     def _start(self, method: str, key: str | None, **request: Any) -> Future[Any]:
         """Send a request once, without waiting for its reply."""
         system = self._filesystem.get()
-        names = {"Bucket": self._bucket}
-        if key is not None:
-            names["Key"] = self._root + key
+        names = {"Bucket": self._bucket} if key is None else self._address(key)
 
         async def send() -> Any:
             sent = time.time()
@@ -267,12 +221,16 @@ class S3:
             started = None
             if writing and s3_errors.may_still_land(cause):
                 may_still_land = True
-            if s3_errors.is_transient(cause) and (time.monotonic() + pause < deadline or has_extra_try):
+            needs_new_upload = method == "complete_multipart_upload" and s3_errors.is_conflict(cause)
+            has_time = time.monotonic() + pause < deadline or has_extra_try
+            if s3_errors.is_transient(cause) and has_time and not needs_new_upload:
                 time.sleep(pause * random.uniform(0.5, 1))
                 pause = min(2 * pause, 1.0)
                 has_extra_try = False
                 continue
             failure = s3_errors.explain(cause, self._location, self.server, writing=writing)
+            if needs_new_upload:
+                raise s3_errors.Contended(*s3_errors.message_and_hint(failure)) from cause
             if may_still_land and method == "put_object" and not isinstance(failure, Changed | Missing):
                 raise OutcomeUnknown(*s3_errors.message_and_hint(failure)) from cause
             raise failure from cause
@@ -317,38 +275,3 @@ def _session(options: dict[str, Any]) -> AioSession:
     session = AioSession(**{name: value for name, value in options.items() if name not in known})
     session.register_component("data_loader", _LOADER)
     return session
-
-
-def _parts(chunks: Iterable[bytes | memoryview]) -> Iterator[bytes]:
-    """The same bytes, cut into the parts of an upload."""
-    pending = bytearray()
-    count = 0
-    for chunk in chunks:
-        view = memoryview(chunk)
-        while len(pending) + len(view) >= _part_size(count):
-            taken = _part_size(count) - len(pending)
-            pending += view[:taken]
-            yield bytes(pending)
-            pending.clear()
-            view = view[taken:]
-            count += 1
-        pending += view
-    if pending:
-        yield bytes(pending)
-
-
-def _part_size(index: int) -> int:
-    doublings = index // _PARTS_OF_A_SIZE
-    return PART_BYTES << doublings
-
-
-def _condition(expect: str | None) -> dict[str, Any]:
-    if expect is None:
-        return {}
-    if expect == ABSENT:
-        return {"IfNoneMatch": "*"}
-    return {"IfMatch": expect}
-
-
-def _headers(media_type: str, ref: str) -> dict[str, Any]:
-    return {"ContentType": media_type, "Metadata": {_REF_METADATA: ref}} if ref else {}

@@ -37,6 +37,10 @@ class UploadGone(Unavailable):
     """An upload in parts was finished or aborted."""
 
 
+class Contended(Unavailable):
+    """An upload in parts could not be completed, because another request for its key was under way."""
+
+
 def cause(error: Exception) -> Exception:
     """s3fs wraps the server's answer in an `OSError` that does not tell the cases apart."""
     return error.__cause__ if isinstance(error.__cause__, boto.ClientError) else error
@@ -49,6 +53,11 @@ def is_transient(error: Exception) -> bool:
         return code in _TRANSIENT_CODES or status in (408, 409, 429) or (status >= 500 and status != 501)
     final = (*_CREDENTIAL_ERRORS, boto.ValidationError, boto.ParamValidationError, boto.SSLError)
     return not (isinstance(error, final) or _is_bad_header(error))
+
+
+def is_conflict(error: Exception) -> bool:
+    """Whether the server answered 409."""
+    return isinstance(error, boto.ClientError) and _parse_answer(error)[1] == 409
 
 
 def may_still_land(error: Exception) -> bool:
