@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import unquote
 
 from workspace.mcp_adapter.tools.definitions import unescape_target
 
@@ -65,7 +66,7 @@ class Expansion:
             pointer = schema.get("$ref")
             if isinstance(pointer, str) and pointer.startswith("#") and pointer not in followed:
                 followed.add(pointer)
-                yield from self._alternatives([_resolve_pointer(self._root, pointer)], followed)
+                yield from self._alternatives([resolve_pointer(self._root, pointer)], followed)
 
     def _content(self, uri: str, schemas: list[dict[str, Any]]) -> Any:
         artifact = look_up(self._ws.stat, unescape_target(self._ws, uri))
@@ -124,11 +125,11 @@ def _text_or_json(uri: str, text: str, media_type: str, declared_types: set[str]
         ) from None
 
 
-def _resolve_pointer(root: dict[str, Any], pointer: str) -> Any:
+def resolve_pointer(root: dict[str, Any], pointer: str) -> Any:
     """What a JSON pointer such as `#/$defs/Name` leads to, or None."""
     target: Any = root
     for escaped in pointer.split("/")[1:]:
-        step = escaped.replace("~1", "/").replace("~0", "~")
+        step = unquote(escaped).replace("~1", "/").replace("~0", "~")
         is_index = isinstance(target, list) and step.isdigit()
         target = _child(target, int(step) if is_index else step)
     return target

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
 import zlib
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, NamedTuple
 
-from mcp import Client, MCPError
+from mcp import MCPError
+from workspace.mcp_adapter.proxy.listing import list_all
+from workspace.mcp_adapter.proxy.repairs import Fault
 from workspace.mcp_adapter.proxy.upstream import START_SECONDS, Upstream
 
 _MAX_NAME_CHARS = 64
-_MAX_PAGES = 1000
 _AMONG_SEVERAL_SECONDS = 10.0
 
 
@@ -26,27 +28,6 @@ class Entry(NamedTuple):
 def wait_seconds(upstreams: list[Upstream]) -> float:
     """How long to wait for a server. Among several, a slow one must not hold up the rest."""
     return _AMONG_SEVERAL_SECONDS if len(upstreams) > 1 else START_SECONDS + 1
-
-
-async def list_all(upstream: Upstream, kind: str) -> list[Any]:
-    """All of a server's `tools`, `prompts`, `resources` or `resource_templates`."""
-
-    async def pages(client: Client) -> list[Any]:
-        capability = "resources" if kind == "resource_templates" else kind
-        if not getattr(client.server_capabilities, capability):
-            return []
-        list_page = getattr(client, f"list_{kind}")
-        items = []
-        cursor = None
-        for _ in range(_MAX_PAGES):
-            page = await list_page(cursor=cursor)
-            items += getattr(page, kind)
-            cursor = page.next_cursor
-            if not cursor:
-                break
-        return items
-
-    return await upstream.ask(pages)
 
 
 class Directory:
@@ -72,7 +53,9 @@ class Directory:
         self._entries: dict[str, Entry] = {}
         self._fetching: dict[Upstream, asyncio.Task[None]] = {}
         self._late: set[Upstream] = set()
-        self.failures: dict[Upstream, str] = {}
+        self._long_names: dict[tuple[str, str], str] = {}
+        """By server and short name, for all that have ever been listed by their long names."""
+        self._faults: dict[Upstream, list[Fault]] = {}
 
     async def refresh(self) -> dict[str, Entry]:
         """A server that does not answer keeps what it listed last. A slow one is announced when it has answered."""
@@ -92,12 +75,32 @@ class Directory:
             entries += [Entry(upstream, item) for item in self._items.get(upstream, ())]
         counts = Counter(entry.item.name for entry in entries)
         self._clashing |= {name for name, count in counts.items() if count > 1}
+        self._clashing |= counts.keys() & self._long_names.values()
+        taken = {*counts, *self._clashing, *self._long_names.values()}
         listed = {}
         for entry in entries:
-            name = _qualified_name(entry) if entry.item.name in self._clashing else entry.item.name
+            name = self._long_name(entry, taken) if entry.item.name in self._clashing else entry.item.name
             listed[name] = entry
         self._entries = {_qualified_name(entry): entry for entry in entries} | listed
         return listed
+
+    def _long_name(self, entry: Entry, taken: set[str]) -> str:
+        """`server__name`, with a number if another has that name, as the tools of a proxy behind this one may."""
+        key = (entry.upstream.name, entry.item.name)
+        if key not in self._long_names:
+            numbered = (_qualified_name(entry, f"_{number}") for number in itertools.count(2))
+            candidates = itertools.chain([_qualified_name(entry)], numbered)
+            self._long_names[key] = next(name for name in candidates if name not in taken)
+            taken.add(self._long_names[key])
+        return self._long_names[key]
+
+    def reasons_for_missing(self, name: str) -> list[str]:
+        """What was wrong with the item of this name, or with a server's list as a whole."""
+        reasons = []
+        for upstream, faults in self._faults.items():
+            names = (None, name, name.removeprefix(f"{upstream.name}__"))
+            reasons += [fault.text for fault in faults if fault.item in names]
+        return reasons
 
     def names(self) -> set[str]:
         """The short and the long names of all that the servers have listed."""
@@ -116,10 +119,11 @@ class Directory:
     async def _fetch(self, upstream: Upstream) -> None:
         before = self._items.get(upstream)
         try:
-            self._items[upstream] = await list_all(upstream, self._kind)
-            self.failures.pop(upstream, None)
+            self._items[upstream], self._faults[upstream] = await list_all(upstream, self._kind, before or ())
         except MCPError as error:
-            self.failures[upstream] = error.message
+            text = f"The server {upstream.name} did not list its {self._kind}: {error.message[:500]}"
+            self._faults[upstream] = [Fault(None, text)]
+            upstream.warn_once(text)
         finally:
             del self._fetching[upstream]
         if upstream in self._late:
@@ -131,8 +135,8 @@ class Directory:
         self._entries = {}
 
 
-def _qualified_name(entry: Entry) -> str:
-    name = f"{entry.upstream.name}__{entry.item.name}"
+def _qualified_name(entry: Entry, ending: str = "") -> str:
+    name = f"{entry.upstream.name}__{entry.item.name}{ending}"
     if len(name) <= _MAX_NAME_CHARS:
         return name
     suffix = f"_{zlib.crc32(name.encode()):08x}"

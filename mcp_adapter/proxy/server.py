@@ -19,8 +19,9 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from workspace.mcp_adapter.proxy import results
 from workspace.mcp_adapter.proxy.arguments import Expansion, has_reference
 from workspace.mcp_adapter.proxy.config import ServerConfig
-from workspace.mcp_adapter.proxy.directory import Directory, Entry, list_all, wait_seconds
+from workspace.mcp_adapter.proxy.directory import Directory, Entry, wait_seconds
 from workspace.mcp_adapter.proxy.downstream import Downstream
+from workspace.mcp_adapter.proxy.listing import list_all
 from workspace.mcp_adapter.proxy.recording import RepeatPolicy, record_call
 from workspace.mcp_adapter.proxy.upstream import Upstream, UpstreamError
 from workspace.mcp_adapter.server import resources
@@ -181,8 +182,8 @@ class Proxy:
             return question
         entry = await self._tools.find(params.name)
         if entry is None:
-            failures = self._tools.failures.values()
-            lines = [f"There is no tool {params.name[:80]!r}.", *failures, "Next: list the tools again."]
+            reasons = self._tools.reasons_for_missing(params.name)
+            lines = [f"There is no tool {params.name[:80]!r}.", *reasons, "Next: list the tools again."]
             return error_result("\n".join(lines))
         try:
             return await self._call_upstream_tool(ctx, params, entry)
@@ -251,7 +252,8 @@ class Proxy:
     async def _find_prompt(self, name: str) -> Entry:
         entry = await self._prompts.find(name)
         if entry is None:
-            raise MCPError(types.INVALID_PARAMS, f"There is no prompt {name[:80]!r}.")
+            lines = [f"There is no prompt {name[:80]!r}.", *self._prompts.reasons_for_missing(name)]
+            raise MCPError(types.INVALID_PARAMS, "\n".join(lines))
         return entry
 
     async def _list_resources(self, *_: object) -> types.ListResourcesResult:
@@ -268,10 +270,14 @@ class Proxy:
         requests = [asyncio.wait_for(list_all(upstream, kind), timeout) for upstream in self.upstreams]
         answers = await asyncio.gather(*requests, return_exceptions=True)
         found: dict[str, Any] = {}
-        for upstream, items in zip(self.upstreams, answers, strict=True):
-            if isinstance(items, BaseException):
+        for upstream, listing in zip(self.upstreams, answers, strict=True):
+            if isinstance(listing, BaseException):
+                is_unsupported = isinstance(listing, MCPError) and listing.code == types.METHOD_NOT_FOUND
+                if not is_unsupported:
+                    reason = str(listing)[:500] or "it did not answer in time."
+                    upstream.warn_once(f"The server {upstream.name} did not list its resources: {reason}")
                 continue
-            for item in items:
+            for item in listing.items:
                 uri = getattr(item, uri_field)
                 if uri not in found:
                     found[uri] = item

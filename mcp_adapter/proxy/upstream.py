@@ -5,22 +5,20 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import math
-import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
 import anyio
-import httpx2
-from mcp import Client, MCPError, StdioServerParameters, types
-from mcp.client.sse import sse_client
-from mcp.client.stdio import stdio_client
-from mcp.client.streamable_http import streamable_http_client
+from mcp import Client, MCPError, types
 from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from mcp.shared.subscriptions import ServerEvent, event_from_wire
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 from workspace.mcp_adapter.proxy.config import ServerConfig
+from workspace.mcp_adapter.proxy.repairs import repair
+from workspace.mcp_adapter.proxy.transports import open_streams
 
 T = TypeVar("T")
 
@@ -33,6 +31,35 @@ class UpstreamError(MCPError):
 
     def __init__(self, message: str) -> None:
         super().__init__(types.INTERNAL_ERROR, message)
+
+
+class _Connection:
+    """One run of a server's process, or one session with it."""
+
+    def __init__(self) -> None:
+        self.client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+        self.ended = asyncio.Event()
+        self._is_retired = False
+        self._requests = 0
+
+    def takes_requests(self) -> bool:
+        return not self.client.done() or not (self.ended.is_set() or self._is_retired)
+
+    def retire(self) -> None:
+        """End when the requests under way have their answers, which tell whether they were carried out."""
+        self._is_retired = True
+        if not self._requests:
+            self.ended.set()
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        self._requests += 1
+        try:
+            yield
+        finally:
+            self._requests -= 1
+            if self._is_retired:
+                self.retire()
 
 
 class Upstream:
@@ -52,31 +79,48 @@ class Upstream:
         self._config = config
         self._options = options
         self._publish = publish
-        self._connection: asyncio.Future[Client] | None = None
-        self._broken = asyncio.Event()
+        self._is_for_modern_client = options["mode"] == "auto"
+        self._objects_only = True
+        self._connections: list[_Connection] = []
+        self._warned: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._subscribed: set[str] = set()
         self._has_connected = False
 
     async def client(self) -> Client:
         """The connected client. Only a request starts the server, so one that keeps dying cannot cause a loop."""
-        if self._connection is None or (self._connection.done() and self._broken.is_set()):
-            self._connection = asyncio.get_running_loop().create_future()
-            self._broken = asyncio.Event()
-            self._spawn(self._run_connection(self._connection, self._broken))
-        return await asyncio.shield(self._connection)
+        return await asyncio.shield(self._current().client)
+
+    def warn_once(self, message: str) -> None:
+        """Tell the person, through the log that clients keep of standard error."""
+        if message not in self._warned:
+            self._warned.add(message)
+            print(message, file=sys.stderr)
 
     async def ask(self, request: Callable[[Client], Awaitable[T]]) -> T:
-        client = await self.client()
-        broken = self._broken
+        """Make a request. One refused for a stale session was not carried out, and is made again in a new one."""
+        for _ in range(2):
+            with contextlib.suppress(SessionNotFoundError):
+                return await self._ask_once(request)
+        raise UpstreamError(
+            f"The server {self.name} refuses even a new session, so the request was not carried out.\n"
+            "Next: try again later."
+        )
+
+    async def _ask_once(self, request: Callable[[Client], Awaitable[T]]) -> T:
+        connection = self._current()
         try:
-            return await request(client)
-        except (ConnectionClosedError, SessionNotFoundError, anyio.ClosedResourceError, anyio.BrokenResourceError):
-            broken.set()
+            with connection.in_use():
+                return await request(await asyncio.shield(connection.client))
+        except (ConnectionClosedError, anyio.ClosedResourceError, anyio.BrokenResourceError):
+            connection.ended.set()
             raise UpstreamError(
                 f"The server {self.name} went away during the request, which may or may not have taken effect.\n"
                 "Next: it is restarted at the next call. Check before you repeat anything that changes something."
             ) from None
+        except SessionNotFoundError:
+            connection.retire()
+            raise
         except (ValidationError, MCPError) as error:
             if isinstance(error, MCPError) and error.code != types.PARSE_ERROR:
                 raise
@@ -101,44 +145,55 @@ class Upstream:
             await self.ask(lambda client: client.session.send_request(request, types.EmptyResult))
 
     async def close(self) -> None:
-        self._broken.set()
-        if self._connection and not self._connection.done():
+        for connection in self._connections:
+            connection.ended.set()
+        if not all(connection.client.done() for connection in self._connections):
             for task in self._tasks:
                 task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _current(self) -> _Connection:
+        """The connection for a new request, which is begun if there is none."""
+        if not self._connections or not self._connections[-1].takes_requests():
+            self._connections = [connection for connection in self._connections if not connection.ended.is_set()]
+            self._connections.append(_Connection())
+            self._spawn(self._run_connection(self._connections[-1]))
+        return self._connections[-1]
 
     def _spawn(self, work: Any) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _run_connection(self, connection: asyncio.Future[Client], broken: asyncio.Event) -> None:
+    async def _run_connection(self, connection: _Connection) -> None:
         """The SDK's contexts must be left by the task that entered them, so each connection has a task."""
         # Some servers know only the newer protocol, and some exit when they are asked about it.
         modes = ["auto", "legacy"] if self._options["mode"] == "auto" else ["legacy", "auto"]
         try:
-            while not connection.done():
+            while not connection.client.done():
                 try:
-                    await self._connect(modes.pop(0), connection, broken)
+                    await self._connect(modes.pop(0), connection)
                 except Exception as error:
                     try_other_mode = modes and isinstance(_innermost(error), MCPError)
-                    if not connection.done() and not try_other_mode:
+                    if not connection.client.done() and not try_other_mode:
                         message = f"The server {self.name} could not be started: {_reason(error)}"
-                        connection.set_exception(UpstreamError(message))
-                        connection.exception()  # or asyncio logs it when nobody is waiting any more
+                        connection.client.set_exception(UpstreamError(message))
+                        connection.client.exception()  # or asyncio logs it when nobody is waiting any more
         finally:
-            broken.set()
+            connection.ended.set()
 
-    async def _connect(self, mode: str, connection: asyncio.Future[Client], broken: asyncio.Event) -> None:
-        """Connect in one protocol mode, resolve `connection`, and stay connected until `broken` is set."""
+    async def _connect(self, mode: str, connection: _Connection) -> None:
+        """Connect in one protocol mode, and stay connected until the connection is ended."""
 
         def on_end() -> None:
-            if connection.done():
-                broken.set()
+            if connection.client.done():
+                connection.ended.set()
 
         options: dict[str, Any] = {**self._options, "mode": mode, "message_handler": self._on_notification}
         with anyio.fail_after(START_SECONDS) as starting:
             async with Client(self._transport(on_end), cache=None, validate_tool_results=False, **options) as client:
+                is_modern = client.protocol_version in MODERN_PROTOCOL_VERSIONS
+                self._objects_only = not (is_modern and self._is_for_modern_client)
                 self.capabilities = client.server_capabilities
                 self.instructions = client.instructions or ""
                 await self._subscribe_to(client, [], lists=True)
@@ -151,21 +206,21 @@ class Upstream:
                 starting.deadline = math.inf
                 self._options["mode"] = mode
                 self._has_connected = True
-                connection.set_result(client)
-                await broken.wait()
+                connection.client.set_result(client)
+                await connection.ended.wait()
 
     @contextlib.asynccontextmanager
     async def _transport(self, on_end: Callable[[], None]) -> AsyncIterator[Any]:
         """The server's streams. The end of its output is noticed at once, and not only by the next request."""
         async with contextlib.AsyncExitStack() as stack:
-            incoming, outgoing = await _open_streams(self._config, stack)
+            incoming, outgoing = await open_streams(self._config, stack, on_end)
             send, receive = anyio.create_memory_object_stream[Any](16)
 
             async def relay() -> None:
                 with send, contextlib.suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
                     async for message in incoming:
                         payload = getattr(message, "message", None)  # the stream also carries exceptions
-                        _fill_in_defaults(getattr(payload, "result", None))
+                        repair(getattr(payload, "result", None), objects_only=self._objects_only)
                         await send.send(message)
                 await anyio.sleep(0.05)  # the last answers are delivered before the connection is taken down
                 on_end()
@@ -208,36 +263,6 @@ class Upstream:
             return
         if event := event_from_wire(message.method, params):
             await self._publish(event)
-
-
-async def _open_streams(config: ServerConfig, stack: contextlib.AsyncExitStack) -> Any:
-    """Start the server or connect to it. Its incoming and outgoing streams close with `stack`."""
-    if config.command:
-        environment = {**os.environ, **config.env}
-        process = StdioServerParameters(command=config.command, args=config.args, env=environment, cwd=config.cwd)
-        return await stack.enter_async_context(stdio_client(process))
-    if config.sse:
-        return await stack.enter_async_context(sse_client(config.url, headers=config.headers))
-    http = httpx2.AsyncClient(headers=config.headers, timeout=httpx2.Timeout(30, read=None))
-    await stack.enter_async_context(http)
-    streams = streamable_http_client(config.url, http_client=http, max_sse_event_size=None)
-    return await stack.enter_async_context(streams)
-
-
-def _fill_in_defaults(result: object) -> None:
-    """Fill in what servers often leave out and other clients do not miss, since the SDK would refuse all of it."""
-    if not isinstance(result, dict):
-        return
-    if "structuredContent" in result:
-        result.setdefault("content", [])
-    tools = result.get("tools")
-    if not isinstance(tools, list):
-        return
-    for tool in tools:
-        if isinstance(tool, dict):
-            schema = tool.get("inputSchema") or {}
-            if isinstance(schema, dict):
-                tool["inputSchema"] = {"type": "object", **schema}
 
 
 def _innermost(error: BaseException) -> BaseException:
