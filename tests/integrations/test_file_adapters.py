@@ -238,3 +238,31 @@ def test_deepagents_keeps_to_a_file_s_encoding(ws):
     ws.put("b.txt", "\ufeffone two".encode("utf-16-be"))
     backend.edit("/b.txt", "two", "three")
     assert ws.get("b.txt") == "\ufeffone three".encode("utf-16-be")
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_memory_command_with_a_missing_or_mistyped_argument_names_it_and_changes_nothing(ws, is_async):
+    from anthropic.lib.tools import ToolError
+
+    from workspace.integrations.anthropic import AsyncWorkspaceMemoryTool, WorkspaceMemoryTool
+
+    written, path = ws.put("memories/a", "one\n"), "/memories/a"
+    tool = (AsyncWorkspaceMemoryTool if is_async else WorkspaceMemoryTool)(ws)
+    commands = [
+        {"command": "view", "path": path},
+        {"command": "create", "path": "/memories/b", "file_text": "two"},
+        {"command": "str_replace", "path": path, "old_str": "one", "new_str": "two"},
+        {"command": "insert", "path": path, "insert_line": 0, "insert_text": "two"},
+        {"command": "delete", "path": path},
+        {"command": "rename", "old_path": path, "new_path": "/memories/b"},
+    ]
+    wrong = [("command", {"command": "append", "path": path}), ("command", "view")]
+    wrong += [("view_range", {**commands[0], "view_range": value}) for value in ("1-2", ["a", "b"], 3)]
+    for command in commands:
+        for name in command:
+            wrong.append((name, {key: value for key, value in command.items() if key != name}))
+            wrong += [(name, {**command, name: value}) for value in (None, 1.5)]
+    for name, command in wrong:
+        with pytest.raises(ToolError, match=f"`{name}`"):
+            asyncio.run(tool.call(command)) if is_async else tool.call(command)
+    assert ws.list() == [written]

@@ -20,12 +20,37 @@ with needing("anthropic"):
 
 _ROOT = "/memories"
 _VIEWED_CHARS = 100_000
+_REQUIRED_ARGUMENTS = {
+    "view": ("path",),
+    "create": ("path", "file_text"),
+    "str_replace": ("path", "old_str", "new_str"),
+    "insert": ("path", "insert_line", "insert_text"),
+    "delete": ("path",),
+    "rename": ("old_path", "new_path"),
+}
+_NOT_PLAIN_TEXT: dict[str, tuple[Any, str]] = {
+    "insert_line": (int, "a whole number"),
+    "file_text": (str | bytes | dict | list, "text"),
+}
 
 
 class WorkspaceMemoryTool(BetaAbstractMemoryTool):
+    """Anthropic's memory tool on a workspace. A command that fails raises the SDK's `ToolError`, for the model to read.
+
+    Args:
+        ws: The workspace. Give each agent a tool of its own, since a tool remembers which versions it has shown.
+        prefix: The folder that the model sees as `/memories`.
+        options: Those of the SDK's own tool, such as `cache_control`.
+    """
+
     def __init__(self, ws: Workspace, prefix: str = "memories", **options: Any) -> None:
         super().__init__(**options)
         self._files = Files(for_file_tools(ws.scoped(prefix)))
+
+    def execute(self, command: beta.BetaMemoryTool20250818Command) -> Any:
+        """Check a command's arguments, which the SDK passes on as the model wrote them, and carry it out."""
+        _check_arguments(command)
+        return super().execute(command)
 
     def view(self, command: beta.BetaMemoryTool20250818ViewCommand) -> str:
         with _as_tool_errors():
@@ -111,11 +136,16 @@ class WorkspaceMemoryTool(BetaAbstractMemoryTool):
 
 
 class AsyncWorkspaceMemoryTool(BetaAsyncAbstractMemoryTool):
-    """For `AsyncAnthropic`."""
+    """`WorkspaceMemoryTool` for `AsyncAnthropic`, with the same arguments. Commands run in a thread."""
 
     def __init__(self, ws: Workspace, prefix: str = "memories", **options: Any) -> None:
         super().__init__(**options)
         self._tool = WorkspaceMemoryTool(ws, prefix)
+
+    async def execute(self, command: beta.BetaMemoryTool20250818Command) -> Any:
+        """Check a command's arguments, and carry it out."""
+        _check_arguments(command)
+        return await super().execute(command)
 
     async def view(self, command: Any) -> Any:
         return await asyncio.to_thread(self._tool.execute, command)
@@ -124,6 +154,23 @@ class AsyncWorkspaceMemoryTool(BetaAsyncAbstractMemoryTool):
 
     async def clear_all_memory(self) -> str:
         return await asyncio.to_thread(self._tool.clear_all_memory)
+
+
+def _check_arguments(command: object) -> None:
+    name = getattr(command, "command", None)
+    if not isinstance(name, str) or name not in _REQUIRED_ARGUMENTS:
+        raise ToolError(f"`command` must be one of {', '.join(_REQUIRED_ARGUMENTS)}. Nothing was done.")
+    for argument in _REQUIRED_ARGUMENTS[name]:
+        value = getattr(command, argument, None)
+        kind, in_words = _NOT_PLAIN_TEXT.get(argument, (str, "text"))
+        if value is None:
+            advice = ' To delete `old_str`, give "".' if argument == "new_str" else ""
+            raise ToolError(f"{name} needs `{argument}`. Nothing was done.{advice}")
+        if not isinstance(value, kind):
+            raise ToolError(f"`{argument}` must be {in_words}. Nothing was done.")
+    lines = getattr(command, "view_range", None) if name == "view" else None
+    if lines and not (isinstance(lines, list | tuple) and all(isinstance(number, int) for number in lines)):
+        raise ToolError("`view_range` must be two whole numbers, such as [1, 20].")
 
 
 def _name(path: str) -> str:
