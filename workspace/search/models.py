@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import os
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ from workspace.errors import InvalidInput, Unavailable, how_to_install
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
+_MAX_TOKENS = 256
 _WEIGHTS_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 
 
@@ -36,19 +38,16 @@ def embedder(model: str) -> Callable[[list[str]], Any]:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     import numpy
     import onnxruntime
-    from tokenizers import Tokenizer
 
     weights, vocabulary = _files(model)
-    tokenizer = Tokenizer.from_file(vocabulary)
-    tokenizer.enable_truncation(256)
-    tokenizer.enable_padding(length=None)
+    encode = _encoder(vocabulary)
     onnxruntime.disable_telemetry_events()
     session = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
 
     def embed(texts: list[str]) -> Any:
         """The mean of the tokens' vectors. Texts go one by one, since padding changes a quantised model's answer."""
         vectors = []
-        for encoded in map(tokenizer.encode, texts):
+        for encoded in map(encode, texts):
             given = {
                 "input_ids": encoded.ids,
                 "attention_mask": encoded.attention_mask,
@@ -61,6 +60,17 @@ def embedder(model: str) -> Callable[[list[str]], Any]:
         return vectors
 
     return embed
+
+
+def _encoder(vocabulary: str) -> Callable[[str], Any]:
+    """Tokenizes one text, without padding. It serves tokenizers 0.x too, to which other libraries hold their users."""
+    tokenizers: Any = importlib.import_module("tokenizers")  # its types differ between the two
+    tokenizer = tokenizers.Tokenizer.from_file(vocabulary)
+    if tokenizers.__version__.startswith("0."):
+        tokenizer.enable_truncation(_MAX_TOKENS)
+        tokenizer.no_padding()
+        return lambda text: tokenizer.encode(text)
+    return functools.partial(tokenizer.compile().encode, padding=None, truncation=tokenizers.Truncation(_MAX_TOKENS))
 
 
 def _files(model: str) -> tuple[str, str]:
