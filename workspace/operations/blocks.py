@@ -35,7 +35,8 @@ class RunningBlocks:
 
     def keep(self, lease: str, ttl: int, block: RunningBlock, handle: object) -> None:
         self._blocks[lease] = (block, handle)
-        self._renewer.get().keep(lease, ttl / 1000)
+        if ttl:
+            self._renewer.get().keep(lease, ttl / 1000)
 
     def end(self, lease: str | None, process: str | None, *, released: bool) -> None:
         if lease is not None:

@@ -10,7 +10,7 @@ from workspace.store import checks, limits, paths
 from workspace.store.acting import HeldLease
 from workspace.store.ids import new_lease_id
 from workspace.store.leases.model import LockRequest
-from workspace.store.leases.waiter import Waiter
+from workspace.store.leases.waiter import SignOfLife, Waiter
 from workspace.store.model import Lease
 
 if TYPE_CHECKING:
@@ -29,9 +29,9 @@ def acquire(access: StoreAccess, wanted: LockRequest, timeout: float) -> Lease:
     return _waiter(access, wanted._replace(lease=new_lease_id()), timeout).wait()
 
 
-def _waiter(access: StoreAccess, wanted: LockRequest, timeout: float) -> Waiter:
+def _waiter(access: StoreAccess, wanted: LockRequest, timeout: float, sign: SignOfLife | None = None) -> Waiter:
     access.before_lock(wanted)
-    return Waiter(access, access.acting.writer(), wanted, timeout)
+    return Waiter(access, access.acting.writer(), wanted, timeout, sign)
 
 
 class Block:
@@ -50,7 +50,7 @@ class Block:
     def __enter__(self) -> Lease:
         run = self._begin()
         try:
-            return run.hold(_waiter(self._access, run.request, self._timeout).wait())
+            return run.hold(_waiter(self._access, run.request, self._timeout, run).wait())
         except BaseException:
             run.end(released=True)
             raise
@@ -60,7 +60,7 @@ class Block:
 
         run = self._begin()
         try:
-            waiter = await asyncio.to_thread(_waiter, self._access, run.request, self._timeout)
+            waiter = await asyncio.to_thread(_waiter, self._access, run.request, self._timeout, run)
             return run.hold(await waiter.wait_async())
         except BaseException:
             run.end(released=True)
@@ -92,8 +92,20 @@ class _Run:
     def __init__(self, access: StoreAccess, wanted: LockRequest) -> None:
         self._access = access
         self._held: HeldLease | None = None
-        self.request = wanted._replace(lease=new_lease_id(), process=access.begin_block())
+        self.request = wanted._replace(lease=new_lease_id())
+        self._process: str | None = None
         self.has_ended = False
+        access.require_writable()
+
+    def show(self) -> str | None:
+        if self._process is None:
+            self._process = self._access.begin_block()
+        return self._process
+
+    def put_away(self) -> None:
+        if self._process is not None:
+            self._access.end_block(None, self._process, released=True)
+            self._process = None
 
     def hold(self, lease: Lease) -> Lease:
         self._held = HeldLease(lease.id)
@@ -118,4 +130,4 @@ class _Run:
         self.has_ended = True
         if self._held:
             self._held.active = False
-        self._access.end_block(self._held.lease if self._held else None, self.request.process, released=released)
+        self._access.end_block(self._held.lease if self._held else None, self._process, released=released)

@@ -6,6 +6,8 @@ import sqlite3
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import orjson
+
 from workspace.backends.database import Damaged
 from workspace.store import paths
 from workspace.store.catalog.rows import unpack
@@ -62,6 +64,14 @@ class Locks:
 
     def of(self, lease: str) -> list[Hold]:
         return self._holds("lease = ?", lease)
+
+    def leases_of_process(self, process: str) -> set[str]:
+        return {hold.lease for hold in self._holds("instr(packed, ?)", process.encode()) if hold.process == process}
+
+    def acquired_by(self, agent: str) -> list[Hold]:
+        """The agent's locks that are tied to no process."""
+        likely = self._holds("instr(packed, ?) AND NOT instr(packed, ?)", orjson.dumps(agent), b'"process":')
+        return [hold for hold in likely if hold.granted and hold.agent == agent]
 
     def touching(self, key: str) -> list[Hold]:
         """Locks and claims on the path, on a folder above it, or on anything beneath it."""

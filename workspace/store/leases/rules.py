@@ -14,13 +14,16 @@ from workspace.store.model import Lease, Lock, from_milliseconds
 
 def grant(draft: Draft, request: LockRequest, *, queue_for: int) -> Lease | Refusal:
     """Lock all the paths, or say what is in the way and keep a place in the queue for `queue_for` milliseconds."""
+    replaced = _own_in_the_way(draft, request) if request.take_over else []
+    if replaced:
+        request = request._replace(paths=_with_paths_of(replaced, request.paths))
     claims = draft.catalog.holds_of(request.lease)
     place = claims[0].seq if claims else math.inf
     rivals = [
         (path, hold)
         for path in request.paths
         for hold in draft.in_the_way(paths.key(path))
-        if hold.granted or hold.seq < place
+        if (hold.granted or hold.seq < place) and hold not in replaced
     ]
     for path, hold in rivals:
         if hold.lease in draft.actor.leases:
@@ -38,9 +41,11 @@ def grant(draft: Draft, request: LockRequest, *, queue_for: int) -> Lease | Refu
             else:
                 withdraw(draft, request.lease)
             ahead = {rival.lease for _, rival in rivals if not rival.granted}
-            return Refusal(draft.locked(path, hold), len(ahead))
+            return Refusal(draft.locked(path, hold), len(ahead), hold.key, _is_a_holder(draft, besides=hold))
     for hold, cause in lapsed:
         draft.end(hold, cause)
+    for hold in replaced:
+        draft.end(hold, draft.lapse(hold) or "forced")
     return _lock(draft, request)
 
 
@@ -155,19 +160,38 @@ def _keep_place(draft: Draft, request: LockRequest, claims: list[Hold], millisec
 
 
 def _must_yield(draft: Draft, claim: Hold) -> bool:
-    """Whether an earlier waiter goes first. It may be waiting for paths in any scope.
+    """Whether an earlier waiter goes first.
 
     One who holds a lock yields only to a waiter that can go now. Any other may be waiting for that very lock,
     and then fairness alone would make a deadlock.
     """
-    if not _is_blocked(draft, claim):
-        return True
+    return not _is_blocked(draft, claim) or not _is_a_holder(draft, besides=claim)
+
+
+def _own_in_the_way(draft: Draft, request: LockRequest) -> list[Hold]:
+    """All the locks of those leases in the request's way that the actor could unlock by its name."""
+    nearby = (hold for path in request.paths for hold in draft.in_the_way(paths.key(path)))
+    leases = dict.fromkeys(hold.lease for hold in nearby if hold.granted and _is_own(draft, hold))
+    return [
+        hold for lease in leases if draft.catalog.shows_whole_lease(lease) for hold in draft.catalog.holds_of(lease)
+    ]
+
+
+def _with_paths_of(holds: list[Hold], wanted: tuple[str, ...]) -> tuple[str, ...]:
+    held = [hold.path for hold in holds]
+    return (*held, *(path for path in wanted if not paths.covers(held, path)))
+
+
+def _is_a_holder(draft: Draft, *, besides: Hold) -> bool:
+    """Whether the actor holds a lock other than the one that is in its way."""
     if draft.actor.leases:
-        return False
-    return not any(hold.granted and _is_own(draft, hold) and not draft.lapse(hold) for hold in draft.whole.locks.all())
+        return True
+    acquired = draft.whole.locks.acquired_by(draft.actor.agent)
+    return any(hold.lease != besides.lease and not draft.lapse(hold) for hold in acquired)
 
 
 def _is_blocked(draft: Draft, claim: Hold) -> bool:
+    """Whether a waiter could not go now. It may be waiting for paths in any scope."""
     locks = draft.whole.locks
     for part in locks.of(claim.lease):
         for other in locks.touching(part.key):

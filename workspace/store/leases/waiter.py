@@ -6,10 +6,13 @@ import contextlib
 import math
 import threading
 import time
+from collections.abc import Callable, Hashable
 from typing import Protocol
 
 from workspace.backends.base import Polling
 from workspace.errors import Locked, WorkspaceError
+from workspace.store import paths
+from workspace.store.leases.lines import Place, lines
 from workspace.store.leases.model import LockRequest, Refusal
 from workspace.store.model import Actor, Lease
 from workspace.store.polling import pauses
@@ -19,6 +22,8 @@ _COUNTED_WAITERS = 60
 
 class Granting(Protocol):
     """What a waiter needs of a workspace."""
+
+    location: str
 
     @property
     def polling(self) -> Polling: ...
@@ -30,60 +35,116 @@ class Granting(Protocol):
         """Give up a request's place in the queue, or its lock."""
 
 
-class Waiter:
-    """Owns a request's deadline and its rate of polling, and sees to it that a cancelled wait leaves nothing."""
+class SignOfLife(Protocol):
+    """The proof of a block's process. It takes a file descriptor, so those who sleep in a line do without."""
 
-    def __init__(self, granting: Granting, actor: Actor, request: LockRequest, timeout: float) -> None:
+    def show(self) -> str | None:
+        """Make it if it is not there, and return its name."""
+
+    def put_away(self) -> None: ...
+
+
+class Waiter:
+    """Owns a request's deadline and its rate of polling, and sees to it that a cancelled wait leaves nothing.
+
+    It first stands in the line of those who have yet to ask for its path. Once refused, it stands in the line for what
+    is in its way, and keeps a claim in the log only while it is near the front.
+    """
+
+    def __init__(
+        self, granting: Granting, actor: Actor, request: LockRequest, timeout: float, sign: SignOfLife | None = None
+    ) -> None:
         self._granting = granting
         self._actor = actor
         self._request = request
+        self._sign = sign
         self._deadline = time.monotonic() + timeout
         self._pauses = pauses(granting.polling, math.inf)
+        self._lines = lines.get()
+        self._line: Hashable = (granting.location, paths.key(request.paths[0]))
         self._ahead: int | None = None
+        self._has_claim = False
         self._abandoned = False
         self._busy = threading.Lock()
 
     def wait(self) -> Lease:
+        called = threading.Event()
+        place = self._new_place(called.set)
         try:
             while True:
-                outcome = self._try()
+                called.clear()
+                outcome = self._try(place) if self._is_due(place) else self._rest()
                 if isinstance(outcome, Lease):
                     return outcome
-                time.sleep(outcome)
+                called.wait(outcome)
         except Locked:
             raise
         except BaseException:
             self._abandon()
             raise
+        finally:
+            self._lines.leave(place)
 
     async def wait_async(self) -> Lease:
         """Sleeps in the event loop, so that many waiters cannot use up the threads that the holder needs."""
         import asyncio
 
+        loop = asyncio.get_running_loop()
+        called = asyncio.Event()
+
+        def call() -> None:
+            with contextlib.suppress(RuntimeError):  # the loop was closed with this task still in it
+                loop.call_soon_threadsafe(called.set)
+
+        place = self._new_place(call)
         try:
             while True:
-                outcome = await asyncio.to_thread(self._try)
+                called.clear()
+                outcome = await asyncio.to_thread(self._try, place) if self._is_due(place) else self._rest()
                 if isinstance(outcome, Lease):
                     return outcome
-                await asyncio.sleep(outcome)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(outcome):
+                        await called.wait()
         except Locked:
             raise
         except BaseException:
             await asyncio.shield(asyncio.to_thread(self._abandon))
             raise
+        finally:
+            self._lines.leave(place)
 
-    def _try(self) -> Lease | float:
+    def _new_place(self, call: Callable[[], object]) -> Place:
+        return self._lines.new_place(call, self._granting.polling.claim)
+
+    def _is_due(self, place: Place) -> bool:
+        """Whether to ask now: because its turn is near, to give up a claim, or for the last time."""
+        is_near = self._lines.stand(place, self._line, has_claim=self._has_claim)
+        return is_near or self._has_claim or time.monotonic() >= self._deadline
+
+    def _rest(self) -> float:
+        """How long to sleep unless it is called. It wakes in between only to see whether those ahead are stuck."""
+        if self._sign:
+            self._sign.put_away()
+        return max(0, min(self._deadline - time.monotonic(), self._granting.polling.claim))
+
+    def _try(self, place: Place) -> Lease | float:
         """The lease, or the time to sleep before the next try."""
         with self._busy:
             if self._abandoned:
                 return 0.0
             left = self._deadline - time.monotonic()
-            outcome = self._granting.try_lock(self._actor, self._request, queue=left > 0, is_first=self._ahead is None)
+            request = self._request._replace(process=self._sign.show()) if self._sign else self._request
+            queue = left > 0 and place.is_near and self._ahead is not None
+            outcome = self._granting.try_lock(self._actor, request, queue=queue, is_first=not self._has_claim)
             if isinstance(outcome, Lease):
                 return outcome
             if left <= 0:
                 raise outcome.error
-            return min(left, self._pause(outcome.ahead))
+            self._has_claim = queue
+            self._line = (self._granting.location, outcome.obstacle, outcome.is_holder)
+            pause = self._pause(outcome.ahead)
+            return min(left, pause) if queue and self._lines.stand(place, self._line, has_claim=True) else 0.0
 
     def _pause(self, ahead: int) -> float:
         """The first in the queue polls often. Those behind poll seldom, or a long queue would crowd out the holder."""

@@ -1,0 +1,1 @@
+"""Job queues, as programs, commands, tools and pages use them."""
