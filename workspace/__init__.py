@@ -1,5 +1,6 @@
 """A file store in which AI agents and people share state: versions, locks and search, with no server."""
 
+from workspace.agents.jobs.job import Job
 from workspace.agents.model import Action, Memory, Progress
 from workspace.agents.reference import Reference
 from workspace.api import Workspace
@@ -36,6 +37,7 @@ __all__ = [
     "Hit",
     "Hits",
     "InvalidInput",
+    "Job",
     "Lease",
     "LeaseLost",
     "Lock",

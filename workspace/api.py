@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypedDict, Unpack, overlo
 from workspace.backends.system import user_name
 from workspace.local import open_local
 from workspace.mirror.sync.report import Changes
-from workspace.operations import locking, reading, writing
+from workspace.operations import locking, reading, waiting, writing
 from workspace.operations.arguments import Data, Leases, PathName, Target
 from workspace.operations.locking import Block
-from workspace.operations.transaction import Transaction
+from workspace.operations.transaction import JobEnding, Transaction
 from workspace.search import models
 from workspace.search.hits import Hits
 from workspace.store import checks, limits
@@ -31,6 +31,7 @@ from workspace.views.excerpt import Excerpt
 if TYPE_CHECKING:
     from workspace.access import Access
     from workspace.agents.actions import Actions
+    from workspace.agents.jobs.queue import Queue
     from workspace.agents.memory import Memories
     from workspace.agents.model import Progress
     from workspace.agents.records import Records
@@ -361,7 +362,13 @@ class Workspace:
                 tx.move("draft.md", "report.md")
                 tx.delete("notes.md")
         """
-        return Transaction(self._access, lease)
+
+        def ending(job: object, result: object) -> JobEnding:
+            from workspace.agents.jobs.job import claim_of
+
+            return claim_of(job).finishing(self.location, result)
+
+        return Transaction(self._access, lease, ending)
 
     def get(self, target: Target) -> bytes:
         """Read a version's whole content.
@@ -675,33 +682,43 @@ class Workspace:
         """
         return reading.events(self._access, after, prefix, follow)
 
-    def wait(self, path: PathName, *, after_version: int = 0, timeout: float | None = None) -> Artifact | None:
-        """Wait until a file has a newer version.
+    def wait(
+        self, path: PathName, *, after_version: int = 0, after_seq: int | None = None, timeout: float | None = None
+    ) -> Artifact | None:
+        """Wait until a file has a newer version, or until something is written in a folder.
 
         Args:
-            path: The file, which need not exist yet.
-            after_version: The version that the caller knows. With 0, any version will do.
+            path: The file or the folder, which need not exist yet.
+            after_version: For a file, the version that the caller knows. With 0, any version will do.
+            after_seq: Only what is written after this change counts. Pass the `seq` of the last answer for the next.
             timeout: Seconds to wait, or `None` for ever.
 
         Returns:
-            The latest version, or `None` if the time ran out.
+            A file's latest version, or the first version written beneath a folder whose file has not been deleted
+            since. `None` if the time ran out.
+
+        Example:
+            seq = 0
+            while result := ws.wait("results/", after_seq=seq, timeout=60):
+                seq = result.seq
         """
-        return reading.wait(self._access, path, after_version, timeout)
+        return waiting.Watch(self._access, path, after_version, after_seq).wait(timeout)
 
     async def wait_async(
-        self, path: PathName, *, after_version: int = 0, timeout: float | None = None
+        self, path: PathName, *, after_version: int = 0, after_seq: int | None = None, timeout: float | None = None
     ) -> Artifact | None:
         """Like `wait`, without blocking the event loop.
 
         Args:
-            path: The file, which need not exist yet.
-            after_version: The version that the caller knows. With 0, any version will do.
+            path: The file or the folder, which need not exist yet.
+            after_version: For a file, the version that the caller knows. With 0, any version will do.
+            after_seq: Only what is written after this change counts.
             timeout: Seconds to wait, or `None` for ever.
 
         Returns:
-            The latest version, or `None` if the time ran out.
+            What `wait` returns.
         """
-        return await reading.wait_async(self._access, path, after_version, timeout)
+        return await waiting.Watch(self._access, path, after_version, after_seq).wait_async(timeout)
 
     def lock(
         self, *paths: PathName, ttl: float = 60, timeout: float | None = 30, reason: str = "", edits: bool = False
@@ -731,7 +748,13 @@ class Workspace:
         return Block(self._access, locking.request(self._access, paths, ttl, reason, edits), checks.timeout(timeout))
 
     def acquire(
-        self, *paths: PathName, ttl: float = 60, timeout: float | None = 30, reason: str = "", edits: bool = False
+        self,
+        *paths: PathName,
+        ttl: float = 60,
+        timeout: float | None = 30,
+        reason: str = "",
+        edits: bool = False,
+        take_over: bool = False,
     ) -> Lease:
         """Lock paths with a lease that is tied to no block or process.
 
@@ -743,6 +766,8 @@ class Workspace:
             timeout: Seconds to wait in the queue for it. 0 asks once, and `None` waits for ever.
             reason: Shown to those who are refused.
             edits: Count changes to the plain files as the holder's. They would else become conflict copies.
+            take_over: If a lease that this agent acquired earlier is in the way, end it and take its paths too. This is
+                for an agent that has lost its lease, as in a restart. Writes with the old one get `LeaseLost`.
 
         Returns:
             The lease.
@@ -751,7 +776,7 @@ class Workspace:
             Locked: The wait ran out.
         """
         wanted = locking.request(self._access, paths, ttl, reason, edits)
-        return locking.acquire(self._access, wanted, checks.timeout(timeout))
+        return locking.acquire(self._access, wanted._replace(take_over=bool(take_over)), checks.timeout(timeout))
 
     def renew(self, lease: Lease | str, *, ttl: float | None = None) -> Lease:
         """Extend a lease. One that has expired can be renewed until somebody takes it over.
@@ -885,6 +910,25 @@ class Workspace:
 
         user = self._records.actor(user_id).user_id
         return tasks.listed(self._records, user, done=done, any_owner=user is None)
+
+    def queue(self, name: str) -> Queue:
+        """Get a queue of jobs, which exists as soon as it has one.
+
+        Args:
+            name: Tells it from the other queues of this scope and user.
+
+        Returns:
+            The `Queue`: `add`, `claim`, `get`, `jobs`, `retry` and `wait`.
+
+        Example:
+            pages = ws.queue("pages")
+            pages.add({"url": "https://example.org"})
+            with pages.claim() as job:
+                ws.put("home.html", fetch(job.payload["url"]))
+        """
+        from workspace.agents.jobs.queue import Queue
+
+        return Queue(self._records, name)
 
     @functools.cached_property
     def actions(self) -> Actions:
@@ -1025,7 +1069,7 @@ class Workspace:
             older_than: Prune earlier versions of this age. With `keep`, both must allow it.
             deleted: Also prune deleted files whole, once they have been deleted for `older_than`.
             prefix: Only in this folder.
-            records_older_than: Prune outputs, actions and finished tasks of this age. Memories stay.
+            records_older_than: Prune outputs, actions, and finished tasks and jobs of this age. Memories stay.
             grace: How long another host's upload may wait for its commit before it counts as waste.
             dry_run: Only say what would go.
 

@@ -63,6 +63,7 @@ def python(ws):
         "ws.actions": ws.actions,
         "ws.memory": ws.memory,
         "ws.task()": ws.task("task"),
+        "ws.queue()": ws.queue("queue"),
         "ws.lock()": ws.lock("file"),
         "toolbox": Toolbox(ws),
         "toolbox.call()'s answer": Toolbox(ws).call("workspace_list", {}),

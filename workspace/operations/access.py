@@ -11,6 +11,7 @@ from workspace.store.acting import Acting
 from workspace.store.commits import Commit, Staged
 from workspace.store.content.model import Version
 from workspace.store.content.reader import ContentReader
+from workspace.store.job_model import JobQuery, QueueCounts, StoredJob
 from workspace.store.leases.model import LockRequest
 from workspace.store.leases.waiter import Granting
 from workspace.store.model import Actor, Artifact, Lease, Lock
@@ -110,6 +111,12 @@ class StoreAccess(Granting, Protocol):
     def waiters(self) -> builtins.list[Lock]:
         """The places in the queues for locks, the earliest first. Each is the lock that its `holder` waits for."""
 
+    def jobs(self, query: JobQuery) -> builtins.list[StoredJob]:
+        """A running job that anybody may take over comes as ready, or as failed if that was its last attempt."""
+
+    def queues(self) -> builtins.list[QueueCounts]:
+        """Those of the acting user, or everybody's if no user is acting."""
+
     # Writing
 
     def require_writable(self) -> None: ...
@@ -148,11 +155,14 @@ class StoreAccess(Granting, Protocol):
     def lock_on(self, path: str) -> Lock | None:
         """The lock on exactly this file or record, if one stands."""
 
+    def sign_of_life(self) -> str | None:
+        """Like that of `begin_block`, but one for the whole handle, which lasts until it is closed."""
+
     def begin_block(self) -> str | None:
         """Make a sign of life for a block's lease to carry, where others can tell from one that this process died."""
 
     def keep_block(self, lease: str, ttl: int, block: RunningBlock) -> None:
-        """Renew the lease in the background, and have `close` and `release` tell the block."""
+        """Renew the lease in the background unless `ttl` is 0, and have `close` and `release` tell the block."""
 
     def end_block(self, lease: str | None, process: str | None, *, released: bool) -> None:
         """Undo those two. If the lease was not `released`, others will find its process dead and end it."""

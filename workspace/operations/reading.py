@@ -1,4 +1,4 @@
-"""Reads that take more than one question: checking a listing's arguments, history, following and waiting."""
+"""Reads that take more than one question: checking a listing's arguments, history and following."""
 
 from __future__ import annotations
 
@@ -72,33 +72,6 @@ def _events(access: StoreAccess, after: int, prefix: str, follow: bool) -> Itera
             time.sleep(next(idle))
         else:
             idle = pauses(access.polling, math.inf)
-
-
-def wait(access: StoreAccess, path: object, after_version: object, timeout: object) -> Artifact | None:
-    name = access.paths.file(path)
-    version = checks.whole(after_version, "after_version")
-    for pause in pauses(access.polling, checks.timeout(timeout)):
-        if found := _newer(access, name, version):
-            return found
-        time.sleep(pause)
-    return _newer(access, name, version)
-
-
-async def wait_async(access: StoreAccess, path: object, after_version: object, timeout: object) -> Artifact | None:
-    import asyncio
-
-    name = access.paths.file(path)
-    version = checks.whole(after_version, "after_version")
-    for pause in pauses(access.polling, checks.timeout(timeout)):
-        if found := await asyncio.to_thread(_newer, access, name, version):
-            return found
-        await asyncio.sleep(pause)
-    return await asyncio.to_thread(_newer, access, name, version)
-
-
-def _newer(access: StoreAccess, path: str, version: int) -> Artifact | None:
-    head = access.head(path)
-    return head.artifact if head and head.artifact.version > version else None
 
 
 def _cursor(access: StoreAccess, after: object, newest: bool) -> str | int:

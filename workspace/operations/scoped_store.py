@@ -24,6 +24,9 @@ from workspace.store.commits import Commit, Move, Put, SetEntry, Staged
 from workspace.store.content.model import Version
 from workspace.store.content.store import ContentStore
 from workspace.store.draft import Draft
+from workspace.store.job_model import JobQuery, QueueCounts, StoredJob
+from workspace.store.jobs import finding
+from workspace.store.jobs.rules import JobWrites
 from workspace.store.leases import rules
 from workspace.store.leases.model import LockRequest, Refusal
 from workspace.store.model import Actor, Artifact, Lease, Lock, from_milliseconds
@@ -181,6 +184,12 @@ class ScopedStore:
 
         return self.dry_run(self.acting.who(), waiting, fresh=False)
 
+    def jobs(self, query: JobQuery) -> builtins.list[StoredJob]:
+        return self.dry_run(self.acting.who(), lambda draft: finding.matching(draft, query))
+
+    def queues(self) -> builtins.list[QueueCounts]:
+        return self.dry_run(self.acting.who(), finding.queues)
+
     # Writing
 
     def require_writable(self) -> None:
@@ -213,9 +222,13 @@ class ScopedStore:
         def build(draft: Draft) -> tuple[builtins.list[Artifact], builtins.list[str]]:
             writes = Writes(draft)
             results = writes.apply(commit)
+            if commit.jobs:
+                results += JobWrites(draft, writes).apply(commit.jobs)
             # Deletions come first, since a new file may need the name of an old folder, or the reverse.
             return results, sorted(arriving, key=lambda path: writes.head(path) is not None)
 
+        if commit.is_poll and not self.store.dry_run(commit.actor, build, scope=self.scope)[0].changes:
+            return []
         with self.store.staging(*[change.staged for change in commit.changes if isinstance(change, Put)]):
             for path, sha256 in arriving.items():
                 if not paths.record_kind(path):  # a new record has no file yet, and an edit to an old one is a conflict
@@ -291,6 +304,10 @@ class ScopedStore:
 
     def lock_on(self, path: str) -> Lock | None:
         return self.dry_run(self.acting.who(), lambda draft: rules.lock_on(draft, path), fresh=False)
+
+    def sign_of_life(self) -> str | None:
+        self.require_writable()
+        return self.store.liveness.own
 
     def begin_block(self) -> str | None:
         self.require_writable()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from workspace.errors import InvalidInput
 from workspace.operations import writing
@@ -11,10 +11,21 @@ from workspace.operations.arguments import Data, Leases, PathName, Target
 from workspace.store import limits
 from workspace.store.acting import lease_ids
 from workspace.store.commits import Change, Commit, Put
+from workspace.store.job_model import EndJob, job_id_at
 from workspace.store.model import Artifact
 
 if TYPE_CHECKING:
     from workspace.operations.access import StoreAccess
+
+
+class JobEnding(NamedTuple):
+    """What a commit must hold to finish a job."""
+
+    change: EndJob
+    outputs: list[Put]
+    """A large result."""
+    committed: Callable[[Artifact, bool], None]
+    """Takes the job's new record, and whether its end has yet to reach some of the jobs that wait for it."""
 
 
 class Transaction:
@@ -33,8 +44,10 @@ class Transaction:
         ...     tx.put("status.json", {"done": True})
     """
 
-    def __init__(self, access: StoreAccess, lease: Leases | None) -> None:
+    def __init__(self, access: StoreAccess, lease: Leases | None, ending: Callable[[Any, Any], JobEnding]) -> None:
         self._access = access
+        self._ending_of = ending
+        self._endings: list[JobEnding] = []
         self._lease = lease
         self._leases: dict[str, None] = {}
         self._changes: list[Change] | None = None
@@ -45,22 +58,29 @@ class Transaction:
             raise InvalidInput("The transaction is open already.", "start another with `ws.transaction()`.")
         self._changes = []
         self._leases = {}
+        self._endings = []
         self._admit(self._lease)
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        changes = self._changes or []
+        outputs = [output for ending in self._endings for output in ending.outputs]
+        changes = [*(self._changes or []), *outputs]
         self._changes = None
         staged = [change.staged for change in changes if isinstance(change, Put)]
         if kind is not None:
             self._access.unstage(*staged)
-        elif changes:
+        elif changes or self._endings:
             try:
                 actor = self._access.acting.writer(list(self._leases))
             except InvalidInput:
                 self._access.unstage(*staged)
                 raise
-            self.artifacts = self._access.commit(Commit(actor, changes))
+            results = self._access.commit(Commit(actor, changes, jobs=[ending.change for ending in self._endings]))
+            self.artifacts = results[: len(changes) - len(outputs)]
+            of_jobs = results[len(changes) :]
+            records = [record for record in of_jobs if job_id_at(record.path)]
+            for ending, record in zip(self._endings, records, strict=True):
+                ending.committed(record, len(of_jobs) > len(records))
 
     def put(
         self,
@@ -134,6 +154,24 @@ class Transaction:
             InvalidInput: An argument is malformed, or the transaction is not open or has 10,000 changes.
         """
         self._admit(lease).append(writing.move(self._access, path, to, if_version))
+
+    def finish(self, job: Any, result: Any = None) -> None:
+        """Finish a job when the transaction commits, so that its output is there exactly once.
+
+        If another worker has taken the job over, the commit raises `LeaseLost` and writes nothing.
+
+        Args:
+            job: The `Job` that `claim` returned.
+            result: What `Job.finish` takes.
+
+        Raises:
+            InvalidInput: JSON cannot carry the result, the job is not claimed or is of another scope, or the
+                transaction is not open.
+        """
+        self._admit(None)
+        ending = self._ending_of(job, result)
+        self._endings.append(ending)
+        self._admit(ending.change.lease)
 
     def _admit(self, lease: object) -> list[Change]:
         """The list to which one more change may be added."""

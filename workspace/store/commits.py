@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from workspace.errors import Conflict
 from workspace.store.content.model import Blob, Content
+from workspace.store.job_model import JobChange
 from workspace.store.model import Actor, Artifact
 
 
@@ -101,3 +102,7 @@ class Commit(NamedTuple):
     """Besides the actor's leases, and each change's `if_version`."""
     durable: bool | None = None
     """`None` is as the workspace was opened."""
+    jobs: Sequence[JobChange] = ()
+    """Made after the `changes`, and their results follow those."""
+    is_poll: bool = False
+    """Whether it will most likely change nothing, which is then found out without holding up other writers."""

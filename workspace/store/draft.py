@@ -15,6 +15,7 @@ from workspace.store.catalog.scoped import ScopedCatalog
 from workspace.store.content.model import Span, Version
 from workspace.store.content.store import ContentStore
 from workspace.store.ids import token
+from workspace.store.job_model import job_id_at
 from workspace.store.log import lines
 from workspace.store.model import Actor, from_milliseconds
 from workspace.store.scope import Scope
@@ -59,6 +60,7 @@ class Draft:
         self._content = content
         self._seq = seq
         self._is_dead = is_dead
+        self._deaths: dict[str, bool] = {}
         self._ended: set[str] = set()
         for lease in actor.leases:
             # A block may hold a lock in one scope and write in another. Losing it stops those writes too.
@@ -122,7 +124,12 @@ class Draft:
         return holds
 
     def lapse(self, hold: Hold) -> str | None:
-        return hold.lapse(self.now, self._is_dead)
+        return hold.lapse(self.now, self._has_died)
+
+    def _has_died(self, process: str) -> bool:
+        if process not in self._deaths:
+            self._deaths[process] = self._is_dead(process)
+        return self._deaths[process]
 
     def in_the_way(self, path_key: str) -> list[Hold]:
         """The locks and claims that touch a path, oldest first. No lock on a folder covers the records in it."""
@@ -146,7 +153,8 @@ class Draft:
         if hold.lease in self._ended:
             return
         self._ended.add(hold.lease)
-        if cause == "died" and hold.process:
+        # The proof of a death is kept until the last lease that carries it has ended.
+        if cause == "died" and hold.process and self.whole.locks.leases_of_process(hold.process) <= self._ended:
             self.dead_processes.append(hold.process)
         if not hold.granted:
             self.add({"op": "withdraw", "lease": hold.lease})
@@ -171,7 +179,9 @@ class Draft:
         ending = self.catalog.ending(lease)
         if ending is None:
             return LeaseLost(f"{paths.shown(lease)} is no lease of this workspace.", "lock the path to get one.")
-        subject = "The lease" if ending.path is None else f"The lease on {ending.path}"
         how = _ENDINGS[ending.cause].format(agent=ending.agent)
+        if job := job_id_at(ending.path or ""):
+            return LeaseLost(f"The claim on {job} {how}.", "leave that job, and claim another.")
+        subject = "The lease" if ending.path is None else f"The lease on {ending.path}"
         hint = "lock the path again, and read it again before you write."
         return LeaseLost(f"{subject} {how}.", hint, path=ending.path)

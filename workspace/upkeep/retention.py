@@ -1,9 +1,10 @@
-"""The records that `gc` must leave whatever their age: those that open tasks and unknown outcomes need."""
+"""The records that `gc` must leave whatever their age: those that open tasks, jobs and unknown outcomes need."""
 
 from __future__ import annotations
 
 from workspace.store import paths, records
 from workspace.store.catalog.catalog import Catalog
+from workspace.store.jobs import retention as jobs
 from workspace.store.model import Artifact
 from workspace.store.selections import Selection
 
@@ -19,7 +20,7 @@ def needed(catalog: Catalog, before: float) -> set[str]:
         for action in catalog.listing.records_of_all_scopes("actions", {"status": status}):
             folder, _, name = action.path.rpartition("/")
             kept += catalog.listing.select(Selection(folder, glob=f"{name.removesuffix('json')}*"))
-    return {name for record in kept for name in (record.path, *record.parents)}
+    return {name for record in kept for name in (record.path, *record.parents)} | jobs.needed(catalog, before)
 
 
 def _of_a_task(catalog: Catalog, task: Artifact) -> list[Artifact]:

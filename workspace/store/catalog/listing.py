@@ -85,6 +85,17 @@ class Listing:
         records = (manifest(packed) for (packed,) in rows.fetchall())
         return [record for record in records if has_values(record, values)]
 
+    def records_beneath(self, kind: str, folder: str) -> list[Artifact]:
+        """The records of a kind that are in this folder of any scope."""
+        query = "SELECT packed FROM heads CROSS JOIN changes USING (seq) WHERE hidden = ? AND instr(heads.path, ?)"
+        return [manifest(packed) for (packed,) in self._db.execute(query, (kind, f"{folder}/")).fetchall()]
+
+    def count_tagged(self, folder: str, tag: str, limit: int) -> int:
+        """How many paths in a folder have a tag, up to `limit`. It reads the index alone."""
+        (term,) = terms((tag,), {})
+        query = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE term = ? AND path > ? AND path < ? LIMIT ?)"
+        return int(self._db.execute(query, (term, f"{folder}/", f"{folder}0", limit)).fetchall()[0][0])
+
     def neighbours(self, key: str, *, above: bool) -> Generator[str]:
         """Live paths, going outwards from `key`. One with that very key comes first of those above."""
         order = "key >= ? ORDER BY key" if above else "key < ? ORDER BY key DESC"

@@ -152,6 +152,12 @@ class ScopedCatalog:
         page = self._whole.listing.records(folder, wanted, before and self._scope.to_global(before))
         return RecordPage(self._all(page.records), page.before and self._local(page.before))
 
+    def count_tagged(self, folder: str, tag: str, limit: int) -> int:
+        """For a folder of records that all have one owner. The first decides whether the scope shows them."""
+        if not self._shows_all and not self.select(Selection(folder, tags=(tag,), limit=1)):
+            return 0
+        return self._whole.listing.count_tagged(self._scope.to_global(folder), tag, limit)
+
     def is_folder(self, path: str) -> bool:
         if self._scope.only_path or (self._scope.files_only and paths.is_record(paths.key(path))):
             return False
