@@ -1,6 +1,8 @@
 """Commands that store what people have changed in a folder."""
 
+import contextlib
 import dataclasses
+import os
 import threading
 from typing import Annotated
 
@@ -8,7 +10,7 @@ import typer
 from workspace.cli import output
 from workspace.cli.session import Session
 
-from workspace import Changes, Conflict
+from workspace import Changes, Conflict, Workspace
 from workspace.api import access_of
 
 Folder = Annotated[str | None, typer.Argument(metavar="FOLDER", help="A local folder to keep in step with it.")]
@@ -52,6 +54,19 @@ def sync(
             )
     if watch:
         _watch(session, folder, changes)
+
+
+def adopt(ws: Workspace) -> Changes:
+    """Store the files that a new workspace's folder has. If that was interrupted, go on with it."""
+    unfinished = os.path.join(access_of(ws).host_directory, "adopting")
+    if ws.list(limit=1) and not os.path.exists(unfinished):
+        return Changes()
+    with open(unfinished, "a"):
+        pass
+    changes = ws.sync()
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(unfinished)
+    return changes
 
 
 def _watch(session: Session, folder: str | None, first: Changes) -> None:

@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 from unittest import mock
 
+import on_windows
 import pytest
 import servers
 from hypothesis import settings
@@ -23,6 +24,9 @@ QUIET = {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1", "OT
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+if sys.platform == "win32":
+    on_windows.adapt()
+
 
 def pytest_generate_tests(metafunc):
     """`backends("disk", "s3")`, on a test or its module, says where `root` is. The default is a directory."""
@@ -30,8 +34,23 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("backend", marker.args, indirect=True)
 
 
-def pytest_terminal_summary(terminalreporter):
-    if not servers.MINIO:
+def pytest_addoption(parser):
+    parser.addoption("--without-s3", action="store_true", help="leave out the tests that need an S3 server")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--without-s3"):
+        config.hook.pytest_deselected(items=list(filter(needs_s3, items)))
+        items[:] = itertools.filterfalse(needs_s3, items)
+
+
+def needs_s3(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return parameters.get("backend") == "s3" or "s3_endpoint" in item.fixturenames
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if not servers.MINIO and not config.getoption("--without-s3"):
         terminalreporter.write_line("`minio` is not on the PATH, so the S3 tests use moto's server.")
 
 

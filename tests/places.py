@@ -1,5 +1,7 @@
 """A folder in a bucket that tests can use as they use a `Path`."""
 
+import os
+
 from workspace.mirror import bucket
 
 
@@ -60,4 +62,4 @@ def names(folder):
 def files(folder):
     """Every file beneath a `Path` or a `Place`, by its name from there."""
     found = folder.files() if isinstance(folder, Place) else [path for path in folder.rglob("*") if path.is_file()]
-    return {str(file)[len(str(folder)) + 1 :]: file for file in found}
+    return {str(file)[len(str(folder)) + 1 :].replace(os.sep, "/"): file for file in found}

@@ -8,6 +8,7 @@ import threading
 import time
 
 import pytest
+from helpers import symlink
 
 from workspace import Conflict, NotFound
 from workspace.backends import system
@@ -37,6 +38,8 @@ def both_ways(request, monkeypatch):
 
 @pytest.mark.parametrize("save", [lambda file, text: file.write_text(text), save_by_rename, save_keeping_size_and_time])
 def test_a_read_captures_an_edit(ws, root, save):
+    if save is save_keeping_size_and_time and sys.platform == "win32":
+        pytest.skip("Windows does not give the time of the last change")
     ws.put("a.md", "agent", description="kept")
     save(root / "a.md", "human")
     assert ws.get("a.md") == b"human"
@@ -85,9 +88,10 @@ def test_a_file_that_was_never_stored(ws, root):
 def test_touching_or_removing_a_file_makes_no_version(ws, root):
     ws.put("run.sh", "1")
     (root / "run.sh").chmod(0o750)
+    mode = (root / "run.sh").stat().st_mode  # Windows keeps only a part of it
     assert ws.stat("run.sh").version == 1
     ws.put("run.sh", "2")
-    assert (root / "run.sh").stat().st_mode & 0o777 == 0o750
+    assert (root / "run.sh").stat().st_mode == mode
     (root / "run.sh").unlink()
     assert ws.get("run.sh") == b"2"
     assert not (root / "run.sh").exists()
@@ -138,7 +142,7 @@ def test_a_save_in_the_middle_of_a_checkout_is_kept(ws, root, monkeypatch, both_
     assert (root / "a").read_bytes() == ws.get("a")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says whether a file has a writer")
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows does not replace a file that Python has open")
 def test_a_save_through_a_descriptor_from_before_the_checkout_is_kept(ws, root, connect):
     ws.put("a", "first")
     with open(root / "a", "a") as file:
@@ -158,10 +162,10 @@ def test_while_a_file_changes_a_read_serves_the_head_and_a_write_waits(ws, root,
     assert (root / "a").read_text() == "half"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says whether a file has a writer")
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS does not say whether a file has a writer")
 def test_a_slow_save_is_captured_whole(ws, root):
     ws.put("a", "head")
-    with open(root / "a", "w") as file:
+    with open(root / "a", "w", newline="") as file:
         writer = threading.Thread(target=ws.put, args=("a", "agent"))
         print("one", file=file, flush=True)
         writer.start()
@@ -175,8 +179,8 @@ def test_symbolic_links_are_neither_followed_nor_replaced(ws, root, tmp_path, co
     outside = tmp_path / "outside"
     outside.mkdir()
     (outside / "x").write_text("private")
-    (root / "d").symlink_to(outside)
-    (root / "f").symlink_to(outside / "x")
+    symlink(root / "d", outside)
+    symlink(root / "f", outside / "x")
     for path in ("d/x", "f"):
         assert ws.put(path, "agent").version == 1
         assert ws.get(path) == b"agent"
@@ -233,7 +237,7 @@ def test_a_torn_checkout_whose_commit_and_record_were_lost_is_never_the_head(ws,
     later = (root / "a").stat().st_mtime_ns + 60_000_000_000
     (root / "a").write_text("")
     os.utime(root / "a", ns=(later, later))
-    monkeypatch.setattr(reconcile, "boot_time", lambda: time.time() + 1)
+    monkeypatch.setattr(reconcile, "boot_time", lambda: time.time() + 120)
     assert ws.get("a") == b"durable"
 
 

@@ -6,12 +6,13 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 
 import pytest
-from helpers import traces, until
+from helpers import change_case, traces, until
 
 from workspace import Changes, Conflict, Denied, InvalidInput, Workspace
-from workspace.backends.system import user_name
+from workspace.backends.system import user_name, when_free
 
 
 def write(root, **contents):
@@ -28,7 +29,7 @@ def test_new_changed_moved_and_deleted(ws, root):
     for name in ("same", "changed", "d/moved", "deleted", "touched", "case", "becomes-a-folder"):
         ws.put(name, name, description="kept")
     (root / "d").rename(root / "e")
-    (root / "case").rename(root / "Case")
+    change_case(root / "case", "Case")
     (root / "deleted").unlink()
     (root / "becomes-a-folder").unlink()
     (root / "touched").touch()
@@ -59,19 +60,23 @@ def test_what_is_ignored_and_what_cannot_be_stored(ws, root):
         "4913",
     ]
     ignored = ["build/out", "x.log", "src/secret", "src/deep/secret", "private/a"]
-    write(
-        root,
-        **dict.fromkeys([*litter, *ignored, "keep.log", "secret", "a@3", "back\\slash", "_agents/x", "A", "a"], "x"),
-    )
+    refused = ["a@3", "_agents/x"]
+    if sys.platform == "linux":  # other systems do not let a person make these
+        refused += ["back\\slash", "a", os.fsdecode(b"caf\xe9")]
+    write(root, **dict.fromkeys([*litter, *ignored, *refused, "keep.log", "secret", "A"], "x"))
     write(root, **{".gitignore": "\ufeffbuild/\r\n*.log\r\n!\r\n", ".workspaceignore": "!keep.log\n/private\n"})
-    write(root, **{"src/.gitignore": "secret\n", "build/tracked": "2", os.fsdecode(b"caf\xe9"): "x"})
-    (root / "link").symlink_to("/etc")
+    write(root, **{"src/.gitignore": "secret\n", "build/tracked": "2"})
+    if os.name == "posix":
+        (root / "link").symlink_to("/etc")
+        refused.append("link")
     changes = ws.sync()
     assert changes.added == [".gitignore", ".workspaceignore", "A", "keep.log", "secret", "src/.gitignore"]
-    assert (changes.changed, len(changes.skipped)) == (["build/tracked"], 6)
-    assert "only by case" in changes.skipped["a"] and all(os.path.lexists(root / name) for name in changes.skipped)
+    assert (changes.changed, set(changes.skipped)) == (["build/tracked"], set(refused))
+    assert all(os.path.lexists(root / name) for name in refused)
+    assert "a" not in refused or "only by case" in changes.skipped["a"]
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS does not say whether a file has a writer")
 def test_a_half_written_file_waits(ws, root):
     with open(root / "report", "w") as file:
         print("first half", file=file, flush=True)
@@ -162,9 +167,10 @@ def test_200_saves_beside_an_agent_lose_none_that_stayed_for_a_second(ws, root):
         thread = threading.Thread(target=agent)
         thread.start()
         for n in range(200):
-            (root / ("a.md" if n % 3 else "a.md.tmp")).write_text(f"save {n}")
+            # Windows refuses a save while any program is reading the file, so editors there try again.
+            when_free(partial((root / ("a.md" if n % 3 else "a.md.tmp")).write_text, f"save {n}"), 10)
             if not n % 3:
-                os.replace(root / "a.md.tmp", root / "a.md")
+                when_free(partial(os.replace, root / "a.md.tmp", root / "a.md"), 10)
             stayed += [f"save {n}".encode()] * (n % 25 == 24)
             time.sleep(1 if n % 25 == 24 else 0.005)
         done.set()
@@ -254,7 +260,7 @@ def test_a_folder_elsewhere_in_awkward_times(ws, root, tmp_path, connect):
     write(folder, **{f"d/{n}": str(n) for n in range(4)}, a="a")
     assert (len(ws.sync(folder, dry_run=True).added), (folder / ".workspace").exists()) == (5, False)
     ws.sync(folder)
-    (folder / "d").rename(folder / "D")
+    change_case(folder / "d", "D")
     write(root, a="edited")
     (folder / "a").unlink()
     changes = ws.sync(folder)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import sqlite3
 import threading
@@ -11,6 +12,7 @@ import weakref
 from collections.abc import Callable
 from typing import TypeVar
 
+from workspace.backends import ownership
 from workspace.backends.oslock import LOCK_TIMEOUT, OsLock
 from workspace.backends.system import on_fork
 from workspace.errors import Unavailable
@@ -23,6 +25,7 @@ _PRIVATE_SECONDS = 30.0
 _QUICK_CHECK_SECONDS = 0.0005
 _FULL_CHECK_SECONDS = 0.02
 _SHM_BYTES = 32768
+_SUFFIXES = ("", "-wal", "-shm")
 _DAMAGE_CODES = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT}
 
 _databases: weakref.WeakSet[Database] = weakref.WeakSet()
@@ -53,6 +56,8 @@ class Database:
         self._lock = threading.RLock()
         self.generation = 0
         """Rises whenever the connection is replaced, so that users can drop what they remember of it."""
+        self.refusal: OSError | None = None
+        """Why the shared file could not be opened at the last try, if the system said why."""
         with _databases_lock:
             _databases.add(self)
 
@@ -143,8 +148,11 @@ class Database:
         if self._path is not None and _inodes(self._path) != self._inodes:
             self._disconnect(discard=False)
         if self._path is None and shared:
-            with contextlib.suppress(OSError):
+            self.refusal = None
+            try:
                 self._open_shared()
+            except OSError as error:
+                self.refusal = error.with_traceback(None)
         if self._connection is None:
             self._connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
             self._connection.executescript(self._schema)
@@ -153,8 +161,11 @@ class Database:
 
     def _open_shared(self) -> None:
         path = self._find() or self._create()
-        if not os.access(path, os.W_OK):
-            return
+        self._widen(path)
+        for file in (path + suffix for suffix in _SUFFIXES):
+            # Asked twice, since another process may create or delete the file between any two of these calls.
+            if not os.access(file, os.W_OK) and os.path.exists(file) and not os.access(file, os.W_OK):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), file)
         self._disconnect(discard=False)
         self._path = path
         self._connection = _connect(path, "rw")
@@ -165,6 +176,14 @@ class Database:
         self._inodes = _inodes(path)
         if self._inodes is None:
             raise Damaged("its write-ahead log is missing")
+
+    def _widen(self, path: str) -> None:
+        """Give a database that SQLite created, as 0644, the permissions that the umask gave the lock beside it."""
+        with contextlib.suppress(OSError):  # only its owner can
+            allowed = os.stat(f"{self._directory}/{self._stem}.lock").st_mode & 0o666
+            if allowed & 0o022 and os.lstat(path).st_mode & 0o777 == allowed & 0o644 and not ownership.is_root():
+                for suffix in _SUFFIXES:
+                    os.chmod(path + suffix, allowed)
 
     def _find(self) -> str | None:
         try:
@@ -186,7 +205,9 @@ class Database:
                 if name.startswith(f"{self._stem}-"):
                     _unlink(os.path.join(self._directory, name))
             path = os.path.join(self._directory, f"{self._stem}-{time.time_ns():x}{os.urandom(4).hex()}.db")
-            with contextlib.closing(_connect(f"{path}.tmp", "rwc")) as connection:
+            # SQLite would create it as 0644 whatever the umask allows. Its other files take after this one.
+            os.close(ownership.create_file(f"{path}.tmp", os.O_WRONLY))
+            with contextlib.closing(_connect(f"{path}.tmp", "rw")) as connection:
                 connection.execute("PRAGMA page_size=2048")  # a commit writes a whole page for each index
                 connection.executescript(f"BEGIN; {self._schema}; COMMIT; PRAGMA journal_mode=WAL")
             os.rename(f"{path}.tmp", path)
@@ -202,7 +223,7 @@ class Database:
         # checkpointed it, and took itself for the last user because this one lost its locks by copying the workspace.
         orphaned = path is not None and self._inodes is not None and _inodes(path) != self._inodes
         if path is not None and (discard or (orphaned and self._derived)):
-            for suffix in ("", "-wal", "-shm"):
+            for suffix in _SUFFIXES:
                 _unlink(path + suffix)
         self._inodes = None
         if connection is not None:

@@ -7,18 +7,25 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from workspace.backends import ownership
 from workspace.backends.base import META, Missing, Polling, Stamp, Stored
 from workspace.backends.oslock import OsLock
 from workspace.backends.system import (
     BINARY,
+    NO_FOLLOW,
+    is_litter,
     read_at,
+    remove,
     rename_new,
     start_writing_back,
     sync_directory,
     sync_file,
+    when_free,
     write_all,
 )
 from workspace.errors import from_os_error
+
+_IN_USE_SECONDS = 5.0  # how long Windows may refuse a file because another process is reading or replacing it
 
 
 class Disk:
@@ -54,7 +61,7 @@ class Disk:
 
     def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
         try:
-            descriptor = os.open(f"{self.local}/{name}", os.O_RDONLY | BINARY)
+            descriptor = when_free(lambda: os.open(f"{self.local}/{name}", os.O_RDONLY | BINARY))
             try:
                 if length is None:
                     length = max(0, os.fstat(descriptor).st_size - offset)
@@ -97,13 +104,12 @@ class Disk:
 
     def upload(self, name: str, chunks: Iterable[bytes | memoryview]) -> None:
         path = f"{self.local}/{name}"
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
         try:
             try:
-                descriptor = os.open(path, flags, 0o666)
+                descriptor = ownership.create_file(path, os.O_WRONLY | BINARY)
             except FileNotFoundError:
                 _make_durable_directory(os.path.dirname(path))
-                descriptor = os.open(path, flags, 0o666)
+                descriptor = ownership.create_file(path, os.O_WRONLY | BINARY)
         except OSError as error:
             raise from_os_error(error, f"write to {self.location}") from error
         try:
@@ -145,7 +151,7 @@ class Disk:
 
     def delete(self, name: str) -> None:
         try:
-            os.unlink(f"{self.local}/{name}")
+            remove(f"{self.local}/{name}", _IN_USE_SECONDS)
         except FileNotFoundError:
             return
         except OSError as error:
@@ -166,15 +172,31 @@ class Disk:
                     temporary = f"{name}.{os.urandom(8).hex()}.tmp"
                     self.upload(temporary, [new])
                     self.sync(temporary)
-                    try:
-                        os.replace(f"{self.local}/{temporary}", f"{self.local}/{name}")
-                    except OSError as error:
-                        raise from_os_error(error, f"write to {self.location}") from error
+                    self._replace(f"{self.local}/{temporary}", f"{self.local}/{name}")
                 # Still under the lock, or another process could append to a file whose name a power cut would undo.
                 self._sync_folder(name.rpartition("/")[0])
 
+    def _replace(self, new: str, old: str) -> None:
+        """The new file is open to the same users as the old, whoever wrote it and with whatever umask."""
+        try:
+            replaced = os.stat(old)
+            descriptor = os.open(new, os.O_RDONLY | NO_FOLLOW)
+            try:
+                ownership.copy_access(descriptor, replaced)
+            finally:
+                os.close(descriptor)
+            when_free(lambda: os.replace(new, old), _IN_USE_SECONDS)
+        except OSError as error:
+            raise from_os_error(error, f"write to {self.location}") from error
+
     def is_empty(self) -> bool:
-        return not (os.path.isdir(self.location) and os.listdir(self.location))
+        """The litter of file managers does not count, nor does a `.workspace/` that has nothing stored in it."""
+        if not os.path.isdir(self.location):
+            return True
+        if not all(name == META or is_litter(name) for name in os.listdir(self.location)):
+            return False
+        names = (name for _, _, files in os.walk(self.local) for name in files)
+        return all(name == ".gitignore" or name.endswith(".tmp") or is_litter(name) for name in names)
 
     def leftovers(self) -> list[Stored]:
         with self.commit_lock():  # temporary files in the log's folder are written only under this lock
@@ -220,6 +242,5 @@ def _make_durable_directory(path: str) -> None:
     parent = os.path.dirname(path)
     if not os.path.isdir(parent):
         _make_durable_directory(parent)
-    with contextlib.suppress(FileExistsError):
-        os.mkdir(path)
+    ownership.make_directory(path)
     sync_directory(parent)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from importlib.util import find_spec
@@ -26,6 +27,20 @@ def origin_of(folder: str) -> str | None:
             return str(orjson.loads(file.read())["location"])
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def is_within(location: str, outer: str) -> bool:
+    """Whether a resolved directory or a URL is `outer`, or is beneath it."""
+    if "://" in location or "://" in outer:
+        return f"{location}/".startswith(f"{outer}/")
+    # The disk is asked, since it may know one directory by several spellings.
+    while True:
+        with contextlib.suppress(OSError):
+            if location == outer or os.path.samefile(location, outer):
+                return True
+        if os.path.dirname(location) == location:
+            return False
+        location = os.path.dirname(location)
 
 
 def nearest() -> str:
@@ -68,7 +83,7 @@ def open_storage(location: str | os.PathLike[str], options: object = None) -> Di
 
 def _open_disk(text: str) -> Disk:
     root = os.path.realpath(os.path.expanduser(text))
-    if META in root.split(os.sep):
+    if META in root.lower().split(os.sep):
         raise InvalidInput(f"{text} is inside a workspace's own data.", f"name the directory that holds {META}.")
     existing = os.path.join(root, META)
     while not os.path.lexists(existing) and existing != os.path.dirname(existing):

@@ -8,6 +8,7 @@ import threading
 import time
 import zlib
 
+from workspace.backends import ownership
 from workspace.backends.system import on_fork, try_lock, unlock
 from workspace.errors import Unavailable, from_os_error
 
@@ -81,15 +82,8 @@ class OsLock:
         self.release()
 
     def _open_file(self, create: bool) -> int:
-        flags = os.O_RDWR | os.O_CREAT if create else os.O_RDONLY
         with _open_locks_guard:
-            try:
-                self._descriptor = os.open(self.path, flags, 0o666)
-            except FileNotFoundError:
-                if not create:
-                    raise
-                _make_directory(os.path.dirname(self.path))
-                self._descriptor = os.open(self.path, flags, 0o666)
+            self._descriptor = _open_or_create(self.path) if create else os.open(self.path, os.O_RDONLY)
             _open_locks.add(self)
             return self._descriptor
 
@@ -102,12 +96,16 @@ class OsLock:
                 _open_locks.discard(self)
 
 
-def _make_directory(path: str) -> None:
-    """Make one level only: a workspace that was deleted must not come back in pieces."""
+def _open_or_create(path: str) -> int:
     try:
-        os.mkdir(path)
+        return os.open(path, os.O_RDWR)
+    except FileNotFoundError:
+        # One level only: a workspace that was deleted must not come back in pieces.
+        ownership.make_directory(os.path.dirname(path))
+    try:
+        return ownership.create_file(path, os.O_RDWR)
     except FileExistsError:
-        return
+        return os.open(path, os.O_RDWR)
 
 
 def _close_in_child() -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import functools
 import os
+import stat
 import sys
 import time
 from collections.abc import Callable
@@ -21,6 +23,36 @@ BINARY: int = getattr(os, "O_BINARY", 0)
 NO_FOLLOW: int = getattr(os, "O_NOFOLLOW", 0)
 
 _AT_FDCWD, _RENAME_NOREPLACE, _RENAME_EXCHANGE = -100, 1, 2
+_UNSUPPORTED = (errno.ENOSYS, errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY)
+_LITTER = frozenset({".ds_store", ".localized", "thumbs.db", "desktop.ini", "icon\r", ".directory", "lost+found"})
+_WINDOWS_BOOTS = r"SYSTEM\CurrentControlSet\Control\Session Manager\Memory Management\PrefetchParameters"
+
+
+def is_litter(name: str) -> bool:
+    """Whether a system leaves this file by itself, in a folder that a person would call empty."""
+    return name.lower() in _LITTER or name.startswith("._")
+
+
+def when_free(call: Callable[[], T], seconds: float = 0.25) -> T:
+    """Make a call on a file. Windows refuses it while a reader or a virus scanner has the file open, so try again."""
+    if sys.platform == "win32":
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            with contextlib.suppress(PermissionError):
+                return call()
+            time.sleep(0.002)
+    return call()
+
+
+def remove(file: str, seconds: float = 0.25) -> None:
+    """Delete a file, even one that is read-only, which Windows protects."""
+    try:
+        os.unlink(file)
+    except PermissionError:
+        if sys.platform != "win32":
+            raise
+        os.chmod(file, stat.S_IWRITE)
+        when_free(lambda: os.unlink(file), seconds)
 
 
 def write_all(descriptor: int, data: bytes | memoryview) -> None:
@@ -65,7 +97,13 @@ def sync_file(descriptor: int) -> None:
     if sys.platform == "linux":
         os.fdatasync(descriptor)
     elif sys.platform == "darwin":
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # fsync stops at the drive's own cache there
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # fsync stops at the drive's own cache there
+        except OSError as error:
+            # Network volumes lack it. Any other failure stands, since a second sync may succeed with the data lost.
+            if error.errno not in _UNSUPPORTED:
+                raise
+            os.fsync(descriptor)
     else:
         os.fsync(descriptor)
 
@@ -75,6 +113,9 @@ def sync_directory(path: str) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:  # as on some network volumes, whose server keeps the names
+                raise
         finally:
             os.close(descriptor)
 
@@ -82,7 +123,7 @@ def sync_directory(path: str) -> None:
 def rename_new(source: str, destination: str) -> None:
     """Rename, raising `FileExistsError` where a plain rename would replace the destination."""
     if sys.platform == "win32":
-        os.rename(source, destination)
+        when_free(lambda: os.rename(source, destination))
     elif not _rename_with(_RENAME_NOREPLACE, source, destination):
         os.link(source, destination)
         os.unlink(source)
@@ -99,7 +140,7 @@ def _rename_with(flag: int, source: str, destination: str) -> bool:
     if rename is None:
         return False
     code = rename(os.fsencode(source), os.fsencode(destination), flag)
-    if code in (errno.ENOSYS, errno.EINVAL, errno.ENOTSUP):
+    if code in _UNSUPPORTED:
         return False
     if code:
         raise OSError(code, os.strerror(code), destination)
@@ -125,41 +166,48 @@ def _renameat2() -> Callable[[bytes, bytes, int], int] | None:
     return rename
 
 
-def has_writer(descriptor: int) -> bool:
-    """Whether some process has this file open for writing. False where the system cannot tell."""
-    if sys.platform != "linux":
-        return False
-    import signal
-
-    try:
-        # The kernel refuses a read lease while the file has a writer. If a program opens the file while we have the
-        # lease, we are sent a signal. The default, SIGIO, would kill this process; SIGURG is ignored.
-        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    except OSError as error:
-        return error.errno == errno.EAGAIN
-    return False
-
-
 @functools.cache
 def boot_id() -> str:
-    """Names this boot of this machine. The portable form may change without a reboot, which only costs time."""
-    try:
-        with open("/proc/sys/kernel/random/boot_id") as file:
+    """Names this boot of this machine. Neither sleep nor a change of the clock changes it, if the system names it."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
             return file.read().replace("-", "")[:16]
-    except OSError:
-        import hashlib
-        import platform
+    import hashlib
+    import socket
 
-        return hashlib.sha256(f"{platform.node()} {round(boot_time() / 60)}".encode()).hexdigest()[:16]
+    # A Mac's host name follows the network that it is on, so it must not be a part of the usual answer.
+    name = _boot_session() or f"{socket.gethostname()} {round(boot_time() / 60)}"
+    return hashlib.sha256(name.encode()).hexdigest()[:16]
+
+
+def _boot_session() -> str | None:
+    """What macOS or Windows calls this boot."""
+    with contextlib.suppress(OSError, ImportError, AttributeError):
+        if sys.platform == "darwin":
+            import ctypes
+
+            value = ctypes.create_string_buffer(64)
+            size = ctypes.c_size_t(len(value))
+            sysctl = ctypes.CDLL(None).sysctlbyname
+            if sysctl(b"kern.bootsessionuuid", value, ctypes.byref(size), None, ctypes.c_size_t(0)) == 0:
+                return value.value.decode()
+        elif sys.platform == "win32":
+            import winreg
+
+            with winreg.OpenKey(winreg.HKEY_LOCAL_MACHINE, _WINDOWS_BOOTS) as key:
+                return f"{os.environ.get('COMPUTERNAME')} {winreg.QueryValueEx(key, 'BootId')[0]}"
+    return None
 
 
 def boot_time() -> float:
-    """When this machine started. Where its clock stops during sleep, somewhat later."""
+    """When this machine started, by a clock that runs on during sleep."""
     if sys.platform == "linux":
-        return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-    return time.time() - time.monotonic()
+        running = time.clock_gettime(time.CLOCK_BOOTTIME)
+    elif sys.platform == "darwin":
+        running = time.clock_gettime(time.CLOCK_MONOTONIC)  # `time.monotonic` is another clock there, which stops
+    else:
+        running = time.monotonic()
+    return time.time() - running
 
 
 def user_name(uid: int | None = None) -> str:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import sys
 from functools import partial
 from typing import Any, NamedTuple
 
 from workspace.backends.database import Database
 from workspace.backends.system import boot_id
+from workspace.errors import Denied, Unavailable, WorkspaceError, from_os_error
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.store import Store
 
@@ -50,7 +52,9 @@ class Checkout(NamedTuple):
 
 def stamp_of(status: os.stat_result) -> str:
     """Differs whenever the file has been written to or replaced."""
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    # On Windows the ctime is when the file was created or when it was changed, depending on the call that was made.
+    changed = 0 if sys.platform == "win32" else status.st_ctime_ns
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {changed}"
 
 
 class Checkouts:
@@ -59,7 +63,9 @@ class Checkouts:
     Losing it loses no content: an edit that a record would have explained becomes a conflict copy.
     """
 
-    def __init__(self, directory: str) -> None:
+    def __init__(self, directory: str, *, shared_only: bool = False) -> None:
+        """With `shared_only`, a database that cannot be used is an error, and no empty one stands in for it."""
+        self._directory, self._shared_only = directory, shared_only
         self.database = Database(directory, "checkouts1", _SCHEMA, derived=False)
         self._cache: dict[str, Checkout] = {}
         self._cache_generation = 0
@@ -87,13 +93,18 @@ class Checkouts:
 
     def stamps(self, path: str | None = None) -> dict[str, str]:
         """By path, the stamp at which a file is known to be untouched. It is empty if there is none."""
-        query = "SELECT path, iif(boot IN ('', ?), stamp, '') FROM checkouts"
+        query = "SELECT path, CASE WHEN boot IN ('', ?) THEN stamp ELSE '' END FROM checkouts"
         values = [boot_id()]
         if path is not None:
             query += " WHERE path = ?"
             values.append(path)
         rows: Any = self._run(query, *values)
         return dict(rows)
+
+    def has_beneath(self, folder: str) -> bool:
+        return bool(
+            self._run("SELECT 1 FROM checkouts WHERE path > ? AND path < ? LIMIT 1", f"{folder}/", f"{folder}0")
+        )
 
     def set(self, path: str, checkout: Checkout) -> None:
         self._run("REPLACE INTO checkouts VALUES (?, ?, ?, ?, ?)", path, *checkout)
@@ -117,8 +128,8 @@ class Checkouts:
     def set_erasure_progress(self, seq: int) -> None:
         self._run("REPLACE INTO progress VALUES (?, ?)", _ERASURES_ROW, seq)
 
-    def behind(self, limit: int) -> list[str]:
-        """A random sample of the paths whose checkout failed."""
+    def behind(self, limit: int = -1) -> list[str]:
+        """The paths whose checkout failed, or a random sample of them."""
         return [path for (path,) in self._run("SELECT path FROM behind ORDER BY random() LIMIT ?", limit)]
 
     def mark_behind(self, path: str) -> None:
@@ -180,7 +191,22 @@ class Checkouts:
             self._cache[path] = record
 
     def _run(self, statement: str, *values: object) -> list[sqlite3.Row]:
-        return self.database.run(lambda db: db.execute(statement, values).fetchall())
+        def job(db: sqlite3.Connection) -> list[sqlite3.Row]:
+            if self._shared_only and self.database.private:
+                raise self._unusable()
+            return db.execute(statement, values).fetchall()
+
+        return self.database.run(job)
+
+    def _unusable(self) -> WorkspaceError:
+        doing = f"write the record of the folder's files in {self._directory}"
+        if self.database.refusal is None or isinstance(self.database.refusal, TimeoutError):
+            hint = "check the disk, resume or end any suspended process that uses this workspace, then try again."
+            return Unavailable(f"Cannot {doing}.", hint)
+        error = from_os_error(self.database.refusal, doing)
+        if isinstance(error, Denied):
+            error.hint = "the workspace is read-only for you until its owner runs `chmod -R g+w` on it for your group."
+        return error
 
 
 def _is_erased(catalog: Catalog, path: str) -> bool:

@@ -9,10 +9,11 @@ import time
 from collections.abc import Iterable, Iterator
 from functools import partial
 
+from workspace.backends import ownership
 from workspace.backends.base import META
 from workspace.backends.oslock import LOCK_TIMEOUT, OsLock
-from workspace.errors import NotFound, Unavailable, WorkspaceError, from_os_error, warn
-from workspace.mirror import plain
+from workspace.errors import Denied, NotFound, Unavailable, WorkspaceError, from_os_error, warn
+from workspace.mirror import names, plain, scratch
 from workspace.mirror.base import IgnoredFileInTheWay, KeepsChanging
 from workspace.mirror.checkouts import Checkouts
 from workspace.mirror.plain import Changing
@@ -29,6 +30,10 @@ _CHECKOUT_TIMEOUT = plain.SETTLE_OPEN_SECONDS + 0.5
 
 _CATCH_UP_EVERY = 1000
 _RETRIED_PATHS = 100
+
+# How the reasons begin for which a stored path is skipped by a sync.
+NO_FILE = "it has no plain file"
+BEHIND = "its plain file is behind the store"
 
 
 class _Busy(Exception):
@@ -51,9 +56,12 @@ class FolderMirror:
         self._store = store
         self.root = root or store.storage.location
         self.meta = meta or os.path.join(self.root, META)
-        self._scratch, self._locks = f"{self.meta}/folder", f"{self.meta}/locks"
-        self.checkouts = Checkouts(self._scratch)
-        self._reconciler = Reconciler(store, self.checkouts, self.root, self._scratch)
+        self._scratch, self._locks = scratch.Scratch(self.root, f"{self.meta}/folder"), f"{self.meta}/locks"
+        # Without the records that other processes go by, every edit would look like a conflict, and no deletion show.
+        self.checkouts = Checkouts(self._scratch.directory, shared_only=True)
+        self.spelling = names.Names(self.root)
+        self._reconciler = Reconciler(store, self.checkouts, self.root, self._scratch, self.spelling)
+        self._has_warned_read_only = False
         self._writable = os.access(self.meta, os.W_OK)
         self._conflict_copies: list[str] = []
         self._is_external = root is not None
@@ -64,17 +72,21 @@ class FolderMirror:
         if not self._writable:
             return False
         try:
-            seen = plain.status(f"{self.root}/{path}")
+            seen = self._status(path)
             record = self.checkouts.get_if_untouched(path, seen) if seen else self.checkouts.get(path)
             if record and record.ref == head.ref:
                 return False
             # Wait for the lock only if there may be an edit to capture. A checkout can be left to its holder.
             untouched = seen is None or record is not None
             self._reconcile(path, _READ_TIMEOUT, lock_timeout=0 if untouched else 2.0)
-        except (Changing, _Busy):
+        except (Changing, _Busy, names.Unfit):
             pass
         except (OSError, WorkspaceError) as error:
-            _warn_behind(path, error)
+            if not (isinstance(error, Denied) and self.checkouts.database.private):
+                _warn_behind(path, error)
+            elif not self._has_warned_read_only:
+                self._has_warned_read_only = True
+                warn(f"Edits in the folder are not seen. {error}")
         return True
 
     def before_write(self, path: str, arriving: str | None = None) -> None:
@@ -82,7 +94,9 @@ class FolderMirror:
         if not self._writable:
             return
         try:
-            seen = plain.status(f"{self.root}/{path}")
+            if self.checkouts.database.private:
+                self.checkouts.progress()  # which refuses a user who may not write the records
+            seen = self._status(path)
             if seen and not self.checkouts.get_if_untouched(path, seen):
                 self._reconcile(path, WRITE_TIMEOUT, adopt=True, arriving=arriving)
         except Changing:
@@ -95,6 +109,9 @@ class FolderMirror:
             raise IgnoredFileInTheWay(f"{path} is ignored.") from None
         except OSError:
             return  # the checkout meets the same trouble, leaves the file alone and warns
+        except Unavailable:
+            if not self.checkouts.database.private:  # if it is, the same holds
+                raise
 
     def after_commit(self, changed: Iterable[str]) -> None:
         """Check out the heads. A folder that cannot be written does not undo a commit."""
@@ -114,8 +131,6 @@ class FolderMirror:
             return
         with contextlib.suppress(OSError, WorkspaceError):
             progress = self.checkouts.progress()
-            if self.checkouts.database.private:
-                return
             self._recover(wait=0)
             for path in self.checkouts.behind(_RETRIED_PATHS):
                 if self._try_reconcile(path):
@@ -126,6 +141,19 @@ class FolderMirror:
                     if not self._try_reconcile(path):
                         self.checkouts.mark_behind(path)
                 self.checkouts.set_progress(end)
+
+    def fetch(self, only: Iterable[str] | None = None) -> dict[str, str]:
+        """Catch up, and return why each path that is still behind is. With `only`, the others are left out."""
+        self.catch_up()
+        behind = set(self.checkouts.behind())
+        failures = {}
+        for path in sorted(behind if only is None else behind.intersection(only)):
+            try:
+                self._reconcile(path, _READ_TIMEOUT, lock_timeout=_CHECKOUT_TIMEOUT)
+                self.checkouts.clear_behind(path)
+            except (Changing, _Busy, OSError, WorkspaceError) as error:
+                failures[path] = not_fetched(error)
+        return failures
 
     def capture(self, path: str) -> list[str]:
         """Keep a file that has settled, new or not, and return the conflict copies that this made."""
@@ -143,11 +171,15 @@ class FolderMirror:
         except _Busy:
             raise _busy_error() from None
 
-    def behind(self) -> list[str]:
-        """The paths whose files have yet to follow a commit."""
+    def behind(self, *, with_failed: bool = False) -> list[str]:
+        """The paths whose files have yet to follow a commit, `with_failed` also those for which that was tried."""
         progress = self.checkouts.progress()
         end = self._store.read(Catalog.last_seq)
         stale = dict.fromkeys(self._stale_paths(progress, end))
+        for path in self.checkouts.behind() if with_failed else ():
+            head, record = self._store.read_cached(partial(Catalog.head, path=path)), self.checkouts.get(path)
+            if (head.artifact.ref if head else None) != (record.ref if record else None):
+                stale[path] = None
         return [path for path in stale if paths.record_kind(path) != paths.REPLAY]
 
     def take_conflict_copies(self) -> list[str]:
@@ -182,14 +214,18 @@ class FolderMirror:
 
     def has_stray(self, path: str) -> bool:
         try:
-            seen = plain.status(f"{self.root}/{path}")
+            seen = self._status(path)
+            return seen is not None and stat.S_ISREG(seen.st_mode) and self.spelling.is_exact(path)
         except OSError:
             return False
-        return seen is not None and stat.S_ISREG(seen.st_mode)
 
     def names(self, folder: str = "") -> Iterator[str]:
+        if folder and not self.spelling.is_exact(folder):
+            return
         for directory, subdirectories, files in os.walk(f"{self.root}/{folder}"):
-            subdirectories[:] = [name for name in subdirectories if name not in (META, ".git")]
+            subdirectories[:] = [
+                name for name in subdirectories if name not in (META, ".git") and not scratch.is_scratch(name)
+            ]
             for name in files:
                 yield os.path.relpath(f"{directory}/{name}", self.root).replace(os.sep, "/")
 
@@ -198,8 +234,8 @@ class FolderMirror:
             for path in names:
                 with contextlib.suppress(Changing):
                     self._reconcile(path, _CHECKOUT_TIMEOUT, erasing=True)
-            if os.path.isdir(self._scratch):
-                self._recover(wait=LOCK_TIMEOUT)
+            if os.path.isdir(self._scratch.directory):
+                self._recover(wait=LOCK_TIMEOUT, must=True)
         except _Busy:
             raise _busy_error() from None
         except OSError as error:
@@ -223,6 +259,10 @@ class FolderMirror:
         if self._writes_since_catch_up:
             self.catch_up()
         self.checkouts.database.close()
+
+    def _status(self, path: str) -> os.stat_result | None:
+        names.require_allowed(path)
+        return plain.status(f"{self.root}/{path}")
 
     def _stale_paths(self, progress: int, end: int) -> Iterator[str]:
         """The paths changed in the log between `progress` and `end` whose record is not of their head."""
@@ -279,17 +319,27 @@ class FolderMirror:
             if copies:
                 self._report_conflicts(path, copies)
 
-    def _recover(self, wait: float) -> None:
-        """Clear the scratch directory of what a crash left there, or a save in the middle of a checkout."""
-        for name in os.listdir(self._scratch):
-            if name.endswith((".aside", ".new")):
-                version = self._store.read_cached(partial(Catalog.by_ref, ref=name.partition(".")[0]))
-                path = version.artifact.path if version else "recovered"
-                copies: list[str] = []
+    def _recover(self, wait: float, *, must: bool = False) -> None:
+        """Clear the scratch directories of what a crash left there, or a save in the middle of a checkout.
+
+        A file that cannot be read or deleted is left for another time, unless it `must` go.
+        """
+
+        def gone_among(refs: list[str]) -> set[str]:
+            return self._store.read_cached(lambda catalog: catalog.erasures.gone_among(refs))
+
+        for file in self._scratch.leftovers(gone_among):
+            version = self._store.read_cached(partial(Catalog.by_ref, ref=scratch.ref_of(file)))
+            path = version.artifact.path if version else "recovered"
+            copies: list[str] = []
+            try:
                 # The file may belong to a checkout that is under way in another process, which then has the lock.
                 with contextlib.suppress(Changing, _Busy), self._lock(path, wait):
-                    self._reconciler.recover(name, path, copies)
-                self._report_conflicts(path, copies)
+                    self._reconciler.recover(file, path, copies)
+            except OSError:
+                if must:
+                    raise
+            self._report_conflicts(path, copies)
 
     def _report_conflicts(self, path: str, copies: list[str]) -> None:
         """Warn of each conflict copy, and check it out."""
@@ -300,9 +350,8 @@ class FolderMirror:
             self._conflict_copies += copies
 
     def _lock(self, path: str, timeout: float) -> contextlib.closing[OsLock]:
-        if not os.path.isdir(self._scratch):
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(self._scratch)
+        if not os.path.isdir(self._scratch.directory):
+            ownership.make_directory(self._scratch.directory)
         lock = OsLock.striped(self._locks, "folder", paths.key(path))
         if not lock.acquire(timeout):
             raise _Busy
@@ -316,11 +365,19 @@ def _busy_error() -> Unavailable:
     )
 
 
-def _warn_behind(path: str, error: Exception) -> None:
-    if isinstance(error, NotFound):
-        return  # erased meanwhile
+def _reason(error: Exception) -> str:
     if isinstance(error, Changing | _Busy):
-        reason = "another program is writing there"
-    else:
-        reason = getattr(error, "strerror", None) or getattr(error, "message", "").rstrip(".")
-    warn(f"The folder's copy of {path} is behind the store ({reason}). It will catch up when it can.")
+        return "another program is writing there"
+    return str(getattr(error, "strerror", None) or getattr(error, "message", "")).rstrip(".")
+
+
+def not_fetched(error: Exception) -> str:
+    """What a sync says of a path whose checkout failed with this error."""
+    return f"{NO_FILE if isinstance(error, names.Unfit) else BEHIND} ({_reason(error)})"
+
+
+def _warn_behind(path: str, error: Exception) -> None:
+    if isinstance(error, names.Unfit):
+        warn(f"{path} is in the store, but has no plain file ({_reason(error)}).")
+    elif not isinstance(error, NotFound):  # or it was erased meanwhile
+        warn(f"The folder's copy of {path} is behind the store ({_reason(error)}). It will catch up when it can.")

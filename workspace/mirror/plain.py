@@ -11,7 +11,9 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 
-from workspace.backends.system import BINARY, NO_FOLLOW, exchange, has_writer, rename_new, write_all
+from workspace.backends import ownership
+from workspace.backends.system import BINARY, NO_FOLLOW, exchange, remove, rename_new, when_free, write_all
+from workspace.backends.writers import has_writer
 from workspace.mirror.checkouts import stamp_of
 from workspace.store.content.model import BLOCK_BYTES
 
@@ -40,24 +42,33 @@ def status(file: str) -> os.stat_result | None:
         return None
 
 
+def changed_at(seen: os.stat_result) -> float:
+    """When the file was last saved. Unlike the mtime, no program can set the ctime, but Windows does not give it."""
+    return seen.st_mtime if sys.platform == "win32" else seen.st_ctime
+
+
+def is_directory(seen: os.stat_result) -> bool:
+    """Whether this is a real directory. A junction is a link that Windows shows as one."""
+    if sys.platform == "win32" and seen.st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
+        return False
+    return stat.S_ISDIR(seen.st_mode)
+
+
 def check_parents(root: str, path: str) -> None:
-    """Refuse a path that leads through anything but real directories, or that this system reads as something else."""
-    if sys.platform == "win32" and (":" in path or os.path.abspath(f"{root}/{path}").startswith("\\\\.\\")):
-        raise OSError(errno.EINVAL, "Windows does not allow that name")
+    """Refuse a path that leads through anything but real directories."""
     end = path.find("/", 1)
     while end > 0:
         found = status(f"{root}/{path[:end]}")
         if found is None:
             return
-        if not stat.S_ISDIR(found.st_mode):
+        if not is_directory(found):
             raise OSError(errno.ENOTDIR, f"{path[:end]} is a file or a symbolic link, not a directory")
         end = path.find("/", end + 1)
 
 
 def require_settled(file: str, seen: os.stat_result) -> None:
     """Raise `Changing` if a save may still be under way."""
-    changed_at = seen.st_mtime if sys.platform == "win32" else seen.st_ctime
-    age = abs(time.time() - changed_at)
+    age = abs(time.time() - changed_at(seen))
     if age < SETTLE_SECONDS:
         raise Changing(SETTLE_SECONDS - age)
     # A program that has the file open gets longer: a pause between its writes is not the end of its save.
@@ -65,10 +76,10 @@ def require_settled(file: str, seen: os.stat_result) -> None:
         raise Changing(0.02)
 
 
-def is_open(file: str) -> bool:
-    """Whether a program is known to have the file open for writing."""
+def is_open(file: str) -> bool | None:
+    """Whether a program has the file open for writing. `None` where the system cannot tell."""
     with _opened(file) as descriptor:
-        return has_writer(descriptor)
+        return has_writer(file, descriptor)
 
 
 def read(file: str, seen: os.stat_result) -> Iterator[bytes]:
@@ -87,28 +98,35 @@ def sha256(file: str, seen: os.stat_result) -> str:
     return digest.hexdigest()
 
 
-def write(file: str, chunks: Iterable[bytes], modified: int, like: os.stat_result | None) -> os.stat_result:
-    """Write a new file with the permissions of `like`.
+def write(new: str, chunks: Iterable[bytes], modified: int, file: str, seen: os.stat_result | None) -> os.stat_result:
+    """Write the file `new`, which is to become `file`, with the permissions and the owner of what was `seen` there.
 
     It is dated `modified`, in nanoseconds, so that even a save in the same tick of the clock changes its stamp.
     """
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
-    mode = like.st_mode & 0o777 if like else 0o666
+    mode = seen.st_mode & 0o777 if seen else 0o666
     try:
-        descriptor = os.open(file, flags, mode)
+        descriptor = os.open(new, flags, mode)
     except FileExistsError:
-        os.unlink(file)
-        descriptor = os.open(file, flags, mode)
+        remove(new)
+        descriptor = os.open(new, flags, mode)
     try:
         for chunk in chunks:
             write_all(descriptor, chunk)
+        if seen:
+            ownership.copy_access(descriptor, seen)
+        else:
+            ownership.inherit(descriptor, _nearest_directory(file))
     finally:
         os.close(descriptor)
-    os.utime(file, ns=(modified, modified))
-    written = os.lstat(file)
-    if like and written.st_mode & 0o777 != mode:
-        os.chmod(file, mode)
-    return written
+    os.utime(new, ns=(modified, modified))
+    return os.lstat(new)
+
+
+def _nearest_directory(file: str) -> os.stat_result:
+    directory = os.path.dirname(file)
+    found = status(directory)
+    return found or (os.stat(directory) if directory == file else _nearest_directory(directory))
 
 
 def place(new: str, file: str) -> None:
@@ -123,34 +141,51 @@ def place(new: str, file: str) -> None:
             if attempt == _PLACE_ATTEMPTS:
                 raise
             # The deletion of a neighbouring file may remove the empty directory again before our next attempt.
-            os.makedirs(os.path.dirname(file), exist_ok=True)
+            ownership.make_directories(os.path.dirname(file))
 
 
 def swap(new: str, file: str, aside: str) -> None:
     """Put `new` in the place of `file`, which ends up at `aside`. In one step where the system can."""
-    os.rename(new, aside)
+    when_free(lambda: os.rename(new, aside))
     try:
         if exchange(aside, file):
             return
     except OSError as error:
-        os.unlink(aside)
+        remove(aside)
         if isinstance(error, FileNotFoundError):  # somebody has just deleted the file
             raise Changing from None
         raise
     # The system cannot exchange two files. Between the next renames the name is free, and an editor may take it.
-    os.rename(aside, new)
-    os.rename(file, aside)
+    when_free(lambda: os.rename(aside, new))
+    move_aside(file, aside)
     try:
         place(new, file)
     except Changing:
         raise Changing(displaced=True) from None
 
 
+def change_case(directory: str, old: str, new: str) -> None:
+    """Rename a file or a folder to a name that the disk takes for the same."""
+    os.rename(f"{directory}/{old}", f"{directory}/{new}")
+    if old in os.listdir(directory):  # some systems do nothing when both names lead to one file
+        between = f"{directory}/{new}.{os.urandom(3).hex()}"
+        os.rename(f"{directory}/{old}", between)
+        os.rename(between, f"{directory}/{new}")
+
+
+def move_aside(file: str, aside: str) -> None:
+    try:
+        when_free(lambda: os.rename(file, aside))
+    except FileNotFoundError:
+        if os.path.isdir(os.path.dirname(aside)):  # so somebody has just deleted the file
+            raise Changing from None
+        raise
+
+
 def is_as_seen(aside: str, seen: os.stat_result, expected_sha256: str) -> bool:
-    """Whether a file that was moved aside is the one that was examined, with nobody about to write more to it."""
+    """Whether a file that was moved aside is the one that was examined."""
     with _opened(aside) as descriptor:
-        # Ask for writers first: one that closes the file after this has changed its status by then.
-        if has_writer(descriptor) or not same_file(os.fstat(descriptor), seen):
+        if not same_file(os.fstat(descriptor), seen):
             return False
         if seen.st_size > BLOCK_BYTES:
             return True
@@ -175,7 +210,7 @@ def prune(root: str, path: str) -> None:
 @contextlib.contextmanager
 def _opened(file: str) -> Iterator[int]:
     try:
-        descriptor = os.open(file, os.O_RDONLY | BINARY | NO_FOLLOW | getattr(os, "O_NONBLOCK", 0))
+        descriptor = when_free(lambda: os.open(file, os.O_RDONLY | BINARY | NO_FOLLOW | getattr(os, "O_NONBLOCK", 0)))
     except FileNotFoundError:
         raise Changing from None
     try:

@@ -14,16 +14,19 @@ import os
 import stat
 import time
 
-from workspace.backends.system import boot_id, boot_time, user_name
-from workspace.mirror import capture, plain
+from workspace.backends.system import boot_id, boot_time, remove, user_name
+from workspace.errors import Conflict, InvalidInput
+from workspace.mirror import capture, names, plain
 from workspace.mirror.checkouts import Checkout, Checkouts, stamp_of
 from workspace.mirror.ignore_rules import Ignores
 from workspace.mirror.plain import Changing
+from workspace.mirror.scratch import Scratch, ref_of
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.content.model import Version
 from workspace.store.ids import token
 from workspace.store.model import Actor, Artifact
 from workspace.store.store import Store
+from workspace.store.writes import Writes
 
 _CLOCK_SLACK_NS = 2_000_000_000
 _SIGNATURE_NS = 271_800
@@ -41,8 +44,9 @@ def _is_untouched(record: Checkout, seen: os.stat_result) -> bool:
 class Reconciler:
     """Owns the changes to a folder's files, and the `.new` and `.aside` files that they pass through."""
 
-    def __init__(self, store: Store, checkouts: Checkouts, root: str, scratch: str) -> None:
+    def __init__(self, store: Store, checkouts: Checkouts, root: str, scratch: Scratch, spelling: names.Names) -> None:
         self._store, self._checkouts, self._root, self._scratch = store, checkouts, root, scratch
+        self._names = spelling
 
     def run(
         self,
@@ -59,6 +63,15 @@ class Reconciler:
         to be written anyway, and is left alone. With `erasing`, the copy of an erased version is removed even if it
         has no record. The paths of conflict copies are added to `conflicts`.
         """
+        try:
+            return self._run(path, conflicts, adopt, arriving, erasing)
+        except OSError as error:
+            # Only trying tells: a directory that is mounted in a second place has the same device number there.
+            if error.errno != errno.EXDEV or not self._scratch.note_other_file_system(path):
+                raise
+        return self._run(path, conflicts, adopt, arriving, erasing)
+
+    def _run(self, path: str, conflicts: list[str], adopt: bool, arriving: str | None, erasing: bool) -> bool:
         file = f"{self._root}/{path}"
         record = self._checkouts.get(path)
         head, base = self._head_and_base(path, record)
@@ -69,13 +82,17 @@ class Reconciler:
             _, base = self._head_and_base(path, record)
         if head is None and record is None and not adopt:
             return False
-        seen = self._regular_file(path, wanted=head is not None)
+        if head and record is None:
+            self._take_name(path, conflicts)
+        seen = self._regular_file(path, record, wanted=head is not None)
         if seen is None:
             # A person's deletion stands, unless there is a version that they have not seen.
             if head and (base is None or base.ref != head.artifact.ref):
-                self._check_out(path, head, None, "")
+                self._check_out(path, head, None, None)
             elif head is None and record:
                 self._checkouts.forget(path)
+            elif head is None:
+                return self._adopt_other_case(path, conflicts, arriving)
             return False
 
         if base and record and _is_untouched(record, seen):
@@ -86,10 +103,10 @@ class Reconciler:
             if sha256 == arriving:
                 return False
             on_disk = self._version_on_disk(path, seen, sha256, record, base, head)
-            if on_disk.path != path:  # it became a conflict copy
-                conflicts.append(on_disk.path)
-            else:
+            if on_disk.path == path:
                 self._checkouts.set(path, _record_for(on_disk, seen, record))
+            elif on_disk.path not in conflicts:  # it became a conflict copy
+                conflicts.append(on_disk.path)
             # The edit may be the head now, or another process may have committed meanwhile.
             head = self._store.read_cached(lambda catalog: catalog.head(path))
 
@@ -97,22 +114,32 @@ class Reconciler:
             return self._remove(path, seen, on_disk)
         if on_disk.ref == head.artifact.ref:
             return False
-        return self._check_out(path, head, seen, on_disk.sha256)
+        return self._check_out(path, head, seen, on_disk)
 
-    def recover(self, name: str, path: str, conflicts: list[str]) -> None:
-        """Deal with a file in the scratch directory: delete it if it is ours or known, and else keep it."""
-        file = f"{self._scratch}/{name}"
+    def recover(self, file: str, path: str, conflicts: list[str]) -> None:
+        """Deal with a file in a scratch directory: delete it if it is ours or known, and else keep it."""
+        if file.endswith(".far"):
+            self._scratch.remove_far(file)
+            return
         seen = plain.status(file)
         if seen is None:
             return
-        if name.endswith(".aside"):
-            if not stat.S_ISREG(seen.st_mode) or plain.is_open(file):
-                return
-            sha256 = plain.sha256(file, seen)
-            ref = name.partition(".")[0]
-            if not self._store.read_cached(lambda catalog: _is_kept(catalog, ref, path, sha256)):
-                conflicts.append(self._keep(path, file, seen, sha256, None).path)
-        os.unlink(file)
+        ref = ref_of(file)
+        if file.endswith(".new") or self._store.read_cached(lambda catalog: catalog.erasures.cause(ref)) == "erased":
+            remove(file)
+            return
+        is_open = not stat.S_ISREG(seen.st_mode) or plain.is_open(file)
+        if is_open:
+            return
+        sha256 = plain.sha256(file, seen)
+        kept = self._store.read_cached(lambda catalog: _kept_as(catalog, ref, path, sha256))
+        if kept is None:
+            kept = self._keep(path, file, seen, sha256, None)
+            conflicts.append(kept.path)
+        if is_open is None:
+            self._scratch.hold(file, seen, kept.ref if kept.path == path else ref)
+        else:
+            remove(file)
 
     def _head_and_base(self, path: str, record: Checkout | None) -> tuple[Version | None, Artifact | None]:
         """There is no base if the log lacks the record's version, as after a power cut or a restored backup."""
@@ -136,30 +163,68 @@ class Reconciler:
         """The copy of a version that is gone must not come back as an edit. What was saved since is a new file."""
         if record and not self._store.read_cached(lambda catalog: catalog.erasures.cause(record.ref)):
             return
-        if seen := self._regular_file(path, wanted=False):
+        if seen := self._regular_file(path, record, wanted=False):
             is_copy = record is not None and record.stamp == stamp_of(seen)
             if is_copy or self._store.read_cached(lambda catalog: catalog.erasures.covers_copy(path, seen.st_mtime)):
                 _require_unchanged(f"{self._root}/{path}", seen)
-                os.unlink(f"{self._root}/{path}")
-        if head is None:
+                remove(f"{self._root}/{path}")
+        if head is None and self._names.is_exact(path):
             plain.prune(self._root, path)
         self._checkouts.forget(path)
 
-    def _regular_file(self, path: str, *, wanted: bool) -> os.stat_result | None:
-        """The status of the file at `path`. Anything else there is in the way only if a file is wanted."""
+    def _regular_file(self, path: str, record: Checkout | None, *, wanted: bool) -> os.stat_result | None:
+        """The status of the file at `path`. Anything else there is in the way only if a file is wanted.
+
+        A file whose name differs in case stands for a live path, since no other can have it, but not for a dead one.
+        """
         file = f"{self._root}/{path}"
         try:
+            names.require_allowed(path)
             plain.check_parents(self._root, path)
             seen = plain.status(file)
+            # A path with no record has been through `_take_name`, if it is wanted.
+            is_checked = record.stamp == (seen and stamp_of(seen)) if record else wanted
+            if not is_checked and self._names.on_disk(path) != path and not wanted:
+                return None
             if seen is None or stat.S_ISREG(seen.st_mode):
                 return seen
-            if not wanted or not stat.S_ISDIR(seen.st_mode):
+            if not wanted or not plain.is_directory(seen):
                 raise OSError(errno.EEXIST, "a symbolic link or a special file is in its place")
             os.rmdir(file)
         except OSError:
             if wanted:
                 raise
         return None
+
+    def _take_name(self, path: str, conflicts: list[str]) -> None:
+        """Before a path gets its first record, give its case to whatever has its name on a disk that ignores case.
+
+        Otherwise the next sync would find the file under the other spelling, and take that for a person's rename.
+        """
+        other = self._names.on_disk(path)
+        if other == path:
+            return
+        plain.check_parents(self._root, path)
+        if self._checkouts.get(other):  # the file of a path that was deleted or moved, whose lock is the same
+            self.run(other, conflicts)
+        elif plain.status(f"{self._root}/{other}") and Ignores(self._root).anywhere(other):
+            raise Ignored(errno.EEXIST, "an ignored file is in its place")
+        ours, theirs = path.split("/"), self._names.on_disk(path).split("/")
+        for depth, (our_name, their_name) in enumerate(zip(ours, theirs, strict=True)):
+            # With records in our spelling, it is a person who renamed the folder. A sync will record that.
+            if our_name != their_name and not self._checkouts.has_beneath("/".join(ours[: depth + 1])):
+                plain.change_case("/".join([self._root, *ours[:depth]]), their_name, our_name)
+
+    def _adopt_other_case(self, path: str, conflicts: list[str], arriving: str | None) -> bool:
+        """Keep a new file that a write to `path` would reach, under its own name. The write is then refused."""
+        other = self._names.on_disk(path)
+        if other == path:
+            return False
+        try:
+            self._store.dry_run(Actor(user_name()), lambda draft: Writes(draft).admit(other, 0, past_locks=True))
+        except (Conflict, InvalidInput):  # it is stored, in that spelling or a third
+            return False
+        return self.run(other, conflicts, adopt=True, arriving=arriving)
 
     def _version_on_disk(
         self,
@@ -193,43 +258,47 @@ class Reconciler:
     def _keep(self, path: str, file: str, seen: os.stat_result, sha256: str, follows: int | None) -> Artifact:
         return capture.keep(self._store, path, plain.read(file, seen), Actor(user_name(seen.st_uid)), sha256, follows)
 
-    def _check_out(self, path: str, head: Version, seen: os.stat_result | None, replaced_sha256: str) -> bool:
-        """Write the head to the file. True if the file that it replaced was left aside."""
+    def _check_out(self, path: str, head: Version, seen: os.stat_result | None, replaced: Artifact | None) -> bool:
+        """Write the head to the file, which has the bytes of `replaced`. True if `recover` has work to do."""
         artifact = head.artifact
         file = f"{self._root}/{path}"
-        new = f"{self._scratch}/{artifact.ref}.new"
-        aside = self._aside_path(artifact.ref)
-        try:
-            modified = round(artifact.created.timestamp() * 1000) * 1_000_000 + _SIGNATURE_NS
-            written = plain.write(new, self._store.content.copy_of(head), modified, seen)
-            if seen is None:
-                plain.place(new, file)
-            else:
-                _require_unchanged(file, seen)
-                plain.swap(new, file, aside)
-        except BaseException:
-            with contextlib.suppress(OSError):
-                os.unlink(new)
-            raise
-        # A person may have saved over the new file already. Their stamp must not be recorded as ours.
-        now = plain.status(file)
-        stamp = stamp_of(now) if now and plain.same_file(now, written) else ""
-        self._checkouts.set(path, Checkout(artifact.ref, stamp, boot_id(), time.time_ns()))
-        return seen is not None and not _discard(aside, seen, replaced_sha256)
+        with self._scratch.for_path(path, artifact.ref) as directory:
+            new = f"{directory}/{artifact.ref}.new"
+            aside = f"{directory}/{artifact.ref}.{token(8)}.aside"
+            try:
+                modified = round(artifact.created.timestamp() * 1000) * 1_000_000 + _SIGNATURE_NS
+                written = plain.write(new, self._store.content.copy_of(head), modified, file, seen)
+                if seen is None:
+                    plain.place(new, file)
+                else:
+                    _require_unchanged(file, seen)
+                    plain.swap(new, file, aside)
+            except BaseException:
+                with contextlib.suppress(OSError):
+                    remove(new)
+                raise
+            # A person may have saved over the new file already. Their stamp must not be recorded as ours.
+            now = plain.status(file)
+            stamp = stamp_of(now) if now and plain.same_file(now, written) else ""
+            self._checkouts.set(path, Checkout(artifact.ref, stamp, boot_id(), time.time_ns()))
+            return seen is not None and replaced is not None and not _discard(self._scratch, aside, seen, replaced)
 
     def _remove(self, path: str, seen: os.stat_result, on_disk: Artifact) -> bool:
-        """Remove the file of a deleted path. True if it was left aside."""
+        """Remove the file of a deleted path. True if `recover` has work to do."""
         file = f"{self._root}/{path}"
-        aside = self._aside_path(on_disk.ref)
-        _require_unchanged(file, seen)
-        os.rename(file, aside)
-        self._checkouts.forget(path)
+        with self._scratch.for_path(path, on_disk.ref) as directory:
+            aside = f"{directory}/{on_disk.ref}.{token(8)}.aside"
+            _require_unchanged(file, seen)
+            plain.move_aside(file, aside)
+            self._checkouts.forget(path)
+            is_done = _discard(self._scratch, aside, seen, on_disk)
         plain.prune(self._root, path)
-        return not _discard(aside, seen, on_disk.sha256)
+        return not is_done
 
-    def _aside_path(self, ref: str) -> str:
-        """The name has the reference, from which `recover` learns after a crash to which path the file belongs."""
-        return f"{self._scratch}/{ref}.{token(8)}.aside"
+
+def is_dated_as_a_checkout(seen: os.stat_result) -> bool:
+    """Whether a file was written from a version, and has not been saved since."""
+    return seen.st_mtime_ns % 1_000_000 == _SIGNATURE_NS
 
 
 def _may_be_torn(seen: os.stat_result, record: Checkout | None) -> bool:
@@ -237,15 +306,15 @@ def _may_be_torn(seen: os.stat_result, record: Checkout | None) -> bool:
     if record and not record.is_trusted and seen.st_mtime_ns <= record.time + _CLOCK_SLACK_NS:
         return True
     # The power cut may have lost the record too. The file's date then shows that it is a checkout.
-    return seen.st_mtime_ns % 1_000_000 == _SIGNATURE_NS and seen.st_ctime < boot_time()
+    return is_dated_as_a_checkout(seen) and seen.st_ctime < boot_time()
 
 
-def _is_kept(catalog: Catalog, ref: str, path: str, sha256: str) -> bool:
-    """Whether the version that was being checked out, or one of the path's before it, has these bytes."""
+def _kept_as(catalog: Catalog, ref: str, path: str, sha256: str) -> Artifact | None:
+    """The version with these bytes: the one that was being checked out, or another of the path's."""
     named = catalog.by_ref(ref)
     if named is None:
-        return catalog.erasures.cause(ref) == "erased"
-    return named.content.sha256 == sha256 or catalog.with_content(path, sha256) is not None
+        return None
+    return named.artifact if named.content.sha256 == sha256 else catalog.with_content(path, sha256)
 
 
 def _record_for(on_disk: Artifact, seen: os.stat_result, record: Checkout | None) -> Checkout:
@@ -261,9 +330,14 @@ def _require_unchanged(file: str, seen: os.stat_result) -> None:
         raise Changing
 
 
-def _discard(aside: str, seen: os.stat_result, sha256: str) -> bool:
-    """Delete a file that was moved aside. False if it was saved to between the last check and the move."""
-    if not plain.is_as_seen(aside, seen, sha256):
+def _discard(scratch: Scratch, aside: str, seen: os.stat_result, version: Artifact) -> bool:
+    """Be rid of a file that was moved aside. False if it has a writer or was saved to, or if too many are held."""
+    # Ask for writers first: one that closes the file after this has changed its status by then.
+    is_open = plain.is_open(aside)
+    if is_open or not plain.is_as_seen(aside, seen, version.sha256):
         return False
-    os.unlink(aside)
+    if is_open is None:
+        scratch.hold(aside, seen, version.ref)
+        return not scratch.is_full
+    remove(aside)
     return True

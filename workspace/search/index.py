@@ -7,7 +7,9 @@ import glob
 import os
 import re
 import shutil
+import sys
 import threading
+import weakref
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,6 +18,7 @@ from typing import NamedTuple, TypeVar
 import orjson
 import tantivy
 
+from workspace.backends import ownership
 from workspace.backends.system import on_fork
 from workspace.errors import Unavailable, WorkspaceError
 from workspace.search import parts
@@ -43,6 +46,7 @@ _SEGMENT_FILE = re.compile(r"[0-9a-f]{32}\.")
 # One for all handles, and held across a fork: a child would inherit tantivy's lock files and keep them locked.
 _thread_lock = threading.Lock()
 on_fork(before=_thread_lock.acquire, after_in_parent=_thread_lock.release, after_in_child=_thread_lock.release)
+_indexes: weakref.WeakSet[Index] = weakref.WeakSet()
 
 
 class _OpenPart(NamedTuple):
@@ -84,6 +88,8 @@ class Index:
         self._current: _Snapshot | None = None
         if not os.access(store.storage.local, os.W_OK):
             self._directory = None
+        with _thread_lock:
+            _indexes.add(self)
 
     def run(self, job: Callable[[list[tantivy.Searcher]], T]) -> T:
         """Run `job` on the parts of a current index, rebuilding one that turns out to be damaged."""
@@ -114,6 +120,11 @@ class Index:
             if self._directory is not None:
                 shutil.rmtree(self._directory, ignore_errors=True)
 
+    def let_go(self, local: str) -> None:
+        """Close this index's files, if they are beneath `local`. The next search opens them again."""
+        if self._directory is not None and self._directory.startswith(f"{local}/"):
+            self._forget()
+
     def _current_snapshot(self) -> _Snapshot:
         seq, anchor = self._store.read(Catalog.last_file_change)
         seen = self._current
@@ -122,6 +133,7 @@ class Index:
         with _thread_lock:
             # Another thread may have caught up while this one waited for the lock.
             if self._current is None or self._current is seen or self._table.seq < seq:
+                seen = self._current = None  # so that the parts which are replaced are closed, and can be deleted
                 with self._writing():
                     self._current = self._catch_up()
             return self._current
@@ -129,7 +141,7 @@ class Index:
     def _catch_up(self) -> _Snapshot:
         """Bring every part to the catalog's latest state. The caller holds both locks."""
         if self._directory is not None:
-            os.makedirs(self._directory, exist_ok=True)
+            ownership.make_directories(self._directory)
             self._table = Table.load(self._directory, self._store.salt)
         before = self._table
         table, plan = self._store.snapshot(lambda catalog: _plan(catalog, before), fresh=False)
@@ -145,6 +157,9 @@ class Index:
             self._save(table)  # others see progress, and a crash loses little
         self._table = table
         self._open = {part.folder: self._open_part(part.folder) for part in table.parts.values() if part}
+        if self._directory is not None:
+            for folder in _unused_parts(self._directory, table):
+                shutil.rmtree(folder, ignore_errors=True)
         state = (table.seq, table.anchor, self._table_stamp())
         return _Snapshot(state, [part.searcher for part in self._open.values()])
 
@@ -153,7 +168,7 @@ class Index:
         path = None
         if self._directory is not None:
             path = f"{self._directory}/{part.folder}"
-            os.mkdir(path)
+            ownership.make_directory(path)
         return self._write(part, _open_tantivy(path), [], heads)
 
     def _update_part(self, part: Part, changed: dict[str, HeadSummary | None]) -> Part:
@@ -172,6 +187,8 @@ class Index:
                     for document in documents(self._store.content, version):
                         writer.add_document(document)
         handle.reload()
+        if self._directory is not None:
+            ownership.share_files(f"{self._directory}/{part.folder}")  # tantivy makes some for their owner alone
         self._open[part.folder] = _OpenPart(handle, handle.searcher(), self._stamp(part.folder))
         return part._replace(weight=part.weight + sum(map(_weight, added)))
 
@@ -202,6 +219,7 @@ class Index:
     def _save(self, table: Table) -> None:
         if self._directory is not None:
             table.save(self._directory)
+            ownership.share_files(self._directory)
 
     def _writing(self) -> contextlib.AbstractContextManager[None]:
         """The lock that keeps other processes from changing the index."""
@@ -217,6 +235,36 @@ class Index:
     def _move_to_memory(self) -> None:
         self._forget()
         self._directory = None
+
+
+def purge(store: Store) -> None:
+    """Throw away the parts of this host's indexes that may hold erased text, as far as the system allows."""
+    if sys.platform == "win32":  # which does not delete a file that is mapped into memory
+        with _thread_lock:
+            indexes = list(_indexes)
+        for index in indexes:
+            index.let_go(store.storage.local)
+    parts.purge(store)
+    for directory in _directories(store):
+        with contextlib.suppress(FileNotFoundError):
+            ownership.share_files(directory)
+
+
+def undeleted(store: Store) -> list[str]:
+    """The folders of parts that were thrown away but are still there, because they are in use or another user's."""
+    with parts.locked(store):  # or a part that is being built would count
+        tables = {directory: Table.load(directory, store.salt) for directory in _directories(store)}
+        return [folder for directory, table in tables.items() for folder in _unused_parts(directory, table)]
+
+
+def _directories(store: Store) -> list[str]:
+    return glob.glob(f"{glob.escape(store.storage.local)}/cache/index*")
+
+
+def _unused_parts(directory: str, table: Table) -> list[str]:
+    in_use = {part.folder for part in table.parts.values() if part}
+    folders = [f"{directory}/{name}" for name in os.listdir(directory) if name not in in_use]
+    return list(filter(os.path.isdir, folders))
 
 
 def _plan(catalog: Catalog, before: Table) -> tuple[Table, _Plan]:

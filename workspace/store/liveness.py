@@ -7,7 +7,8 @@ import glob
 import os
 import re
 import threading
-from collections.abc import Collection
+import weakref
+from collections.abc import Callable, Collection
 
 from workspace.backends.base import Storage
 from workspace.backends.oslock import OsLock
@@ -17,11 +18,18 @@ from workspace.store.ids import token
 
 
 class _OwnName:
-    """The name that one handle has announced in one process, if any, with the OS lock on its file."""
+    """The name that one handle has announced in one process, if any, with the call that withdraws it."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.announced: tuple[str, OsLock] | None = None
+        self.announced: tuple[str, Callable[[], object]] | None = None
+
+
+def _withdraw(os_lock: OsLock, pid: int) -> None:
+    if os.getpid() == pid:  # a forked child has a copy of the handle, but the name is its parent's
+        os_lock.release()
+        with contextlib.suppress(OSError):
+            os.unlink(os_lock.path)
 
 
 class Liveness:
@@ -40,7 +48,10 @@ class Liveness:
         own = self._own.get()
         with own.lock:  # or two threads could each announce a name, and one would never be withdrawn
             if own.announced is None:
-                own.announced = self.announce()
+                process, os_lock = self.announce()
+                withdraw = weakref.finalize(self, _withdraw, os_lock, os.getpid())  # for a handle that is dropped
+                withdraw.atexit = False  # threads may still be at work under the name
+                own.announced = process, withdraw
             return own.announced[0]
 
     @property
@@ -54,10 +65,9 @@ class Liveness:
         with own.lock:
             if own.announced is None:
                 return
-            process, os_lock = own.announced
+            _, withdraw = own.announced
             own.announced = None
-        os_lock.release()
-        self.forget(process)
+        withdraw()
 
     def announce(self) -> tuple[str, OsLock]:
         """A name for a lease to carry, and the lock that this process holds for as long as it lives."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import orjson
 
 from workspace.backends.base import Storage
-from workspace.backends.location import open_storage
+from workspace.backends.location import is_within, open_storage
 from workspace.backends.system import rename_new
 from workspace.errors import InvalidInput, NotFound, from_os_error
 from workspace.operations.scoped_store import ScopedStore
@@ -24,14 +24,24 @@ from workspace.store.ids import token
 from workspace.store.model import Artifact, Event
 from workspace.store.paths import Address
 from workspace.store.selections import Selection
+from workspace.upkeep.destination import Destination
 
 MANIFEST = f"{paths.RECORDS}/manifest.json"
 
 _PAGE = 1000
 
 
-def export(access: ScopedStore, destination: str | os.PathLike[str], options: object) -> str:
-    """Export all that the scope shows. Returns where it went."""
+def export(
+    access: ScopedStore,
+    destination: str | os.PathLike[str],
+    options: object,
+    write_files: Callable[[str], None] | None = None,
+) -> str:
+    """Export all that the scope shows. Returns where it went.
+
+    `write_files` is called with the location of a new workspace, to write its plain files. Until it has returned,
+    the export counts as unfinished, and the same export may be run again.
+    """
     files = access.list(Selection())
     if not files:
         raise NotFound("There are no files in that folder.", "list the workspace to see its folders.")
@@ -48,9 +58,14 @@ def export(access: ScopedStore, destination: str | os.PathLike[str], options: ob
         _as_zip(access, file)
         return file
     storage = open_storage(text, options)
-    if f"{storage.location}/".startswith(f"{access.store.storage.location}/"):
+    if is_within(storage.location, access.store.storage.location):
         raise InvalidInput(f"{storage.location} is inside this workspace.", "name a place outside it.")
-    _as_workspace(access, storage)
+    place = Destination(storage, f"export {access.store.salt} {access.present_scope().user_id} {access.scope.folder}")
+    place.clear()
+    _as_workspace(access, storage, place)
+    if write_files:
+        write_files(storage.location)
+    place.finish()
     return storage.location
 
 
@@ -95,8 +110,9 @@ def _manifest(catalog: ScopedCatalog, artifact: Artifact) -> dict[str, Any]:
     return {**fields, "parents": [ref for ref in artifact.parents if catalog.by_ref(ref)]}
 
 
-def _as_workspace(access: ScopedStore, destination: Storage) -> None:
+def _as_workspace(access: ScopedStore, destination: Storage, place: Destination) -> None:
     copy = Copy(access.store.storage, destination)
+    place.begin()
     copied: set[str] = set()
     for event, version in _file_events(access):
         artifact = version.artifact
@@ -111,6 +127,7 @@ def _as_workspace(access: ScopedStore, destination: Storage) -> None:
             continue
         time = round(event.time.timestamp() * 1000)
         copy.add({"id": token(16), "time": time, "agent": event.agent, "changes": [change]})
+    place.seal(copy.seq)
     copy.finish()
 
 

@@ -16,7 +16,7 @@ from workspace.errors import Conflict, Denied, InvalidInput, Locked, NotFound
 from workspace.mirror import capture, plain
 from workspace.mirror.base import Mirror
 from workspace.mirror.checkouts import Checkout, stamp_of
-from workspace.mirror.folder import FolderMirror
+from workspace.mirror.folder import FolderMirror, not_fetched
 from workspace.mirror.plain import Changing
 from workspace.mirror.sync import scanning
 from workspace.mirror.sync.report import UNSETTLED, Changes, is_mass_deletion
@@ -96,17 +96,28 @@ class _FolderSync:
         for path, seen in edited:
             self._record_edit(path, seen)
 
-        self._changes.fetched = sorted(set(behind) - {*self._changes.conflicts, *self._changes.skipped})
-        if not self._dry_run:
-            self._folder.catch_up()
+        self._fetch(behind, is_full_scan=hints is None)
         return self._changes
+
+    def _fetch(self, behind: list[str], *, is_full_scan: bool) -> None:
+        """Write the files that are behind the store. One that cannot be written is reported as skipped."""
+        if self._dry_run:
+            for path in behind:
+                try:
+                    self._folder.spelling.on_disk(path)
+                except OSError as error:
+                    self._changes.skipped.setdefault(path, not_fetched(error))
+        else:
+            failures = self._folder.fetch(None if is_full_scan else behind)
+            self._changes.skipped = failures | self._changes.skipped
+        self._changes.fetched = sorted(set(behind) - {*self._changes.conflicts, *self._changes.skipped})
 
     def _refresh(self, *, is_full_scan: bool) -> list[str]:
         """Learn what has happened in the workspace. Returns the paths whose files are behind it."""
         self._store.read(Catalog.last_seq)  # so that the cached reads from here on see every commit so far
         if is_full_scan:
             self._folder.forget_unknown_versions()
-        behind = self._folder.behind()
+        behind = self._folder.behind(with_failed=is_full_scan)
         if not self._dry_run:
             self._folder.follow_erasures()
         return behind
@@ -118,7 +129,7 @@ class _FolderSync:
         # Saves get a moment to end. So does an editor that has renamed a file away in order to write it anew.
         pause = plain.SETTLE_SECONDS
         if not found.missing:
-            latest = max((seen.st_ctime for seen in (*found.new.values(), *found.touched.values())), default=0)
+            latest = max(map(plain.changed_at, (*found.new.values(), *found.touched.values())), default=0)
             pause -= time.time() - latest
         if pause <= 0:
             return found
@@ -134,7 +145,7 @@ class _FolderSync:
             file = f"{self._root}/{path}"
             with self._skip_if_unreadable(path):
                 plain.require_settled(file, seen)
-                if time.time() - seen.st_ctime < _OPEN_SECONDS and plain.is_open(file):
+                if time.time() - plain.changed_at(seen) < _OPEN_SECONDS and plain.is_open(file):
                     raise Changing
                 yield path, seen
 

@@ -16,10 +16,11 @@ class Changes:
         deleted: The paths whose files were removed. Their history stays.
         conflicts: The paths where a change met a lock or a newer version. An edit is kept as a conflict copy, and a
             deletion is undone.
-        skipped: From each path that was left alone to the reason, such as a refused name or a save that is under way.
+        skipped: From each path that was left alone to the reason, such as a refused name, a save that is under way,
+            or a stored path whose plain file cannot be written.
         withheld: Deletions that were not recorded, because more than half of the files, and at least three, vanished
             at once. `sync(force=True)` records them.
-        fetched: The paths whose plain copy was behind the workspace.
+        fetched: The paths whose plain copy was behind the workspace, and was brought up to it.
         dry_run: Whether this is only a report, and nothing was recorded.
     """
 

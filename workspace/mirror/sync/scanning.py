@@ -8,9 +8,10 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from workspace.backends.base import META
-from workspace.mirror import plain
+from workspace.mirror import names, plain
 from workspace.mirror.checkouts import Checkouts, stamp_of
 from workspace.mirror.ignore_rules import Ignores
+from workspace.mirror.scratch import is_scratch
 
 
 class Findings(NamedTuple):
@@ -43,24 +44,29 @@ def scan(root: str, checkouts: Checkouts) -> Findings:
             continue
         for entry in entries:
             path = folder + entry.name
-            if entry.is_dir(follow_symlinks=False):
-                if entry.name != META and not ignores.folder(path):
+            if _is_directory(entry):
+                if entry.name != META and not is_scratch(entry.name) and not ignores.folder(path):
                     folders.append(f"{path}/")
                 continue
             stamp = unvisited.get(path)
             if stamp is None and ignores.file(path):
                 continue
             try:
+                names.require_allowed(path)
                 # On Windows, an entry's own status lacks the inode.
                 seen = os.lstat(entry) if os.name == "nt" else entry.stat(follow_symlinks=False)
+            except names.Unfit as error:
+                found.skipped[path] = str(error.strerror)
+                continue
             except OSError:
                 continue  # it may have been deleted since the listing, which the loop below finds out
             unvisited.pop(path, None)
             if stamp != stamp_of(seen):
                 _add_finding(found, path, seen, is_new=stamp is None)
     # What the walk did not reach is missing, or is in a folder that is ignored or cannot be read.
+    spelling = names.Names(root)
     for path, stamp in unvisited.items():
-        _scan_path(root, path, stamp, found)
+        _scan_path(root, spelling, path, stamp, found)
     return found
 
 
@@ -68,18 +74,26 @@ def scan_paths(root: str, checkouts: Checkouts, hints: Collection[str]) -> Findi
     """Like `scan`, for just these paths."""
     found = Findings(new={}, touched={}, missing=[], skipped={}, tracked=0)
     ignores = Ignores(root)
+    spelling = names.Names(root)
     for path in hints:
         stamp = checkouts.stamps(path).get(path) if path.isprintable() else None
         if stamp is not None or not ignores.anywhere(path):
-            _scan_path(root, path, stamp, found)
+            _scan_path(root, spelling, path, stamp, found)
     return found
 
 
-def _scan_path(root: str, path: str, stamp: str | None, found: Findings) -> None:
+def _is_directory(entry: os.DirEntry[str]) -> bool:
+    if not entry.is_dir(follow_symlinks=False):
+        return False
+    return os.name != "nt" or plain.is_directory(entry.stat(follow_symlinks=False))
+
+
+def _scan_path(root: str, spelling: names.Names, path: str, stamp: str | None, found: Findings) -> None:
     try:
-        seen = plain.status(f"{root}/{path}")
+        # After a rename that changed only the case, the old name may still open the file.
+        seen = plain.status(f"{root}/{path}") if spelling.on_disk(path) == path else None
     except OSError:
-        return  # in a folder that cannot be read, which is not the same as gone
+        return  # in a folder that cannot be read, or with a name that this disk cannot hold: not the same as gone
     if seen is None or stat.S_ISDIR(seen.st_mode):
         if stamp is not None:
             found.missing.append(path)

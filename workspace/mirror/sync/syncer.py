@@ -9,9 +9,10 @@ from collections.abc import Collection
 
 import orjson
 
+from workspace.backends import ownership
 from workspace.backends.base import META
 from workspace.backends.disk import Disk
-from workspace.backends.location import ORIGIN, origin_of
+from workspace.backends.location import ORIGIN, is_within, origin_of
 from workspace.errors import InvalidInput, from_os_error
 from workspace.mirror.base import Mirror
 from workspace.mirror.folder import FolderMirror
@@ -78,8 +79,8 @@ def _directory(folder: object) -> str:
 
 def _check_external(store: Store, root: str) -> None:
     location = store.storage.location
-    is_inside = f"{root}/".startswith(f"{location}/")
-    is_around = location.startswith(f"{root}/")
+    is_inside = is_within(root, location)
+    is_around = is_within(location, root)
     if is_inside or is_around or os.path.exists(f"{root}/{META}/log"):
         raise InvalidInput(f"{root} is a workspace, or is inside or around this one.", "name a folder of its own.")
     origin = origin_of(root)
@@ -89,7 +90,7 @@ def _check_external(store: Store, root: str) -> None:
 
 def _mark_origin(store: Store, root: str) -> None:
     try:
-        os.makedirs(f"{root}/{META}/locks", exist_ok=True)
+        ownership.make_directories(f"{root}/{META}/locks")
         if origin_of(root) is None:
             Disk(root).create(ORIGIN, orjson.dumps({"location": store.storage.location}))
     except OSError as error:

@@ -13,7 +13,9 @@ from watchdog.observers import Observer
 
 from workspace.backends.base import META
 from workspace.errors import WorkspaceError, warn
+from workspace.mirror.folder import BEHIND, NO_FILE
 from workspace.mirror.ignore_rules import FILES
+from workspace.mirror.scratch import is_scratch
 from workspace.mirror.sync.report import UNSETTLED, Changes
 from workspace.mirror.sync.syncer import Syncer
 
@@ -51,6 +53,8 @@ class _Hints(events.FileSystemEventHandler):
         is_lost = isinstance(event, events.EventsLostEvent)
         if not is_lost and source.partition("/")[0] == META:
             return  # the store's own work, such as a checkout
+        if any(map(is_scratch, source.split("/"))):
+            return  # the same, beneath a mount point
         is_folder_gone = event.is_directory and event.event_type in ("moved", "deleted")
         is_ignore_file = source.endswith(FILES)
         with self._lock:
@@ -134,7 +138,12 @@ def _scan_interval(syncer: Syncer, *, has_events: bool, last_took: float) -> flo
 
 
 def _warnings(changes: Changes) -> set[str]:
-    lines = {f"{path} is not stored: {reason}" for path, reason in changes.skipped.items() if reason != UNSETTLED}
+    lines = set()
+    for path, reason in changes.skipped.items():
+        if reason.startswith((BEHIND, NO_FILE)):
+            lines.add(f"{path} is stored, but {reason}.")
+        elif reason != UNSETTLED:
+            lines.add(f"{path} is not stored: {reason}")
     if changes.withheld:
         lines.add("Most files have vanished. `workspace sync --yes` records that.")
     return lines
