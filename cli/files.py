@@ -38,7 +38,7 @@ def init(
         if redact is not None:
             access = access_of(ws)
             access.commit(Commit(access.acting.who(), [SetEntry("setting", "redact", redact)]))
-        changes = Changes() if ws.list(limit=1) else ws.sync()
+        changes = sync.adopt(ws)
         if session.json:
             output.as_json({"location": ws.location, "adopted": len(changes.added)})
             return

@@ -12,6 +12,7 @@ from workspace.cli.leases import SavedLeases
 from workspace import InvalidInput, Workspace
 from workspace.api import access_of
 from workspace.backends.location import nearest, origin_of
+from workspace.backends.system import is_litter
 from workspace.store.ids import REF
 from workspace.store.paths import SCHEME, Paths
 
@@ -111,4 +112,4 @@ class Session:
 
 
 def _has_files(folder: str) -> bool:
-    return os.path.isdir(folder) and any(name != ".workspace" for name in os.listdir(folder))
+    return os.path.isdir(folder) and any(name != ".workspace" and not is_litter(name) for name in os.listdir(folder))

@@ -147,11 +147,11 @@ class LocalAccess(ScopedStore):
     def export(self, destination: PathName, storage_options: object) -> str:
         from workspace.upkeep import export
 
-        location = export.export(self, destination, storage_options)
-        if not export.is_zip(location):
+        def write_files(location: str) -> None:
             with contextlib.closing(open_local(location, self.acting.agent, storage_options=storage_options)) as new:
-                new.mirror.repair()  # which writes its plain files
-        return location
+                new.mirror.repair()
+
+        return export.export(self, destination, storage_options, write_files)
 
     def verify(self, repair: bool, salvage: PathName | None) -> Verification:
         from workspace.upkeep.repair import verify

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from workspace.errors import WorkspaceError, reworded
 from workspace.operations.scoped_store import ScopedStore
+from workspace.search import index
 from workspace.store import paths
 from workspace.store.catalog import lookup
 from workspace.store.catalog.catalog import Catalog
@@ -81,6 +82,11 @@ def _scrub(access: ScopedStore, actor: Actor, erased: dict[int, list[str]], repo
         for global_path, local_path in zip(global_paths, report.paths, strict=True)
         if global_path in left
     ]
+    if index.undeleted(access.store):
+        remains.append(
+            "Old files of the search index may hold the text, and cannot be deleted while another process has them"
+            " open. They go at that process's next search, or at the first `gc` after it has ended."
+        )
     if found.spared:
         remains.append(f"{found.spared:,} uploads with no commit yet may hold anything, until a later `gc`.")
     return remains

@@ -4,21 +4,29 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from workspace.backends.base import Missing, Storage
 from workspace.store.copying import Copy
 from workspace.store.ids import token
 from workspace.store.log import lines, segments
+from workspace.upkeep.destination import Destination
+
+if TYPE_CHECKING:
+    from workspace.backends.bucket import Bucket
+    from workspace.backends.disk import Disk
 
 _COMMIT = re.compile(rb'\{"crc":"[0-9a-f]{8}","id":"[0-9a-z]+","seq":')
 _LOCK_OPS = ("lock", "unlock", "claim", "renew", "withdraw")
 _LONGEST_GAP = 10_000_000
 
 
-def salvage(source: Storage, destination: Storage) -> list[str]:
+def salvage(source: Storage, destination: Disk | Bucket) -> list[str]:
     """Returns a sentence for each stretch that is lost. Blanks take its place, so all changes keep their numbers."""
+    place = Destination(destination, f"salvage {source.location}")
+    place.clear()
     copy = Copy(source, destination)
+    place.begin()
     losses = []
     for commit in _intact_commits(source):
         gap = commit["seq"] - copy.seq - 1
@@ -29,7 +37,9 @@ def salvage(source: Storage, destination: Storage) -> list[str]:
             losses.append(f"{span} lost, and left out of {destination.location}.")
             copy.add({"id": token(16), "time": commit["time"], "agent": "salvage", "changes": [{"op": "blank"}] * gap})
         copy.add({**commit, "changes": [_salvaged(change) for change in commit["changes"]]})
+    place.seal(copy.seq)
     copy.finish()
+    place.finish()
     return losses
 
 

@@ -7,9 +7,10 @@ import os
 from collections.abc import Callable
 from functools import partial
 
+from workspace.backends import ownership
 from workspace.errors import WorkspaceError, from_os_error
 from workspace.mirror.base import Mirror
-from workspace.search import parts, vector_cache
+from workspace.search import index, vector_cache
 from workspace.store.catalog import erasures
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.erasures import ErasureIntent
@@ -81,7 +82,7 @@ class Scrubber:
         try:
             for name in _CACHES:
                 self._drop_files(f"{local}/cache/{name}")
-            parts.purge(self._store)
+            index.purge(self._store)
             sweep()
         except OSError as error:
             raise from_os_error(error, f"clean the cache in {local}") from error
@@ -134,6 +135,7 @@ class Scrubber:
     def _save_last_cleaned(self, seq: int) -> None:
         with contextlib.suppress(OSError), open(f"{self._store.storage.local}/cache/cleaned", "w") as file:
             file.write(str(seq))
+            ownership.inherit(file.name, os.stat(os.path.dirname(file.name)))
 
 
 def _covers(intent: ErasureIntent, path: str) -> bool:
