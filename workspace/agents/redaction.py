@@ -7,56 +7,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from workspace.agents import redaction_patterns as patterns
+from workspace.agents.redaction_scanning import Scan, any_clue_of, folded, replace_repeats
 from workspace.errors import InvalidInput
 
 MASK = "[redacted]"
 
 Rules = str | Callable[[str], str]
-
-# A name counts by its end, so that `api_token` does and `max_tokens` or `token_count` does not.
-_NAME = (
-    r"(?:pass(?:word|wd|phrase|code)s?|(?<=[a-z_-])pwd|[_-]pass|secrets?|token|authori[sz]ation|credentials?|cookie"
-    r"|(?:api|access|secret|private|signing|account|auth)[ _-]?key(?:s|_base)?)"
-)
-_SECRET_NAME = re.compile(rf"(?i)(?:{_NAME}|(?<![a-z])(?:auth|pass|pwd|(?:api|auth|access)[_-]?tokens))$")
-_NOT_A_WORD = r"(?=\S{0,99}[0-9_!@\#$%&*+=/])"  # in prose, a plain word follows the name
-_QUOTED = r""""(?:[^"\\\n]|\\.){1,999}"|'[^'\n]{1,999}'|\\"[^"\n]{1,999}"|"""
-# A secret's name and its value. The five ways: `name=`, `name:`, `--name `, `the name is `, and `Bearer `.
-_NAMED_VALUE = re.compile(
-    rf"""(?ix)(
-        {_NAME}\\?["']?[ \t]{{0,9}}(?:=>|:=|=(?!=))[ \t]{{0,9}}
-        | {_NAME}\\?["']?:[ \t]{{0,9}}(?:(?=["'\\])|{_NOT_A_WORD}|(?=\S{{1,99}}$))
-        | (?<![\w-])--?[\w-]{{0,30}}{_NAME}[ ](?!-|(?:flag|option|argument|parameter|to|is|and|or|with)\b)
-        | (?:pass(?:word|phrase|code)|api[ ]key|token|secret)[ ](?:is|was):?[ ](?:(?=["'])|{_NOT_A_WORD})
-        | (?:bearer[ ](?=\S{{0,99}}[0-9=])(?=[\w.~+/=-]{{12}})|basic[ ](?=[a-z0-9+/]{{8,999}}=))
-    )({_QUOTED}(?!\[redacted\])(?:(?!&\w{{1,30}}=)[^\s"',}}])+)"""
-)
-# A header or an XML element, whose value may have spaces.
-_REST_OF_LINE = re.compile(
-    r"(?im)((?:\b(?:authorization|cookie)|\bpass(?:word|phrase)): ?|<(?:password|secret|token|api_?key)>)"
-    r"(?!\[redacted\])[^\s\"'<][^\n\"'<]{0,4000}"
-)
-# Private keys, and the tokens that their issuers give a telling prefix.
-_KNOWN_SHAPES = re.compile(
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,9}-----(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)"
-    r"|(?<![\w-])(?:sk-(?=[\w-]{0,99}[0-9A-Z])[\w-]{20,}|[sr]k_(?:live|test)_\w{10,}|whsec_\w{20,}|gh[pousr]_\w{20,}"
-    r"|github_pat_\w{20,}|glpat-[\w-]{15,}|xox[a-z]-[\w-]{10,}|xapp-[\w-]{10,}|(?:AKIA|ASIA)[0-9A-Z]{16}"
-    r"|AIza[\w-]{30,}|ya29\.[\w-]{20,}|(?:hf|npm|gsk)_[A-Za-z0-9]{30,}|pypi-[\w-]{50,}|SG\.[\w-]{16,}\.[\w-]{16,}"
-    r"|wst_\w{20,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
-    r"|(?<=hooks\.slack\.com/services/)[\w/]+"
-)
-# `://user:password@`, and curl's `-u user:password`.
-_USER_AND_PASSWORD = re.compile(
-    r"(://[^\s:/@]{0,200}:|(?<!\S)(?:-u|--user)[ =](?![0-9$])[^\s:]{1,200}:(?=\S))"
-    r"((?![0-9]+/)\S{1,200}(?=@)|(?<!/)[^\s/@]+(?!\S))"
-)
-_URL_SIGNATURE = re.compile(r"(?i)([?&](?:key|sig|signature|x-amz-signature)=)[\w%+/=.-]{12,}")
-_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,}")
-_PHONE = re.compile(
-    r"(?<![\w+.-])(?:\+\d(?:[ .()-]{0,2}\d){7,14}|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"
-    r"|\(?0\d{1,4}\)?[ /-]\d{3,4}[ -]?\d{3,4}|0\d(?:[ .]\d\d){4})(?![\w-]|\.\d)"
-)
-_CARD = re.compile(r"(?<![\w.-])[2-6]\d{3}(?:[ -]?\d){9,15}(?![\w-])")
 
 _NAME_KEYS = ("name", "key", "Name", "Key")  # as in {"name": "API_TOKEN", "value": "..."}
 
@@ -65,16 +22,41 @@ _SHORTEST_REPEATED = 4
 _SHORTEST_REPEATED_WORD = 7
 _MOST_REMEMBERED = 100
 
+_ANY_CLUE = any_clue_of(patterns.SECRETS)
+_SHORT_TEXT = 500
+
 
 class Redactor:
-    """Masks the text of one record. It remembers the secrets that it finds by name, and masks their repeats too."""
+    """Masks the text of one record. It remembers the secrets that it finds by name, and masks their repeats too.
+
+    Attributes:
+        has_masked: Whether it has changed anything so far.
+    """
 
     def __init__(self, rules: Rules) -> None:
+        self.has_masked = False
         self._rules = rules
-        self._secrets: set[str] = set()
+        self._secrets: list[str] = []  # the longest first
+        self._is_second_pass = False
 
     def text(self, text: str) -> str:
-        text = text.encode(errors="backslashreplace").decode()  # a lone surrogate could not be stored
+        if not text.isascii():
+            text = text.encode(errors="backslashreplace").decode()  # a lone surrogate could not be stored
+        masked = self._mask_text(text)
+        if masked != text:
+            self.has_masked = True
+        return masked
+
+    def value(self, value: Any) -> Any:
+        """The same for JSON data. It takes two passes, since a secret's repeat may come before its name."""
+        masked = self._mask_value(value, is_secret=False)
+        if self._secrets:
+            self._is_second_pass = True
+            masked = self._mask_value(masked, is_secret=False)
+            self._is_second_pass = False
+        return masked
+
+    def _mask_text(self, text: str) -> str:
         if callable(self._rules):
             masked = self._rules(text)
             if not isinstance(masked, str):
@@ -84,32 +66,31 @@ class Redactor:
             return text
         text = self._mask_secrets(text)
         if self._rules == "pii":
-            text = _CARD.sub(_mask_card, text)
-            text = _EMAIL.sub("[e-mail]", text)
-            text = _PHONE.sub("[phone]", text)
+            text = patterns.CARD.sub(_mask_card, text)
+            text = patterns.EMAIL.sub("[e-mail]", text)
+            text = patterns.PHONE.sub("[phone]", text)
         return text
 
-    def value(self, value: Any) -> Any:
-        """The same for JSON data. It takes two passes, since a secret's repeat may come before its name."""
-        masked = self._mask_value(value, is_secret=False)
-        if self._secrets:
-            masked = self._mask_value(masked, is_secret=False)
-        return masked
-
     def _mask_secrets(self, text: str) -> str:
-        for secret in sorted(self._secrets, key=len, reverse=True):
-            if secret in text:
-                text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])", MASK, text)
-        text = _KNOWN_SHAPES.sub(MASK, text)
-        text = _USER_AND_PASSWORD.sub(_mask_password, text)
-        text = _URL_SIGNATURE.sub(rf"\1{MASK}", text)
-        text = _REST_OF_LINE.sub(rf"\1{MASK}", text)
-        return _NAMED_VALUE.sub(self._mask_named_value, text)
+        text = replace_repeats(text, self._secrets, MASK)
+        if len(text) < _SHORT_TEXT and not _ANY_CLUE.search(folded(text)):
+            return text
+        # In a second pass, a pattern can find something new only where the text has changed.
+        scan = Scan(text, near=MASK if self._is_second_pass and self._rules == "secrets" else None)
+        scan.replace(patterns.KNOWN_SHAPES, lambda _: MASK)
+        scan.replace(patterns.USER_AND_PASSWORD, _mask_password)
+        scan.replace(patterns.URL_SIGNATURE, lambda match: match[1] + MASK)
+        scan.replace(patterns.REST_OF_LINE, _mask_rest_of_line)
+        scan.replace(patterns.NAMED_VALUE, self._mask_named_value)
+        return scan.text
 
-    def _mask_named_value(self, match: re.Match[str]) -> str:
+    def _mask_named_value(self, match: re.Match[str]) -> str | None:
         name, value = match[1], match[2]
+        unquoted = value.strip("\\\"'")
+        if patterns.cannot_be_a_secret(unquoted):
+            return None
+        self._remember(unquoted)
         quote = value[0] if value[0] in "\"'" else ""
-        self._remember(value.strip("\\\"'"))
         return f"{name}{quote}{MASK}{quote}"
 
     def _mask_value(self, value: Any, *, is_secret: bool) -> Any:
@@ -118,8 +99,9 @@ class Redactor:
             return self._mask_dict(value, is_secret=is_secret)
         if isinstance(value, list):
             return self._mask_list(value, is_secret=is_secret)
-        if is_secret and value not in (None, "", True, False, MASK):
+        if is_secret and value not in (None, "", True, False, MASK) and not patterns.cannot_be_a_secret(str(value)):
             self._remember(str(value))
+            self.has_masked = True
             return MASK
         if isinstance(value, str):
             return self.text(value)
@@ -154,18 +136,27 @@ class Redactor:
 
     def _remember(self, secret: str) -> None:
         shortest = _SHORTEST_REPEATED_WORD if secret.isalpha() else _SHORTEST_REPEATED
-        if len(secret) >= shortest and len(self._secrets) < _MOST_REMEMBERED and secret not in MASK:
-            self._secrets.add(secret)
+        has_room = len(self._secrets) < _MOST_REMEMBERED
+        if has_room and len(secret) >= shortest and secret not in self._secrets and secret not in MASK:
+            self._secrets.append(secret)
+            self._secrets.sort(key=len, reverse=True)
 
 
 @functools.lru_cache(maxsize=1024)
 def _is_secret_name(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+    return bool(patterns.SECRET_NAME.search(name))
 
 
 def _mask_password(match: re.Match[str]) -> str:
     is_a_port = match[1].startswith("://") and not match.string.startswith("@", match.end())
     return match[0] if is_a_port else match[1] + MASK
+
+
+def _mask_rest_of_line(match: re.Match[str]) -> str | None:
+    rest = match[0].removeprefix(match[1])
+    if patterns.cannot_be_a_secret(rest) or patterns.is_harmless_member(rest):
+        return None
+    return match[1] + MASK
 
 
 def _mask_card(match: re.Match[str]) -> str:
