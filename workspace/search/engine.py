@@ -12,24 +12,22 @@ from workspace.search import documents, queries, snippets
 from workspace.search.documents import fact, group, leaves
 from workspace.search.hits import Hit, Hits
 from workspace.search.index import Index
+from workspace.search.memory_search import MemorySearch, among
+from workspace.search.ranking import FUSED, Ranking, best_passages, fused
 from workspace.search.vectors import Vectors
 from workspace.store import paths
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.schema import terms
 from workspace.store.catalog.scoped import ScopedCatalog
 from workspace.store.content.model import Version
+from workspace.store.memories import Match, MemoryQuery
 from workspace.store.model import Artifact
 from workspace.store.scope import Scope
 from workspace.store.selections import RecordFilter, Selection
 from workspace.store.store import Store
 
 _NAMED_GAPS = 3
-_FUSED = 50  # the best of each ranking that are compared
 _UNFILTERED = 1000
-_WEIGHT_OF_WORDS = 0.5
-
-Ranking = dict[str, tuple[float, str]]
-"""By reference, a score and the best passage."""
 
 
 class SearchEngine:
@@ -57,7 +55,7 @@ class SearchEngine:
 
         def rank(searchers: list[Searcher]) -> tuple[Ranking, str]:
             filters = _filters(searchers, scope, wanted, with_records)
-            return _best_passages(searchers, query, filters, self._candidates(limit)), self._note(
+            return best_passages(searchers, query, filters, self._candidates(limit)), self._note(
                 scope, searchers, filters
             )
 
@@ -79,10 +77,6 @@ class SearchEngine:
         if query is None or not limit:
             return []
         groups = {folder: group(f"{folder}/", one.owner) for folder, one in wanted.items()}
-        choices = []
-        for folder, one in wanted.items():
-            place = fact("in", folder) if one.any_owner else fact("group", str(groups[folder]))
-            choices.append(queries.all_facts(place, *(fact("label", str(term)) for term in terms((), one.values))))
 
         def fits(record: Artifact) -> bool:
             return any(record.path.startswith(f"{folder}/") and one.accepts(record) for folder, one in wanted.items())
@@ -90,15 +84,18 @@ class SearchEngine:
         # A value that is a list or a dict has no term, so then more are fetched than may fit.
         is_exact = all(len(terms((), one.values)) == len(one.values) for one in wanted.values())
         most = self._candidates(limit) if is_exact else _UNFILTERED
-        best = self.index.run(partial(_best_passages, query=query, filters=[queries.any_of(choices)], limit=most))
+        best = self.index.run(partial(best_passages, query=query, filters=[among(wanted)], limit=most))
         of_any_owner = any(one.any_owner for one in wanted.values())
         best = self._fused(scope, text, best, None if of_any_owner else list(groups.values()), fits, most)
         by_kind = {one.kind: one for one in wanted.values()}
         found = self._versions(scope, list(best))
         return [one for one in found if by_kind[paths.record_kind(one.artifact.path)].accepts(one.artifact)][:limit]
 
+    def search_memories(self, scope: Scope, wanted: MemoryQuery) -> list[Match]:
+        return MemorySearch(self._store, self.index, self._vectors, scope, wanted).run()
+
     def _candidates(self, limit: int) -> int:
-        return max(limit, _FUSED) if self._vectors else limit
+        return max(limit, FUSED) if self._vectors else limit
 
     def _fused(
         self,
@@ -109,7 +106,6 @@ class SearchEngine:
         fits: Callable[[Artifact], bool],
         limit: int,
     ) -> Ranking:
-        """Scores are scaled to the range of each ranking and added, which ranks better than adding ranks."""
         if not self._vectors:
             return by_words
 
@@ -122,12 +118,8 @@ class SearchEngine:
 
         nearest = self._vectors.nearest(text, groups)
         near = ((ref, score) for ref, score in nearest if self._store.read_cached(partial(is_wanted, ref=ref)))
-        meaning = _scaled(dict(itertools.islice(near, max(limit, _FUSED))))
-        words = _scaled({ref: score for ref, (score, _) in by_words.items()})
-        scores = {
-            ref: _WEIGHT_OF_WORDS * words.get(ref, 0) + (1 - _WEIGHT_OF_WORDS) * meaning.get(ref, 0)
-            for ref in (*words, *meaning)
-        }
+        meaning = dict(itertools.islice(near, max(limit, FUSED)))
+        scores = fused({ref: score for ref, (score, _) in by_words.items()}, meaning)
         order = sorted(scores, key=lambda ref: -scores[ref])[:limit]
         return {ref: (scores[ref], by_words[ref][1] if ref in by_words else "") for ref in order}
 
@@ -173,28 +165,6 @@ def _filters(searchers: list[Searcher], scope: Scope, wanted: Selection, with_re
     if scope.files_only and is_indexed(fact("private")):
         filters.append(queries.any_fact(fact("open"), fact("user", scope.user_id or scope.outputs_of or "")))
     return filters
-
-
-def _best_passages(searchers: list[Searcher], query: Query, filters: list[Query], limit: int) -> Ranking:
-    """The best passage of each of the best artifacts. One long artifact may fill a whole round with its passages."""
-    best: Ranking = {}
-    while len(best) < limit:
-        wanted = limit - len(best)
-        narrowed = queries.narrowed(query, filters, best)
-        found = [(*hit, part) for part in searchers for hit in part.search(narrowed, wanted, count=False).hits]
-        for score, address, part in sorted(found, key=lambda hit: -hit[0])[:wanted]:
-            document = part.doc(address)
-            best.setdefault(document["ref"][0], (score, document["stored"][0].decode()))
-        if len(found) < wanted:
-            break
-    return best
-
-
-def _scaled(scores: dict[str, float]) -> dict[str, float]:
-    """From 0 to 1. In a short ranking the last is no measure of a poor match, so there the scale starts at zero."""
-    least = min(scores.values()) if len(scores) >= _FUSED else 0
-    most = max(scores.values(), default=0)
-    return {ref: (score - least) / (most - least) if most > least else 1 for ref, score in scores.items()}
 
 
 def _snippet(artifact: Artifact, passage: str, needles: list[str]) -> str:

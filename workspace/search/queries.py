@@ -108,11 +108,25 @@ def any_fact(*facts: str) -> Query:
     return Query.const_score_query(_combined(Occur.Should, (_term("facts", fact) for fact in facts)), 0.0)
 
 
-def narrowed(query: Query, filters: list[Query], without_refs: Iterable[str] = ()) -> Query:
-    """`query`, for only the documents that pass every filter and are of none of these references."""
+def one_of(facts: Iterable[str]) -> Query:
+    """Like `any_fact`, for hundreds of them."""
+    return Query.const_score_query(Query.term_set_query(schema(), "facts", list(facts)), 0.0)
+
+
+def preferring(query: Query, weights: dict[str, float]) -> Query:
+    """`query`, or any of these facts, each of which scores as a word of that rarity would, times its weight."""
+    boosted = [Query.boost_query(_term("facts", fact), weight) for fact, weight in weights.items()]
+    return _combined(Occur.Should, [query, *boosted])
+
+
+def narrowed(
+    query: Query, filters: list[Query], without_refs: Iterable[str] = (), without_facts: Iterable[str] = ()
+) -> Query:
+    """`query`, for only the documents that pass every filter and have none of these references and facts."""
     clauses = [(Occur.Must, one) for one in (query, *filters)]
-    if refs := list(without_refs):
-        clauses.append((Occur.MustNot, Query.term_set_query(schema(), "ref", refs)))
+    for field, unwanted in (("ref", list(without_refs)), ("facts", list(without_facts))):
+        if unwanted:
+            clauses.append((Occur.MustNot, Query.term_set_query(schema(), field, unwanted)))
     return Query.boolean_query(clauses) if len(clauses) > 1 else query
 
 
