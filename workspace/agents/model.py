@@ -76,6 +76,7 @@ class Progress:
         agent: Who last saved a step or the state, or began or finished the task.
         user_id: The user whose task it is, if any.
         updated: When `agent` did that, in UTC.
+        error: The exception that ended its last run, masked. It is empty once a run has saved or ended well.
     """
 
     name: str
@@ -86,3 +87,4 @@ class Progress:
     agent: str
     user_id: str | None
     updated: datetime
+    error: str = ""
