@@ -17,6 +17,7 @@ from workspace.operations.access import StoreAccess
 from workspace.operations.arguments import PathName
 from workspace.search.hits import Hits
 from workspace.store.content.model import Version
+from workspace.store.memories import Match, MemoryQuery
 from workspace.store.model import Actor
 from workspace.store.selections import RecordFilter, Selection
 from workspace.upkeep.reports import Cleanup, Erasure, Verification
@@ -50,6 +51,12 @@ class Access(StoreAccess, Protocol):
 
     def search_records(self, text: str, wanted: Sequence[RecordFilter], limit: int) -> builtins.list[Version]:
         """The best matches among the records that any of the filters accepts, which are of different kinds."""
+
+    def search_memories(self, wanted: MemoryQuery) -> builtins.list[Match]:
+        """The best first. Unlike `search_records`, it gives each text once, and uses times and threads."""
+
+    def count_by_owner(self, wanted: RecordFilter) -> dict[str | None, int]:
+        """How many records the filter accepts, by owner. It needs at least one value, and none that is a container."""
 
     def erase(self, actor: Actor, subject: Subject, dry_run: bool) -> Erasure: ...
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from workspace.search.engine import SearchEngine
     from workspace.search.hits import Hits
     from workspace.store.content.model import Version
+    from workspace.store.memories import Match, MemoryQuery
     from workspace.store.selections import RecordFilter, Selection
     from workspace.upkeep.reports import Cleanup, Erasure, Verification
     from workspace.upkeep.requests import Policy, Subject
@@ -132,6 +133,12 @@ class LocalAccess(ScopedStore):
     def search_records(self, text: str, wanted: Sequence[RecordFilter], limit: int) -> builtins.list[Version]:
         by_folder = {self.scope.to_global(one.folder): one for one in wanted}
         return self.search_engine.get().search_records(self.present_scope(), text, by_folder, limit)
+
+    def search_memories(self, wanted: MemoryQuery) -> builtins.list[Match]:
+        return self.search_engine.get().search_memories(self.present_scope(), wanted)
+
+    def count_by_owner(self, wanted: RecordFilter) -> dict[str | None, int]:
+        return self.ask(lambda catalog: catalog.count_by_owner(wanted))
 
     def erase(self, actor: Actor, subject: Subject, dry_run: bool) -> Erasure:
         from workspace.upkeep.erasing import erase

@@ -13,6 +13,7 @@ import orjson
 from tantivy import Document, Schema, SchemaBuilder
 
 from workspace.errors import Corrupt, InvalidInput, NotFound
+from workspace.search import record_facts
 from workspace.search.analysis import ANALYSER, indexable
 from workspace.store import paths, records
 from workspace.store.catalog.schema import term, terms
@@ -104,6 +105,7 @@ def _record_documents(content: ContentStore, version: Version, facts: list[str])
     if _is_searched(artifact):
         facts.append(fact("group", str(group(artifact.path, artifact.user_id))))
         facts += [fact("label", str(number)) for number in terms((), artifact.metadata)]
+        facts += record_facts.of_record(content, version)
     title, body = _record_text(content, version)
     yield _document(artifact, facts, f"{title}\n{body}".strip())
 

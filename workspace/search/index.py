@@ -37,7 +37,7 @@ T = TypeVar("T")
 PART_WEIGHT = 7000
 """The greatest weight that a part is built with. It is split when it has grown by half."""
 
-_NAME = "index3"  # changes with the schema or the analysis, and with whether documents can be read
+_NAME = "index4"  # changes with the schema or the analysis, and with whether documents can be read
 _WRITER_BYTES = 48_000_000
 _MAX_CHANGES = 50_000  # beyond this, building anew is no slower
 _BATCH = 500

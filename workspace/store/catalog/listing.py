@@ -17,6 +17,9 @@ from workspace.store.selections import RecordFilter, RecordPage, Selection, has_
 LAST_CHARACTER = "\U0010ffff"
 """After a folder's name and slash, it makes a path that comes after everything in that folder."""
 
+Sizes = list[tuple[str, int]]
+"""Paths, each with the size of its latest version."""
+
 _LISTED_RECORDS = ("actions", "tasks", "memory")
 _COMMON_VALUES = ("record", "_kind")  # which nearly every record of a folder has
 _PAGE = 50
@@ -59,19 +62,38 @@ class Listing:
     def records(self, folder: str, wanted: RecordFilter, before: str | None) -> RecordPage:
         """A page of a folder's records, in falling order of path."""
         first, *others = _terms_by_rarity(wanted)
-        has_others = "".join(
-            f" AND EXISTS (SELECT 1 FROM terms WHERE term = {term} AND path = heads.path)" for term in others
-        )
         rows = self._db.execute(
             "SELECT heads.path, packed FROM terms AS walked CROSS JOIN heads ON heads.path = walked.path"
             " CROSS JOIN changes ON changes.seq = heads.seq"
-            f" WHERE term = ? AND walked.path > ? AND walked.path < ? {has_others}"
+            f" WHERE term = ? AND walked.path > ? AND walked.path < ? {_having(others)}"
             f" ORDER BY walked.path DESC LIMIT {_PAGE}",
             (first, f"{folder}/", before or f"{folder}0"),
         ).fetchall()
         versions = (version_of(packed) for _, packed in rows)
         found = [version for version in versions if wanted.accepts(version.artifact)]
         return RecordPage(found, rows[-1][0] if len(rows) == _PAGE else None)
+
+    def count_by_owner(self, folder: str, wanted: RecordFilter) -> dict[str | None, int]:
+        """It reads no manifest, and so trusts the terms."""
+        found = list(terms((), wanted.values))
+        first, *others = found if wanted.any_owner else [owner_term(wanted.owner), *found]
+        rows = self._db.execute(
+            "SELECT user, count(*) FROM terms AS walked CROSS JOIN heads ON heads.path = walked.path"
+            f" WHERE term = ? AND walked.path > ? AND walked.path < ? {_having(others)} GROUP BY user",
+            (first, f"{folder}/", f"{folder}0"),
+        )
+        return dict(rows.fetchall())
+
+    def records_around(self, folder: str, path: str, record: Artifact, key: str, reach: int) -> tuple[Sizes, Sizes]:
+        """Up to `reach` on each side of `path`. See `ScopedCatalog.records_around`."""
+        (term,) = terms((), {key: record.metadata[key]})
+        query = (
+            "SELECT heads.path, size FROM terms AS walked CROSS JOIN heads ON heads.path = walked.path"
+            " WHERE term = ? AND user IS ? AND walked.path > ? AND walked.path < ? ORDER BY walked.path {} LIMIT ?"
+        )
+        before = self._db.execute(query.format("DESC"), (term, record.user_id, f"{folder}/", path, reach)).fetchall()
+        after = self._db.execute(query.format("ASC"), (term, record.user_id, path, f"{folder}0", reach)).fetchall()
+        return before, after
 
     def records_of_all_scopes(self, kind: str, values: Mapping[str, Any]) -> list[Artifact]:
         """The records of a kind that have these metadata values, of which the first is the rarest."""
@@ -171,6 +193,11 @@ def _end_of_records(path: str, kind: str) -> str:
 
 def _has_all(artifact: Artifact, wanted: Selection) -> bool:
     return all(tag in artifact.tags for tag in wanted.tags) and has_values(artifact, wanted.where)
+
+
+def _having(wanted: list[int]) -> str:
+    """The conditions that a head has all these terms."""
+    return "".join(f" AND EXISTS (SELECT 1 FROM terms WHERE term = {term} AND path = heads.path)" for term in wanted)
 
 
 def _terms_by_rarity(wanted: RecordFilter) -> list[int]:

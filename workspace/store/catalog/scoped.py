@@ -12,7 +12,7 @@ from workspace.errors import Denied
 from workspace.store import paths, placement
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.erasures import Floor
-from workspace.store.catalog.listing import LAST_CHARACTER
+from workspace.store.catalog.listing import LAST_CHARACTER, Sizes
 from workspace.store.catalog.locks import Ending, Hold
 from workspace.store.content.model import Version
 from workspace.store.model import Artifact, Event
@@ -157,6 +157,20 @@ class ScopedCatalog:
         if not self._shows_all and not self.select(Selection(folder, tags=(tag,), limit=1)):
             return 0
         return self._whole.listing.count_tagged(self._scope.to_global(folder), tag, limit)
+
+    def count_by_owner(self, wanted: RecordFilter) -> dict[str | None, int]:
+        folder = self._scope.to_global(wanted.folder)
+        counts = self._whole.listing.count_by_owner(folder, wanted)
+        return {owner: count for owner, count in counts.items() if self._scope.shows(folder, owner)}
+
+    def records_around(self, record: Artifact, key: str, reach: int) -> tuple[Sizes, Sizes]:
+        """The records before and after this one, the nearest first, that have its owner and its value for `key`."""
+        folder = self._scope.to_global(f"{paths.RECORDS}/{paths.record_kind(record.path)}")
+        place = self._scope.to_global(record.path)
+        if not self._scope.shows(folder, record.user_id):
+            return [], []
+        before, after = self._whole.listing.records_around(folder, place, record, key, reach)
+        return [(self._local(path), size) for path, size in before], [(self._local(path), size) for path, size in after]
 
     def is_folder(self, path: str) -> bool:
         if self._scope.only_path or (self._scope.files_only and paths.is_record(paths.key(path))):
