@@ -16,7 +16,7 @@ from fsspec.utils import tokenize
 from workspace.backends.base import Missing
 from workspace.backends.objects import ABSENT, Changed, Object
 from workspace.backends.system import PerProcess
-from workspace.errors import Denied, InvalidInput, OutcomeUnknown, Unavailable, WorkspaceError
+from workspace.errors import Denied, InvalidInput, NotFound, OutcomeUnknown, Unavailable, WorkspaceError
 
 _VERSION_FIELDS = ("ETag", "etag", "generation", "mtime", "updated", "last_modified", "LastModified", "created")
 
@@ -52,9 +52,14 @@ class Fsspec:
         self.server = tokenize(options)
 
     def get(self, key: str, offset: int = 0, length: int | None = None, expect: str | None = None) -> bytes:
-        with self._using(key) as (system, path):
-            end = None if length is None else offset + length
-            data: bytes = b"" if length == 0 else system.cat_file(path, start=offset or None, end=end)
+        end = None if length is None else offset + length
+        try:
+            with self._using(key) as (system, path):
+                data: bytes = b"" if length == 0 else system.cat_file(path, start=offset or None, end=end)
+        except Unavailable as error:
+            if _http_status(error.__cause__) != 416:  # the range starts where the object has ended
+                raise
+            data = b""
         self._require_tag(key, expect)
         return data
 
@@ -149,12 +154,24 @@ class Fsspec:
             raise Missing(key) from None
         except FileExistsError:
             raise Changed from None
-        except PermissionError as error:
-            raise Denied(f"There is no permission for {self._location}: {error}.", "check the credentials.") from error
         except (Missing, Changed, WorkspaceError):
             raise
         except Exception as error:  # each implementation has its own
-            raise failure(f"Cannot use {self._location}: {error}.", "check the location and the network.") from error
+            raise self._explain(error, failure) from error
+
+    def _explain(self, error: Exception, failure: type[WorkspaceError]) -> WorkspaceError:
+        detail = str(error).partition("\n")[0].rstrip(". ")[:300]
+        status = _http_status(error)
+        if isinstance(error, PermissionError) or status in (401, 403):
+            return Denied(f"There is no permission for {self._location}: {detail}.", "check the credentials.")
+        if getattr(error, "error_code", None) == "ContainerNotFound":
+            return NotFound(f"The container of {self._location} does not exist.", "create it, or check its name.")
+        return failure(f"Cannot use {self._location}: {detail}.", "check the location and the network.")
+
+
+def _http_status(error: BaseException | None) -> object:
+    """Azure's errors have a `status_code`, and those of gcsfs a `code`."""
+    return getattr(error, "status_code", None) or getattr(error, "code", None)
 
 
 def _checks_then_writes(kind: Any) -> bool:
