@@ -112,7 +112,7 @@ class PlainObjects:
             tag = self._objects.copy(blob, artifact.size, artifact.path, expect, artifact.media_type, artifact.ref)
         else:
             chunks = self._store.content.chunks(head)
-            tag = self._objects.put(artifact.path, chunks, expect, artifact.media_type, artifact.ref)
+            tag = self._objects.put(artifact.path, chunks, expect, artifact.media_type, artifact.ref, artifact.size)
         self._checkouts.set(artifact.path, Checkout(artifact.ref, tag))
         return artifact.ref
 
