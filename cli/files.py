@@ -12,8 +12,9 @@ from workspace.cli import output, sync, transfer
 from workspace.cli.options import By, IfVersion, LeaseId, MaxChars, Offset, Path, Prefix, Tags, Target, path_argument
 from workspace.cli.session import Session
 
-from workspace import Artifact, Changes, InvalidInput, NotFound, Workspace
+from workspace import Artifact, Changes, InvalidInput, Workspace
 from workspace.api import access_of
+from workspace.operations import folders
 from workspace.store import checks, media
 from workspace.store.commits import Commit, SetEntry
 from workspace.views.excerpt import counted, size_in_words
@@ -93,6 +94,26 @@ def put(
                 if_version=if_version,
                 lease=session.leases(lease, name),
             )
+    output.written(artifact, session.json)
+
+
+def append(
+    session: Session,
+    path: Path,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Default: standard input.")] = "-",
+    if_version: IfVersion = None,
+    lease: LeaseId = None,
+) -> None:
+    """Add a file or standard input to the end of PATH, in one piece.
+
+    \b
+    Examples:
+      echo "The parser is slow on long lines." | workspace append findings.md
+      workspace append logs/build.log today.log
+    """
+    name = session.path(path)
+    with transfer.source(file) as stream:
+        artifact = session.ws.append(name, stream, if_version=if_version, lease=session.leases(lease, name))
     output.written(artifact, session.json)
 
 
@@ -251,7 +272,7 @@ def move(
     if_version: IfVersion = None,
     lease: LeaseId = None,
 ) -> None:
-    """Rename a file, or a folder in one commit. History is kept.
+    """Rename a file or a folder. History is kept.
 
     \b
     Examples:
@@ -318,35 +339,24 @@ def _default_source(path: str) -> str:
 
 
 def _move_folder(session: Session, source: str, destination: str, if_version: int | None, lease: str | None) -> None:
+    access = access_of(session.ws)
     files = _files_in(session, source, if_version)
-    folder = session.canonical(source)
-    leases = session.leases(lease, destination, *(artifact.path for artifact in files))
-    with session.ws.transaction(lease=leases) as tx:
-        for artifact in files:
-            inside = artifact.path[len(folder) :].lstrip("/")
-            tx.move(artifact.path, f"{destination.rstrip('/')}/{inside}", if_version=artifact.version)
-    _report_count(session, tx.artifacts, "Moved")
+    actor = access.acting.writer(session.leases(lease, destination, *(artifact.path for artifact in files)))
+    moved = folders.move(access, actor, session.canonical(source), files, session.canonical(destination))
+    _report_count(session, moved, "Moved")
 
 
 def _delete_folder(session: Session, folder: str, if_version: int | None, lease: str | None) -> None:
+    access = access_of(session.ws)
     files = _files_in(session, folder, if_version)
-    leases = session.leases(lease, *(artifact.path for artifact in files))
-    with session.ws.transaction(lease=leases) as tx:
-        for artifact in files:
-            tx.delete(artifact.path, if_version=artifact.version)
-    _report_count(session, tx.artifacts, "Deleted")
+    actor = access.acting.writer(session.leases(lease, *(artifact.path for artifact in files)))
+    _report_count(session, folders.delete(access, actor, files), "Deleted")
 
 
 def _files_in(session: Session, prefix: str, if_version: int | None) -> list[Artifact]:
     if if_version is not None:
         raise InvalidInput("A folder has no version.", "leave out --if-version.")
-    folder = session.canonical(prefix)
-    if not folder:
-        raise InvalidInput("That is the whole workspace.", "name a file or a folder in it.")
-    files = [artifact for artifact in session.ws.list(folder) if artifact.path != folder]
-    if not files:
-        raise NotFound(f"There is nothing in {folder}/.", "`workspace list` shows what there is.")
-    return files
+    return folders.files_in(access_of(session.ws), session.canonical(prefix))
 
 
 def _report_count(session: Session, artifacts: list[Artifact], verb: str) -> None:

@@ -9,14 +9,14 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 from workspace.cli import output
-from workspace.cli.options import Agent, Json, Location, User, as_command, global_options
+from workspace.cli.options import Agent, Json, Label, Location, User, as_command, global_options
 
 from workspace import LeaseLost, WorkspaceError
 from workspace.errors import from_os_error
 
 # The modules of this package, and the commands in each, in the order of the help.
 COMMANDS = {
-    "files": ("init", "put", "get", "list", "stat", "history", "diff", "edit", "move", "delete", "restore"),
+    "files": ("init", "put", "append", "get", "list", "stat", "history", "diff", "edit", "move", "delete", "restore"),
     "reading": ("preview", "read", "grep", "query", "search"),
     "locks": ("lock", "unlock", "locks", "wait", "events"),
     "run": ("run",),
@@ -27,7 +27,7 @@ COMMANDS = {
     "sharing": ("share", "export"),
     "web": ("serve",),
     "token": ("token",),
-    "upkeep": ("verify", "gc", "erase"),
+    "upkeep": ("verify", "gc", "erase", "upgrade"),
 }
 _ALIASES = {"ls": "list"}
 _MODULES = {name: module for module, names in COMMANDS.items() for name in names}
@@ -74,6 +74,7 @@ def _before_the_command(
     location: Location = None,
     agent: Agent = None,
     user: User = None,
+    label: Label = None,
     json: Json = False,
     version: bool = typer.Option(False, "--version", help="Show the version.", callback=_show_version, is_eager=True),
 ) -> None:
@@ -86,7 +87,7 @@ def _before_the_command(
       workspace search "fix the parser"
       echo "Done." | workspace put report.md
     """
-    global_options.update(location, agent, user, json)
+    global_options.update(location, agent, user, json, label)
 
 
 def main() -> None:

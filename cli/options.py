@@ -23,11 +23,16 @@ class GlobalOptions:
     location: str | None = None
     agent: str | None = None
     user: str | None = None
+    label: str | None = None
     json: bool = False
     trailing: list[str] | None = None
     """What follows `--`, for a command that runs another."""
 
-    def update(self, location: str | None, agent: str | None, user: str | None, json: bool) -> None:
+    def update(
+        self, location: str | None, agent: str | None, user: str | None, json: bool, label: str | None = None
+    ) -> None:
+        if label is not None:
+            self.label = label
         if location is not None:
             self.location = location
         if agent is not None:
@@ -41,7 +46,7 @@ class GlobalOptions:
         location = _option_or_environment(self.location, "WORKSPACE_URL")
         agent = _option_or_environment(self.agent, "WORKSPACE_AGENT")
         user = _option_or_environment(self.user, "WORKSPACE_USER")
-        return Session(location, agent, user, self.json, self.trailing)
+        return Session(location, agent, user, self.json, self.trailing, self.label)
 
 
 def _option_or_environment(option: str | None, variable: str) -> str | None:
@@ -82,6 +87,9 @@ Agent = Annotated[
     str | None, typer.Option("--agent", metavar="NAME", help="Who acts. Default: WORKSPACE_AGENT, else you.")
 ]
 User = Annotated[str | None, typer.Option("--user", metavar="ID", help="Act for this end user (WORKSPACE_USER).")]
+Label = Annotated[
+    str | None, typer.Option("--label", metavar="TEXT", help="Name this piece of work (WORKSPACE_LABEL).")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 Path = Annotated[str, path_argument("A path in the workspace.", "PATH")]
@@ -114,6 +122,7 @@ _GLOBAL_PARAMETERS = [
         ("location", Location, None),
         ("agent", Agent, None),
         ("user", User, None),
+        ("label", Label, None),
         ("json", Json, False),
     )
 ]
@@ -141,13 +150,14 @@ def as_command(name: str, function: Callable[..., None]) -> Any:
     def command(*, location: str | None, agent: str | None, user: str | None, json: bool, **own: Any) -> None:
         gc.freeze()  # what the imports made is never garbage
         gc.enable()
-        global_options.update(location, agent, user, json)
+        global_options.update(location, agent, user, json, None if has_own_label else own.pop("label"))
         with global_options.session() as session:
             function(session, **own)
 
     # Typer reads the signature: the function's own parameters, without the session and with the global options.
     _, *own_parameters = inspect.signature(function).parameters.values()
-    parameters = own_parameters + _GLOBAL_PARAMETERS
+    has_own_label = any(parameter.name == "label" for parameter in own_parameters)  # by which it selects
+    parameters = own_parameters + [one for one in _GLOBAL_PARAMETERS if not (has_own_label and one.name == "label")]
     del command.__wrapped__
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

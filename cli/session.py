@@ -25,11 +25,18 @@ class Session:
     """
 
     def __init__(
-        self, location: str | None, agent: str | None, user: str | None, json: bool, trailing: list[str] | None
+        self,
+        location: str | None,
+        agent: str | None,
+        user: str | None,
+        json: bool,
+        trailing: list[str] | None,
+        label: str | None = None,
     ) -> None:
         self.location = location
         self.agent = agent
         self.user = user
+        self.label = label
         self.json = json
         self.trailing = trailing
         self.may_create = False
@@ -53,7 +60,7 @@ class Session:
             location = origin
         create = self.may_create and not _has_files(os.path.expanduser(location))
         ws = self._cleanup.enter_context(Workspace(location, agent=self.agent, create=create, semantic=self.semantic))
-        self._cleanup.enter_context(ws.acting(user_id=self.user))
+        self._cleanup.enter_context(ws.acting(user_id=self.user, label=self.label))
         return ws
 
     @property
@@ -107,7 +114,12 @@ class Session:
 
     def environment(self) -> dict[str, str]:
         """For a command that this one runs, so that `workspace` in it means the same workspace and actor."""
-        settings = {"WORKSPACE_URL": self.ws.location, "WORKSPACE_AGENT": self.agent, "WORKSPACE_USER": self.user}
+        settings = {
+            "WORKSPACE_URL": self.ws.location,
+            "WORKSPACE_AGENT": self.agent,
+            "WORKSPACE_USER": self.user,
+            "WORKSPACE_LABEL": self.label,
+        }
         return {**os.environ, **{name: value for name, value in settings.items() if value}}
 
 

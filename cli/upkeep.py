@@ -9,6 +9,7 @@ from workspace.cli.options import LeaseId, path_argument
 from workspace.cli.session import Session
 
 from workspace import Corrupt, Erasure, InvalidInput
+from workspace.store import config
 from workspace.views.excerpt import counted, size_in_words
 
 DryRun = Annotated[bool, typer.Option("--dry-run", "-n", help="Only say what would happen.")]
@@ -109,6 +110,19 @@ def erase(
         output.as_json(report)
     else:
         output.say(_describe_erasure(session, report))
+
+
+def upgrade(session: Session) -> None:
+    """Move a workspace of release 0.1 to the newest format.
+
+    Appends, edits and pruning then cost only what changed, and snapshots work. Release 0.1 can no longer open it.
+
+    \b
+    Example:
+      workspace upgrade
+    """
+    session.ws.upgrade()
+    output.result({"format": config.FORMAT}, f"The workspace has format {config.FORMAT}.", session.json)
 
 
 def _describe_erasure(session: Session, report: Erasure) -> str:

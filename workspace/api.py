@@ -109,6 +109,8 @@ class Workspace:
             create=create,
             model=models.chosen(semantic),
         )
+        if label := os.environ.get("WORKSPACE_LABEL"):
+            self._access.acting.label_by_default(self._label(label))
 
     @property
     def location(self) -> str:
@@ -136,21 +138,30 @@ class Workspace:
     def __repr__(self) -> str:
         return f"Workspace({self.location!r}, agent={self._access.acting.agent!r})"
 
-    def acting(self, *, agent: str | None = None, user_id: str | None = None) -> AbstractContextManager[None]:
-        """Set who acts, and for which end user, within a `with` block. It follows `contextvars`.
+    def acting(
+        self, *, agent: str | None = None, user_id: str | None = None, label: str | None = None
+    ) -> AbstractContextManager[None]:
+        """Set who acts, for which end user and on what, within a `with` block. It follows `contextvars`.
 
         Args:
             agent: Signs the writes in the block. By default, as before.
             user_id: New paths belong to this user, and other users' artifacts do not exist. By default, as before.
+            label: Names the piece of work that the writes belong to, for `review` and `undo`. It is made one line of
+                at most 200 characters, with secrets masked. By default as before, and at first `WORKSPACE_LABEL`.
 
         Returns:
             The context manager.
 
         Example:
-            with ws.acting(agent="support", user_id="ann"):
+            with ws.acting(agent="support", user_id="ann", label="ticket 1"):
                 ws.put("tickets/ann/1.md", "My order is late.")
         """
-        return self._access.acting.switched(agent, user_id)
+        return self._access.acting.switched(agent, user_id, None if label is None else self._label(label))
+
+    def _label(self, text: object) -> str:
+        from workspace.agents import labels
+
+        return labels.checked(text, self._records.redactor())
 
     def put(
         self,
@@ -209,6 +220,35 @@ class Workspace:
             user_id=user_id,
         )
         return writing.commit_one(self._access, actor, change)
+
+    def append(
+        self, path: PathName, data: Data, *, if_version: int | None = None, lease: Leases | None = None
+    ) -> Artifact:
+        """Add `data` to the end of a file, creating the file if it is absent.
+
+        Any number of agents may append at once, with no lock: each piece is kept whole and once. The cost follows the
+        size of `data`, not of the file, except that a handle's first append to a file reads it through.
+
+        Args:
+            path: The file, from the workspace's root.
+            data: Bytes or text, added exactly, or a dict or list, added as one line of JSON. Like `put`, it also
+                takes a `Path`, a binary file, an iterable of bytes or a reference.
+            if_version: Append only if this is still the latest version.
+            lease: Lets the write through a lock. Inside `with ws.lock(...)` it is presented for you.
+
+        Returns:
+            The new version, which is the whole file.
+
+        Raises:
+            Conflict: `if_version` is no longer the latest.
+            Locked: Another agent holds a lock on the path.
+            LeaseLost: A lease that was presented has ended.
+
+        Example:
+            ws.append("findings.jsonl", {"url": "https://example.org", "status": 200})
+        """
+        actor = self._access.acting.writer(lease)
+        return writing.commit_one(self._access, actor, writing.append(self._access, path, data, if_version, actor))
 
     def update(
         self,
@@ -1093,6 +1133,17 @@ class Workspace:
             Denied: This handle is a scope.
         """
         return self._access.verify(repair, salvage)
+
+    def upgrade(self) -> None:
+        """Move the workspace to the newest format. Repeating it does nothing.
+
+        It takes one small commit, and is safe while others work. From then on, release 0.1 cannot open the workspace,
+        and its running processes stop with an error. There is no way back but a backup.
+
+        Raises:
+            Denied: The handle is scoped or read-only.
+        """
+        self._access.upgrade()
 
     @functools.cached_property
     def _records(self) -> Records:

@@ -48,9 +48,9 @@ def open_local(
 ) -> LocalAccess:
     storage = open_storage(location, storage_options)
     acting = Acting(storage.location, agent)
-    identity = config.prepare(storage, create=create)
-    storage.open_cache(identity)
-    store = Store(storage, identity, durable=durable)
+    settings = config.prepare(storage, create=create)
+    storage.open_cache(settings.id)
+    store = Store(storage, settings, durable=durable)
     mirror: Mirror
     if isinstance(storage, Disk):
         mirror = FolderMirror(store)
@@ -165,6 +165,12 @@ class LocalAccess(ScopedStore):
 
         self._require_whole(self.scope if salvage is None else self.present_scope())
         return verify(self.store, self.mirror, self.search_engine.get().index, self.present_scope(), repair, salvage)
+
+    def upgrade(self) -> None:
+        from workspace.upkeep.upgrading import upgrade
+
+        self._require_whole(self.present_scope())
+        upgrade(self.store, self.acting.who().agent)
 
     def sync(self, folder: PathName | None, *, dry_run: bool, force: bool) -> Changes:
         with contextlib.closing(self._syncer(folder, looking=dry_run)) as syncer:

@@ -22,7 +22,9 @@ def test_a_scope_is_a_workspace(ws, root):
         )
         tx.move("a.md", "d/b.md")
     output = scope.offload("tool", BIG)
-    assert [one.path for one in scope.list()] == [output.artifact.path, "d/b.md"] == [one.path[13:] for one in ws.list()]
+    assert (
+        [one.path for one in scope.list()] == [output.artifact.path, "d/b.md"] == [one.path[13:] for one in ws.list()]
+    )
     assert (scope.stat("d/b.md").parents, scope.search("one")[0].artifact.path) == ((first.ref,), "d/b.md")
     assert scope.scoped("d").get("b.md") == (root / "clients/acme/d/b.md").read_bytes() == b"one"
     assert scope.list(after=output.artifact.path) == scope.list(glob="d/*") == scope.list(newest=True)[1:]
@@ -42,7 +44,15 @@ def test_nothing_outside_shows(ws, outside):
 
     assert (ws.tool(cache=300)(answer("zq9x"))(), scope.tool(cache=300)(answer("own"))()) == ("zq9x", "own")
     for call in [
-        *(scope.list, scope.locks, scope.tasks, scope.actions.list, scope.memory.list, scope.memory.briefing, scope.verify),
+        *(
+            scope.list,
+            scope.locks,
+            scope.tasks,
+            scope.actions.list,
+            scope.memory.list,
+            scope.memory.briefing,
+            scope.verify,
+        ),
         *(lambda: list(scope.events()), lambda: scope.history("plan.md"), lambda: scope.grep("plan"), scope.sync),
         *(lambda: scope.search("plan"), lambda: scope.memory.search("plan"), lambda: scope.gc(dry_run=True)),
         *(lambda: scope.get(outside.ref[:-1]), lambda: scope.get("zq9.md"), lambda: scope.get("../acme-corp")),

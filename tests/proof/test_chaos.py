@@ -64,6 +64,6 @@ def test_kills_and_stops_lose_nothing(root, connect, backend, tmp_path):
     for event in ws.events(prefix="locked"):
         if event.kind == "put" and event.artifact.version > 1:
             assert (event.agent, fences.get(event.artifact.ref, holder.seq)) == (holder.agent, holder.seq)
-        elif event.kind != "put":
+        elif event.kind in ("lock", "unlock"):
             assert (holder is None) == (event.kind == "lock"), "two held one lock"
             holder = event if event.kind == "lock" else None

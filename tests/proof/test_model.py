@@ -253,7 +253,12 @@ class Machine(RuleBasedStateMachine):
 
     @rule(side=sides, view=st.sampled_from(VIEWS[1:]))
     def nothing_leaks(self, side, view):
-        shown = {ref for path, versions in self.versions.items() for ref, _, _ in versions.values() if view.shows(path, self.owners[ref])}
+        shown = {
+            ref
+            for path, versions in self.versions.items()
+            for ref, _, _ in versions.values()
+            if view.shows(path, self.owners[ref])
+        }
         heads = {view.local(path): number for path, number in self.heads.items() if view.shows(path, self.owner(path))}
         locks = [one for one in self.rivals(PATHS) if one.expires > self.now and view.shows(one.path, one.user)]
         with view.of(self.handles[side]) as handle:

@@ -133,6 +133,11 @@ def test_it_catches_a_missing_sync(directories, monkeypatch, unsynced):
 
 
 def test_it_catches_a_missing_read_back(memory, monkeypatch):
-    monkeypatch.setattr(journal, "_first_commit", lambda segment: object())
+    real = journal.BucketJournal._create_segment
+    monkeypatch.setattr(
+        journal.BucketJournal,
+        "_create_segment",
+        lambda self, segment, _, fairness: real(self, segment, "other", fairness),
+    )
     with pytest.raises(AssertionError, match="resent"):
         sweep(memory, "put", ["resent"], monkeypatch)

@@ -80,6 +80,12 @@ class Files:
         if missed_nothing:
             self.mark_seen(written)
 
+    def append(self, path: str, data: Any) -> None:
+        """Like `update`, this does not count others' changes as seen."""
+        written = self.ws.append(path, data)
+        if self._seen.get(written.path) in (None, written.version - 1):
+            self.mark_seen(written)
+
     def beneath(self, folder: str) -> list[Artifact]:
         return [artifact for artifact in self.ws.list(folder) if artifact.path != folder]
 

@@ -167,8 +167,7 @@ class _Upload(io.BufferedIOBase):
         with self._spool as spool, _as_os_errors():
             spool.seek(0)
             if self.mode == "ab":
-                added = spool.read()
-                self._files.update(self.path, lambda old: (old or b"") + added)
+                self._files.append(self.path, iter(lambda: spool.read(1 << 20), b""))
                 return
             try:
                 self._files.write(self.path, iter(lambda: spool.read(1 << 20), b""), must_be_new=self.mode == "xb")

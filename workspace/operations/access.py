@@ -121,8 +121,12 @@ class StoreAccess(Granting, Protocol):
 
     def require_writable(self) -> None: ...
 
-    def stage(self, chunks: Iterable[bytes | memoryview]) -> Staged:
-        """Store content for a later commit. Committing it, or failing to, cleans up after it."""
+    def stage(self, chunks: Iterable[bytes | memoryview], path: str | None = None) -> Staged:
+        """Store content for a later commit. Committing it, or failing to, cleans up after it.
+
+        If it is for a `path`, it may be stored as a change to that one's latest version. Chunks that are no iterator
+        may then be read several times, until the commit.
+        """
 
     def unstage(self, *staged: Staged) -> None:
         """Remove content that will not be committed."""

@@ -20,7 +20,8 @@ from workspace.store.acting import Acting
 from workspace.store.catalog import lookup
 from workspace.store.catalog.locks import Hold
 from workspace.store.catalog.scoped import ScopedCatalog
-from workspace.store.commits import Commit, Move, Put, SetEntry, Staged
+from workspace.store.commits import Append, Commit, Move, Put, SetEntry, Staged
+from workspace.store.content.changes import SMALLEST_BASE
 from workspace.store.content.model import Version
 from workspace.store.content.store import ContentStore
 from workspace.store.draft import Draft
@@ -109,14 +110,16 @@ class ScopedStore:
             raise
 
     def head(self, path: str, *, fresh: bool = True) -> Version | None:
-        found = None
-        if self._is_whole and self.acting.who().user_id is None:
-            found = self.store.cached_head(path)
-        if found is None:
-            found = self.ask(lambda catalog: catalog.head(path), fresh)
+        found = self._stored_head(path, fresh=fresh)
         if found and self._captures and self.mirror.before_read(self._global(path), found.artifact):
             return self.ask(lambda catalog: catalog.head(path))
         return found
+
+    def _stored_head(self, path: str, *, fresh: bool) -> Version | None:
+        found = None
+        if self._is_whole and self.acting.who().user_id is None:
+            found = self.store.cached_head(path)
+        return found or self.ask(lambda catalog: catalog.head(path), fresh)
 
     def find(self, address: Address, *, fresh: bool = True) -> Version | None:
         return self.ask(lambda catalog: catalog.find(address), fresh)
@@ -197,9 +200,11 @@ class ScopedStore:
         if self.scope.read_only:
             raise Denied("The workspace is read-only here.", "ask for access that may write.")
 
-    def stage(self, chunks: Iterable[bytes | memoryview]) -> Staged:
+    def stage(self, chunks: Iterable[bytes | memoryview], path: str | None = None) -> Staged:
         self.require_writable()
-        return self.store.stage(chunks)
+        if path is None or (isinstance(chunks, list) and sum(map(len, chunks)) < SMALLEST_BASE):
+            return self.store.stage(chunks)
+        return self.store.stage(chunks, self._stored_head(path, fresh=False))
 
     def unstage(self, *staged: Staged) -> None:
         self.store.unstage(*staged)
@@ -229,10 +234,12 @@ class ScopedStore:
 
         if commit.is_poll and not self.store.dry_run(commit.actor, build, scope=self.scope)[0].changes:
             return []
-        with self.store.staging(*[change.staged for change in commit.changes if isinstance(change, Put)]):
+        with self.store.staging(*[change.staged for change in commit.changes if isinstance(change, Put | Append)]):
             for path, sha256 in arriving.items():
                 if not paths.record_kind(path):  # a new record has no file yet, and an edit to an old one is a conflict
                     self.before_write(path, sha256)
+            for path in {change.path for change in commit.changes if isinstance(change, Append)}:
+                self._hash_ahead(path)
             try:
                 results, changed = self.store.commit(commit.actor, build, scope=self.scope, durable=commit.durable)
             except (OutcomeUnknown, KeyboardInterrupt):
@@ -252,6 +259,13 @@ class ScopedStore:
                 yield
         finally:
             _updating.active = False
+
+    def _hash_ahead(self, path: str) -> None:
+        """A handle's first append to a file reads all of it, which must not happen under the commit lock."""
+        head = self._stored_head(path, fresh=False)
+        if head and self.store.format() > 1:
+            with contextlib.suppress(NotFound):
+                self.content.hash_state(head)
 
     def dry_run(self, actor: Actor, build: Callable[[Draft], T], *, fresh: bool = True) -> T:
         return self.store.dry_run(actor, build, scope=self.scope, fresh=fresh)[1]

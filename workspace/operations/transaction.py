@@ -10,7 +10,7 @@ from workspace.operations import writing
 from workspace.operations.arguments import Data, Leases, PathName, Target
 from workspace.store import limits
 from workspace.store.acting import lease_ids
-from workspace.store.commits import Change, Commit, Put
+from workspace.store.commits import Append, Change, Commit, Put
 from workspace.store.job_model import EndJob, job_id_at
 from workspace.store.model import Artifact
 
@@ -66,7 +66,7 @@ class Transaction:
         outputs = [output for ending in self._endings for output in ending.outputs]
         changes = [*(self._changes or []), *outputs]
         self._changes = None
-        staged = [change.staged for change in changes if isinstance(change, Put)]
+        staged = [change.staged for change in changes if isinstance(change, Put | Append)]
         if kind is not None:
             self._access.unstage(*staged)
         elif changes or self._endings:
@@ -127,6 +127,20 @@ class Transaction:
             user_id=user_id,
         )
         changes.append(change)
+
+    def append(self, path: PathName, data: Data, *, if_version: int | None = None, lease: Leases | None = None) -> None:
+        """Add `data` to the end of `path` when the transaction commits, creating the file if it is absent.
+
+        Args:
+            path: The file, from the workspace's root.
+            data: What `Workspace.append` takes. It is read now.
+            if_version: Commit only if this is the path's latest version.
+            lease: Lets the whole transaction through a lock.
+
+        Raises:
+            InvalidInput: An argument is malformed, or the transaction is not open or has 10,000 changes.
+        """
+        self._admit(lease).append(writing.append(self._access, path, data, if_version))
 
     def delete(self, path: PathName, *, if_version: int | None = None, lease: Leases | None = None) -> None:
         """Remove `path` when the transaction commits. Its history stays.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from workspace.errors import Conflict, InvalidInput, NotFound
 from workspace.store import checks, limits, media, sources
-from workspace.store.commits import Change, Commit, Delete, Details, Move, Put, Restore
+from workspace.store.commits import Append, Change, Commit, Delete, Details, Move, Put, Restore
 from workspace.store.content.model import Version
 from workspace.store.model import Actor, Artifact
 from workspace.store.paths import Address
@@ -40,7 +40,25 @@ def put(
         chunks = sources.chunks_of(data)
     if writer and not isinstance(data, bytes | str | dict | list):
         access.check_write(writer, name, expected, capture=False)
-    return Put(name, access.stage(chunks), checked, if_version=expected)
+    if writer is None:
+        chunks = iter(chunks)  # the commit may be far off, and the data must not be looked at again by then
+    return Put(name, access.stage(chunks, name), checked, if_version=expected)
+
+
+def append(access: StoreAccess, path: object, data: object, if_version: object, writer: Actor | None = None) -> Append:
+    name = access.paths.writable(path)
+    expected = checks.version(if_version)
+    if isinstance(data, Artifact | str) and hasattr(data, "ref"):
+        source = access.resolve(data)
+        return Append(name, access.stage(access.content.chunks(source)), source.artifact.media_type, expected)
+    chunks = sources.chunks_of(data)
+    media_type = sources.media_type_of(data, name)
+    if sources.is_json(data):
+        chunks = [*chunks, b"\n"]
+        media_type = media.from_name(name) or "application/x-ndjson"
+    if writer and not isinstance(data, bytes | str | dict | list):
+        access.check_write(writer, name, expected, capture=False)
+    return Append(name, access.stage(chunks), media_type, expected)
 
 
 def delete(access: StoreAccess, path: object, if_version: object) -> Delete:
@@ -66,13 +84,13 @@ def update(
     """Write what `revise` makes of the head, starting over whenever another write came between."""
     name = access.paths.writable(path)
     expected = checks.version(if_version)
-    deadline = time.monotonic() + _UPDATE_SECONDS
     attempts = 0
     with access.update_queue(name):
+        deadline = time.monotonic() + _UPDATE_SECONDS
         while True:
             head = access.check_write(actor, name, expected, capture=True)
             try:
-                change = _revision(access, name, head, revise(head))
+                change = _revision(access, actor, name, head, revise(head))
             except NotFound:
                 if head and access.find(Address(head.artifact.ref), fresh=False) is None:
                     continue  # erased or pruned before it was read
@@ -85,15 +103,15 @@ def update(
                     raise
 
 
-def _revision(access: StoreAccess, path: str, head: Version | None, data: object) -> Put:
+def _revision(access: StoreAccess, actor: Actor, path: str, head: Version | None, data: object) -> Put:
     if data is None:
         raise InvalidInput("The function returned None.", "return the new content.")
     if head is None:
-        return put(access, path, data, 0)
+        return put(access, path, data, 0, actor)
     media_type = head.artifact.media_type
     if not isinstance(data, bytes | bytearray):
         media_type = media.essence(media_type)  # text is stored as UTF-8, whatever the old bytes were
-    return put(access, path, data, head.artifact.version, media_type=media_type)
+    return put(access, path, data, head.artifact.version, actor, media_type=media_type)
 
 
 def details(

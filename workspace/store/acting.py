@@ -29,12 +29,15 @@ class HeldLease:
 class Acting:
     """Owns two context variables of a handle: who acts, and the leases of the `with` blocks that are running."""
 
-    def __init__(self, location: str, agent: str, user_id: str | None = None) -> None:
+    def __init__(self, location: str, agent: str, user_id: str | None = None, label: str = "") -> None:
         self.agent = checks.name(agent, "agent")
         self._location = location
-        self._default = Actor(self.agent, user_id)
+        self._default = Actor(self.agent, user_id, label=label)
         self._who: ContextVar[Actor] = ContextVar("who")
         self._held: ContextVar[tuple[HeldLease, ...]] = ContextVar("held")
+
+    def label_by_default(self, label: str) -> None:
+        self._default = Actor(self._default.agent, self._default.user_id, label=label)
 
     def who(self) -> Actor:
         """The agent and the user, presenting no lease."""
@@ -49,7 +52,7 @@ class Acting:
         ids = [one.lease for one in held if one.active and one.pid == os.getpid()]
         if lease is not None:
             ids += lease_ids(lease)
-        return Actor(who.agent, who.user_id, tuple(ids))
+        return Actor(who.agent, who.user_id, tuple(ids), who.label)
 
     def for_user(self, user_id: object) -> Actor:
         """The agent acting for the user that a call names, or else for the present one."""
@@ -59,7 +62,7 @@ class Acting:
         user = checks.name(user_id, "user id")
         if not Scope(user_id=who.user_id).shows_owner(user):
             raise Denied("Acting for one user, you cannot act for another.", "leave out `user_id`.")
-        return Actor(who.agent, user)
+        return Actor(who.agent, user, label=who.label)
 
     def user_of_any_handle(self) -> str | None:
         """For whom the present context acts, through this handle or another on the same workspace."""
@@ -67,15 +70,16 @@ class Acting:
 
     def fixed_to(self, actor: Actor) -> Acting:
         """For a handle that acts as `actor`, whatever the contexts around its calls say."""
-        return Acting(self._location, actor.agent, actor.user_id)
+        return Acting(self._location, actor.agent, actor.user_id, actor.label)
 
     @contextlib.contextmanager
-    def switched(self, agent: object, user_id: object) -> Iterator[None]:
+    def switched(self, agent: object, user_id: object, label: str | None = None) -> Iterator[None]:
         before = self.who()
         users_before = _users.get()
         actor = Actor(
             before.agent if agent is None else checks.name(agent, "agent"),
             before.user_id if user_id is None else checks.name(user_id, "user id"),
+            label=before.label if label is None else label,
         )
         self._who.set(actor)
         if user_id is not None:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from workspace.errors import Conflict
-from workspace.store.content.model import Blob, Content
+from workspace.store.content.model import Blob, Content, Version
 from workspace.store.job_model import JobChange
-from workspace.store.model import Actor, Artifact
+from workspace.store.model import Actor
 
 
-class Staged(NamedTuple):
+@dataclass(eq=False)
+class Staged:
     """Content that is durable and ready to be named by a commit."""
 
     content: Content
-    own: list[Blob]
-    """The blobs that were written for it, and are garbage unless it is committed."""
+    own: list[Blob] = field(default_factory=list)
+    """The blobs that were written for it, and are garbage unless a commit names them."""
+    whole: Callable[[], Content] | None = None
+    """For content that rests on a stored version: stages the same bytes by themselves, in case that version goes."""
+    joined: tuple[str, Content] | None = None
+    """For an append in format 1: the SHA-256 of what it follows, and the two as one."""
 
 
 class Details(NamedTuple):
@@ -29,11 +35,20 @@ class Details(NamedTuple):
     parents: tuple[str, ...] = ()
     user_id: str | None = None
     cause: str | None = None
+    mode: int | None = None
 
     @classmethod
-    def copied(cls, source: Artifact, cause: str) -> Details:
+    def copied(cls, version: Version, cause: str) -> Details:
+        source = version.artifact
         return cls(
-            source.media_type, source.description, source.tags, source.metadata, (source.ref,), source.user_id, cause
+            source.media_type,
+            source.description,
+            source.tags,
+            source.metadata,
+            (source.ref,),
+            source.user_id,
+            cause,
+            version.mode,
         )
 
 
@@ -43,6 +58,16 @@ class Put(NamedTuple):
     details: Details
     ref: str | None = None
     """The new version's reference, where other changes of the commit have to name it."""
+    if_version: int | None = None
+
+
+class Append(NamedTuple):
+    """Add to the end of whatever the path's latest version is when the commit is made."""
+
+    path: str
+    staged: Staged
+    media_type: str
+    """For a file that this creates."""
     if_version: int | None = None
 
 
@@ -90,7 +115,7 @@ class EntryChanged(Conflict):
     """What the key has instead."""
 
 
-Change = Put | Delete | Move | Restore | SetEntry
+Change = Put | Append | Delete | Move | Restore | SetEntry
 
 
 class Commit(NamedTuple):

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import orjson
 
 from workspace.backends.base import Missing, Storage
 from workspace.errors import Corrupt, InvalidInput, NotFound
+from workspace.store import paths
 from workspace.store.ids import token
 from workspace.store.log import segments
 
-FORMAT = 1
+FORMAT = 2
+FEATURES = ("bases", "compaction", "snapshots")
+"""What format 2 adds. A later release names what it adds in the same way, and needs no format 3."""
+
 _NAME = "config.json"
 
 
-def prepare(storage: Storage, *, create: bool) -> str:
-    """Check the format and return the identity, having created the workspace if there is none and `create` allows."""
+class Config(NamedTuple):
+    format: int
+    id: str
+
+
+def prepare(storage: Storage, *, create: bool) -> Config:
+    """Read the config, having created the workspace if there is none and `create` allows."""
     text = _read(storage)
     if text is None:
         has_commits = segments.has_commits(storage)
@@ -26,13 +37,13 @@ def prepare(storage: Storage, *, create: bool) -> str:
             raise NotFound(f"There is no workspace at {storage.location}.", "create one with `workspace init`.")
         storage.check_usable()
         segments.begin(storage)  # first, so that a config without a log is damage and never an empty workspace
-        write(storage)
+        write(storage, FORMAT)
         text = _read(storage)
-    return _identity(storage, text)
+    return _parsed(storage, text)
 
 
-def _identity(storage: Storage, text: bytes | None) -> str:
-    """The `id` in a config whose format this release reads."""
+def _parsed(storage: Storage, text: bytes | None) -> Config:
+    """Refuses a format or a feature that this release does not read."""
     try:
         config = orjson.loads(text or b"")
         found = config["format"]
@@ -45,12 +56,29 @@ def _identity(storage: Storage, text: bytes | None) -> str:
             f"The workspace at {storage.location} has format {found}, and this release reads format {FORMAT}.",
             "upgrade agent-workspace-store.",
         )
-    return str(config.get("id"))
+    require_known(config.get("features", []))
+    return Config(found, str(config.get("id")))
 
 
-def write(storage: Storage) -> None:
-    """Create the config with a new identity, unless there is one."""
-    storage.create(_NAME, orjson.dumps({"format": FORMAT, "id": token(20)}, option=orjson.OPT_APPEND_NEWLINE))
+def require_known(features: object) -> None:
+    for feature in features if isinstance(features, list) else [features]:
+        if feature not in FEATURES:
+            raise segments.newer(f"the feature {paths.shown(feature)}")
+
+
+def write(storage: Storage, number: int) -> None:
+    """Create the config of a workspace in that format, with a new identity, unless there is one."""
+    storage.create(_NAME, _text(Config(number, token(20))))
+
+
+def raise_format(storage: Storage) -> None:
+    """The second step of an upgrade."""
+    storage.rewrite({_NAME: lambda text: _text(_parsed(storage, text)._replace(format=FORMAT))})
+
+
+def _text(config: Config) -> bytes:
+    features = {"features": FEATURES} if config.format > 1 else {}
+    return orjson.dumps({**config._asdict(), **features}, option=orjson.OPT_APPEND_NEWLINE)
 
 
 def _read(storage: Storage) -> bytes | None:

@@ -37,7 +37,7 @@ class Copy:
         if len(self._segment) >= SEGMENT_BYTES:
             self._flush()
         for change in commit["changes"]:
-            if change["op"] == "put":
+            if change["op"] in ("put", "rebase"):
                 for blob in change.get("blobs", ()):
                     self._copy_blob(blob["key"])
         renumbered = {  # readers rely on the order of these members
@@ -54,7 +54,7 @@ class Copy:
     def finish(self) -> None:
         """Write the last segment and then the config, which makes the destination a workspace."""
         self._flush()
-        config.write(self._destination)
+        config.write(self._destination, config.FORMAT)
 
     def _flush(self) -> None:
         name = segments.segment_name(self._segment_number)

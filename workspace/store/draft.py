@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 import shlex
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
 
-from workspace.errors import Denied, InvalidInput, LeaseLost, Locked
+from workspace.errors import Corrupt, Denied, InvalidInput, LeaseLost, Locked
 from workspace.store import limits, paths
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.locks import Hold
 from workspace.store.catalog.scoped import ScopedCatalog
-from workspace.store.content.model import Span, Version
+from workspace.store.content.hashes import Hash
+from workspace.store.content.model import Blob, Content, Span, Version
 from workspace.store.content.store import ContentStore
 from workspace.store.ids import token
 from workspace.store.job_model import job_id_at
@@ -32,6 +33,19 @@ class ContentNotWritten(Exception):
     """The content rides in an earlier commit of the same segment, which is not written yet. Try in the next."""
 
 
+class Staging(Protocol):
+    content: ContentStore
+
+    def whole(self, chunks: Iterable[bytes], own: list[Blob]) -> Content: ...
+
+
+class MustStage(Exception):
+    """The commit needs content that is not stored yet. `work` stores it with no lock held, and it is built again."""
+
+    def __init__(self, work: Callable[[Staging], None]) -> None:
+        self.work = work
+
+
 class Draft:
     """Owns the changes of one commit, which are checked against the state after change `seq`. It writes nothing.
 
@@ -47,6 +61,7 @@ class Draft:
         seq: int,
         now: int,
         is_dead: Callable[[str], bool],
+        known_format: int,
     ) -> None:
         self.actor = actor
         self.now = now
@@ -57,7 +72,10 @@ class Draft:
         self.changes: list[dict[str, Any]] = []
         self.dead_processes: list[str] = []
         """Those whose leases this ends."""
+        self.written: dict[str, Version] = {}
+        """The versions that this adds, by reference."""
         self._content = content
+        self._known_format = known_format
         self._seq = seq
         self._is_dead = is_dead
         self._deaths: dict[str, bool] = {}
@@ -72,15 +90,20 @@ class Draft:
         """Whether the changes concern only waiters, who do not outlive a power cut either."""
         return all(change["op"] in ("claim", "withdraw") for change in self.changes)
 
+    @property
+    def format(self) -> int:
+        """The workspace's, which another process may have raised since this one opened it."""
+        return max(self._known_format, self.whole.format())
+
     def add(self, change: dict[str, Any], **optional: object) -> int:
         """Add a change, with those optional members that have a value, and return its number."""
-        change.update({name: value for name, value in optional.items() if value})
         if self._scope.folder and "path" in change:
             change = {**change, "path": self._scope.to_global(change["path"])}
-        return self.add_global(change)
+        return self.add_global(change, **optional)
 
-    def add_global(self, change: dict[str, Any]) -> int:
+    def add_global(self, change: dict[str, Any], **optional: object) -> int:
         """Add a change that was worked out from the whole catalog."""
+        change.update({name: value for name, value in optional.items() if value})
         self.changes.append(change)
         return self._seq + len(self.changes)
 
@@ -108,11 +131,39 @@ class Draft:
             )
         return commit, line
 
-    def read(self, version: Version) -> bytes:
-        source = version.content.source
-        if isinstance(source, Span) and source.segment > self.whole.position().segment:
+    # Content
+
+    def can_name(self, content: Content) -> bool:
+        """Whether the base and the blobs that it needs are still there."""
+        if content.base and content.base not in self.written and self.whole.by_ref(content.base) is None:
+            return False
+        return not any(self.whole.erasures.cause(blob.key) for blob in content.blobs)
+
+    def repeatable(self, version: Version) -> Content:
+        """A version's content for another change to hold. Inline bytes are repeated, so no line depends on another."""
+        piece = version.content.piece
+        if not isinstance(piece, Span):
+            return version.content
+        if piece.segment > self.whole.position().segment:
             raise ContentNotWritten
-        return self._content.within_commit().read(version)
+        return version.content.with_piece(self._reader().inline_piece(version))
+
+    def hash_after(self, head: Version, added: Version) -> str:
+        """The SHA-256 of two contents in a row. The handle has the state of the first, unless others wrote since."""
+        reader = self._reader()
+        try:
+            state: Hash = reader.hash_state(head)
+        except Corrupt:
+            if self._seq > self.whole.position().seq:
+                raise ContentNotWritten from None
+            raise
+        for chunk in reader.chunks(added):
+            state.update(chunk)
+        reader.pieces.hashes.remember(state.hexdigest(), state)
+        return state.hexdigest()
+
+    def _reader(self) -> ContentStore:
+        return ContentStore(self._content.pieces, _DraftLocator(self))
 
     # Locks
 
@@ -160,10 +211,9 @@ class Draft:
             self.add({"op": "withdraw", "lease": hold.lease})
             return
         for part in self.whole.locks.of(hold.lease):
-            change = {"op": "unlock", "path": part.path, "lease": part.lease, "cause": cause}
-            if part.user_id:
-                change["user_id"] = part.user_id
-            self.add_global(change)
+            self.add_global(
+                {"op": "unlock", "path": part.path, "lease": part.lease, "cause": cause}, user_id=part.user_id
+            )
 
     def locked(self, path: str, hold: Hold) -> Locked:
         hint = f"wait for it with `workspace lock {shlex.quote(path)} --timeout 60`."
@@ -178,10 +228,27 @@ class Draft:
     def _lost(self, lease: str) -> LeaseLost:
         ending = self.catalog.ending(lease)
         if ending is None:
-            return LeaseLost(f"{paths.shown(lease)} is no lease of this workspace.", "lock the path to get one.")
+            message = f"{paths.shown(lease)} is no lease of this workspace, or has ended."
+            return LeaseLost(message, "lock the path to get one.")
         how = _ENDINGS[ending.cause].format(agent=ending.agent)
         if job := job_id_at(ending.path or ""):
             return LeaseLost(f"The claim on {job} {how}.", "leave that job, and claim another.")
         subject = "The lease" if ending.path is None else f"The lease on {ending.path}"
         hint = "lock the path again, and read it again before you write."
         return LeaseLost(f"{subject} {how}.", hint, path=ending.path)
+
+
+class _DraftLocator:
+    """The `Locator` while a commit is being built: nothing changes meanwhile, and the catalog is not to be written."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+
+    def by_ref(self, ref: str, *, fresh: bool = False) -> Version | None:
+        return self._draft.written.get(ref) or self._draft.whole.by_ref(ref)
+
+    def why_gone(self, ref: str) -> None:
+        return None
+
+    def moved(self, number: int, segment: bytes) -> None:
+        return None

@@ -55,6 +55,7 @@ class Event:
         agent: Who made the change. A scope or a user is not told who erased.
         time: When, in UTC.
         artifact: The version that was written or deleted, for the first three kinds.
+        label: The piece of work that a write or a deletion belongs to, if it was given one.
     """
 
     seq: int
@@ -63,6 +64,7 @@ class Event:
     agent: str
     time: datetime
     artifact: Artifact | None
+    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -103,11 +105,12 @@ class Lock:
 
 @dataclass(frozen=True)
 class Actor:
-    """Who makes a request, for which end user, and with which lease ids."""
+    """Who makes a request, for which end user, with which lease ids, and as part of which piece of work."""
 
     agent: str
     user_id: str | None = None
     leases: tuple[str, ...] = ()
+    label: str = ""
 
 
 def from_milliseconds(milliseconds: int) -> datetime:

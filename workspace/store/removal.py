@@ -6,7 +6,7 @@ from workspace.store import paths
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.erasures import path_hash
 from workspace.store.catalog.locks import LockChange
-from workspace.store.content.model import Version
+from workspace.store.content.model import Based, Span, Version
 from workspace.store.draft import Draft
 
 
@@ -26,20 +26,40 @@ class Removal:
     def paths(self) -> list[str]:
         return sorted({version.artifact.path for version in self.versions.values()})
 
-    def blobs(self, catalog: Catalog) -> dict[str, int]:
-        """The sizes of the blobs that no other version uses, by key."""
-        used: dict[str, int] = {}
+    def stored_size(self, catalog: Catalog, *, with_inline: bool) -> int:
+        """The bytes of the content that goes: inline, or in blobs that no other version uses."""
+        sizes: dict[str, int] = {}
+        inline = 0
         for version in self.versions.values():
-            if isinstance(version.content.source, list):
-                used.update((blob.key, blob.size) for blob in version.content.source)
-        return {key: size for key, size in used.items() if set(catalog.lineage.linked(key)) <= self.versions.keys()}
+            content = version.content
+            sizes.update((blob.key, blob.size) for blob in content.blobs)
+            if with_inline and isinstance(content.piece, Span):
+                inline += content.source.size if isinstance(content.source, Based) else content.size
+        return inline + sum(sizes.get(key, 0) for key in catalog.lineage.blobs_only_of(self.versions))
+
+    def dependents(self, catalog: Catalog) -> list[Version]:
+        """The versions that stay and whose bases go, oldest first."""
+        numbers = {seq for version in self.versions.values() for seq in catalog.lineage.based_on(version.artifact.ref)}
+        return catalog.by_seqs(numbers - self.versions.keys())
+
+    def spare_bases_of(self, catalog: Catalog, version: Version) -> None:
+        base: Version | None = version
+        while base and base.content.base:
+            base = catalog.by_ref(base.content.base)
+            if base:
+                self.versions.pop(base.artifact.seq, None)
+
+    @property
+    def refs(self) -> set[str]:
+        return {version.artifact.ref for version in self.versions.values()}
 
     def add_to(self, draft: Draft, cause: str, salt: str) -> int:
-        """Add the change, and return its number."""
+        """Add the change, and return its number. The draft must have the rebases of the `dependents` already."""
         by_path: dict[str, list[Version]] = {}
         for version in self.versions.values():
             by_path.setdefault(version.artifact.path, []).append(version)
-        numbers = {*self.versions, *self.others}
+        numbers = {*self.versions, *self.others, *draft.whole.lineage.rebases_of(self.versions)}
+        still_named = {blob["key"] for change in draft.changes for blob in change.get("blobs", ())}
         floors = {}
         for path, versions in by_path.items():
             floors[path_hash(salt, path)] = max(version.artifact.version for version in versions)
@@ -48,7 +68,7 @@ class Removal:
             {"op": "erase", "cause": cause, "salt": salt},
             changes=sorted(numbers),
             refs=[version.artifact.ref for version in self.versions.values()],
-            blobs=list(self.blobs(draft.whole)),
+            blobs=[key for key in draft.whole.lineage.blobs_only_of(self.versions) if key not in still_named],
             paths=floors,
         )
 
@@ -63,10 +83,7 @@ def _remove_from_path(draft: Draft, path: str, refs: set[str]) -> set[int]:
     head = catalog.head(path)
     loses_its_end = head.artifact.ref in refs if head else bool(deletions)
     if loses_its_end:  # the version that is kept would be the latest for whoever reads the blanked log
-        change = {"op": "delete", "path": path, "ref": kept.artifact.ref}
-        if kept.artifact.user_id:
-            change["user_id"] = kept.artifact.user_id
-        draft.add_global(change)
+        draft.add_global({"op": "delete", "path": path, "ref": kept.artifact.ref}, user_id=kept.artifact.user_id)
     return deletions
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import orjson
@@ -17,13 +17,25 @@ from workspace.store.paths import shown
 Chunks = Iterable[bytes | memoryview]
 
 
+class Rereadable:
+    """Chunks that can be read more than once, each time from `read()`."""
+
+    def __init__(self, read: Callable[[], Iterator[bytes]]) -> None:
+        self._read = read
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self._read()
+
+
 def chunks_of(data: object) -> Chunks:
     """The bytes to store for `data`. A file or an iterable is read only as the chunks are taken."""
     if isinstance(data, bytes | bytearray | memoryview):
         return [_buffer(data)]
     if isinstance(data, str):
-        return (_encoded(data[start : start + BLOCK_BYTES]) for start in range(0, len(data), BLOCK_BYTES))
-    if _is_json(data):
+        if len(data) <= BLOCK_BYTES:
+            return [_encoded(data)]
+        return Rereadable(lambda: (_encoded(data[at : at + BLOCK_BYTES]) for at in range(0, len(data), BLOCK_BYTES)))
+    if is_json(data):
         return [_as_json(data)]
     if isinstance(data, os.PathLike):
         return _from_path(os.fspath(data))
@@ -39,7 +51,7 @@ def chunks_of(data: object) -> Chunks:
 def media_type_of(data: object, path: str) -> str:
     """The media type for a write that names none."""
     named = media.from_name(path)
-    if _is_json(data):
+    if is_json(data):
         return media.JSON
     if named is None and isinstance(data, os.PathLike):
         named = media.from_name(os.fsdecode(data))
@@ -48,7 +60,7 @@ def media_type_of(data: object, path: str) -> str:
     return media.TEXT if isinstance(data, str) else media.BYTES
 
 
-def _is_json(data: object) -> bool:
+def is_json(data: object) -> bool:
     """A dict or a list is stored as JSON, except for a list of bytes, which are chunks."""
     if isinstance(data, list):
         return not data or not isinstance(data[0], bytes | bytearray | memoryview)

@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from workspace.backends.disk import Disk
-from workspace.errors import Corrupt, InvalidInput, NotFound, OutcomeUnknown, WorkspaceError
+from workspace.errors import Corrupt, InvalidInput, WorkspaceError
+from workspace.store import config, rebasing
 from workspace.store.catalog import lookup
 from workspace.store.catalog.catalog import Catalog, SharedCatalog
 from workspace.store.commits import Staged
 from workspace.store.content.cache import ContentCache
-from workspace.store.content.model import Blob, Version
+from workspace.store.content.hashes import HashStates
+from workspace.store.content.model import Version
+from workspace.store.content.pieces import Pieces
 from workspace.store.content.store import ContentStore
-from workspace.store.draft import Draft
+from workspace.store.draft import Draft, MustStage
 from workspace.store.journal.base import Journal
 from workspace.store.journal.disk import DiskJournal
 from workspace.store.liveness import Liveness
 from workspace.store.model import Actor
 from workspace.store.scope import WHOLE, Scope
+from workspace.store.staging import Stager
 
 if TYPE_CHECKING:
     from workspace.backends.bucket import Bucket
@@ -35,8 +41,8 @@ class Store:
     another host may commit first. So they must have no effect but on the draft.
     """
 
-    def __init__(self, storage: Disk | Bucket, identity: str, *, durable: bool) -> None:
-        self.salt = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    def __init__(self, storage: Disk | Bucket, settings: config.Config, *, durable: bool) -> None:
+        self.salt = hashlib.sha256(settings.id.encode()).hexdigest()[:16]
         """For the hashes that stand for paths and keys in the log."""
         self.after_erasure: Callable[[], None] = lambda: None
         """Called after a read that has shown an erasure by another host."""
@@ -45,18 +51,20 @@ class Store:
         self.clock: Callable[[], float] = storage.now
         self.liveness = Liveness(storage)
         self.closed = False
+        self._format = settings.format
         catalog = SharedCatalog(f"{storage.local}/cache")
         self.database = catalog.database
         self.journal: Journal
+        cache = None
         if isinstance(storage, Disk):
-            self.content = ContentStore(storage, self._why_gone)
             self.journal = DiskJournal(storage, catalog)
         else:
             from workspace.store.journal.bucket.journal import BucketJournal
 
             cache = ContentCache(storage)
-            self.content = ContentStore(storage, self._why_gone, cache)
             self.journal = BucketJournal(storage, catalog, cache)
+        self.content = ContentStore(Pieces(storage, cache, HashStates()), _Locator(self.journal))
+        self.stager = Stager(self.content, self.journal, self.liveness)
 
     def read(self, question: Callable[[Catalog], T]) -> T:
         """Ask about a state that has every commit acknowledged so far."""
@@ -106,43 +114,37 @@ class Store:
             return draft, build(draft)
 
         self.require_open()
-        draft, result = self.journal.commit(propose, durable=self.durable if durable is None else durable)
+        while True:
+            try:
+                draft, result = self.journal.commit(propose, durable=self.durable if durable is None else durable)
+                break
+            except MustStage as need:
+                need.work(self.stager)
         for process in draft.dead_processes:
             self.liveness.forget(process)
+        for version in draft.written.values():
+            if rebasing.is_due(version) and version.cause not in ("move", "restore"):
+                commit = partial(self.commit, Actor(actor.agent), durable=False)
+                rebasing.join_appends(self.stager, version.artifact.ref, commit)
         return result
 
-    def stage(self, chunks: Iterable[bytes | memoryview]) -> Staged:
-        """Store content ahead of its commit. Blobs are always synced: the log may reach the disk at any time."""
+    def stage(self, chunks: Iterable[bytes | memoryview], head: Version | None = None) -> Staged:
+        """Store content ahead of its commit, as a change to `head` where that is much smaller."""
         self.require_open()
-        new = self.content.upload(chunks, lambda: self.liveness.own[-12:])
-        if not isinstance(new.source, list):
-            return Staged(new, [])
-        try:
-            for blob in new.source:
-                self.storage.sync(f"blobs/{blob.key}", new=True)
-            return Staged(new._replace(twin=self._intact_copy(new.sha256)), new.source)
-        except BaseException:
-            self.content.remove(new.source)
-            raise
+        return self.stager.stage(chunks, head if head and self.format() > 1 else None)
 
-    @contextlib.contextmanager
-    def staging(self, *staged: Staged) -> Iterator[None]:
+    def staging(self, *staged: Staged) -> AbstractContextManager[None]:
         """Around a commit: remove the blobs that it certainly does not name."""
-        try:
-            yield
-        except OutcomeUnknown:
-            raise
-        except WorkspaceError:
-            self.unstage(*staged)
-            raise
-        with contextlib.suppress(WorkspaceError):
-            for one in staged:
-                if one.content.twin and not self._is_named(one.own[0]):
-                    self.unstage(one)
+        return self.stager.committing(*staged)
 
     def unstage(self, *staged: Staged) -> None:
-        for one in staged:
-            self.content.remove(one.own)
+        self.stager.unstage(*staged)
+
+    def format(self) -> int:
+        """The workspace's format, which another process may raise at any time."""
+        if self._format < config.FORMAT:
+            self._format = max(self._format, self.read_cached(Catalog.format))
+        return self._format
 
     def close(self) -> None:
         if not self.closed:
@@ -156,24 +158,25 @@ class Store:
             raise InvalidInput("The workspace is closed.", "open it again.")
 
     def _draft(self, catalog: Catalog, seq: int, actor: Actor, scope: Scope) -> Draft:
-        return Draft(catalog, self.content, actor, scope, seq, int(self.clock() * 1000), self.liveness.is_dead)
+        now = int(self.clock() * 1000)
+        return Draft(catalog, self.content, actor, scope, seq, now, self.liveness.is_dead, self._format)
 
-    def _is_named(self, blob: Blob) -> bool:
-        return bool(self.read_cached(lambda catalog: catalog.lineage.linked(blob.key, 1)))
 
-    def _intact_copy(self, sha256: str) -> list[Blob] | None:
-        """Equal content that is stored already. It is read first: sharing a damaged copy would lose the new one."""
-        equal = self.read_cached(lambda catalog: catalog.with_blobs_of(sha256))
-        if equal and isinstance(equal.content.source, list):
-            with contextlib.suppress(Corrupt, NotFound):
-                for _ in self.content.uncached().chunks(equal):
-                    pass
-                return equal.content.source
-        return None
+class _Locator:
+    """The `Locator` of an open store."""
 
-    def _why_gone(self, ref: str) -> WorkspaceError | None:
-        """Content that is not as it should be may have been erased since its version was looked up."""
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def by_ref(self, ref: str, *, fresh: bool = False) -> Version | None:
+        return self._journal.read(lambda catalog: catalog.by_ref(ref), fresh=fresh)
+
+    def why_gone(self, ref: str) -> WorkspaceError | None:
         with contextlib.suppress(Corrupt):
-            if cause := self.journal.read(lambda catalog: catalog.erasures.cause(ref), fresh=True):
+            if cause := self._journal.read(lambda catalog: catalog.erasures.cause(ref), fresh=True):
                 return lookup.gone(ref, cause)
         return None
+
+    def moved(self, number: int, segment: bytes) -> None:
+        with contextlib.suppress(WorkspaceError):  # the content was found, and this only saves the next search for it
+            self._journal.read(lambda catalog: catalog.locate_again(number, segment), fresh=False)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import bisect
 import contextlib
+import itertools
 
-from workspace.errors import Conflict, Denied, InvalidInput, Unavailable
+from workspace.errors import Conflict, Denied, InvalidInput, NotFound, Unavailable
 from workspace.store import paths, placement
 from workspace.store.catalog import lookup
-from workspace.store.commits import Commit, Delete, Details, EntryChanged, Move, Put, Restore, SetEntry
-from workspace.store.content.model import Blob, Content, Span, Version, as_fields
-from workspace.store.draft import Draft
+from workspace.store.commits import Append, Commit, Delete, Details, EntryChanged, Move, Put, Restore, SetEntry, Staged
+from workspace.store.content.model import USUAL_MODE, Based, Content, Version, as_fields, base_fields
+from workspace.store.draft import Draft, MustStage, Staging
 from workspace.store.ids import new_ref
 from workspace.store.model import Artifact, artifact_of
 from workspace.store.paths import Address
@@ -24,7 +25,6 @@ class Writes:
         self._catalog = draft.catalog
         self._heads: dict[str, Version | None] = {}
         self._numbers: dict[str, int] = {}
-        self._refs: set[str] = set()
         self._added: list[tuple[str, str]] = []  # the keys and paths of the new files, in order
 
     def apply(self, commit: Commit) -> list[Artifact]:
@@ -39,7 +39,9 @@ class Writes:
         for change in commit.changes:
             match change:
                 case Put(path, staged, details, ref, if_version):
-                    results.append(self.put(path, staged.content, details, if_version, ref=ref))
+                    results.append(self.put(path, self.content_of(staged), details, if_version, ref=ref))
+                case Append():
+                    results.append(self.append(change))
                 case Delete(path, if_version):
                     results.append(self.delete(path, if_version))
                 case Move(path, to, if_version):
@@ -73,15 +75,15 @@ class Writes:
     ) -> Artifact:
         # A conflict copy is what a lock made of an edit, so a lock on its folder must not refuse it as well.
         before = self.admit(path, if_version, past_locks=details.cause == "conflict")
-        if isinstance(data.source, list):
-            data = data._replace(source=self._live_blobs(path, data.twin, data.source), twin=None)
-        assert not isinstance(data.source, Span)
+        if data.blobs or data.base:
+            data = self._nameable(path, data)
+        mode = self._mode(path, details) if before or details.mode else USUAL_MODE
         ref = self._free_ref(ref)
         number = self._next_number(path, before)
         change = {
             "op": "put",
             "ref": ref,
-            **as_fields(data.source),
+            **as_fields(data.piece),
             "path": path,
             "version": number,
             "size": data.size,
@@ -96,14 +98,57 @@ class Writes:
             parents=details.parents,
             user_id=self._owner(details, before),
             cause=details.cause,
+            base=base_fields(data),
+            mode=None if mode == USUAL_MODE else f"{mode:o}",
+            label=self._draft.actor.label,
         )
         artifact = artifact_of(change, seq, self._draft.actor.agent, self._draft.now)
         if before is None:
             bisect.insort(self._added, (paths.key(path), path))
-        self._heads[path] = Version(artifact, data)
+        self._heads[path] = self._draft.written[ref] = Version(artifact, data, details.cause, mode)
         self._numbers[path] = number
-        self._refs.add(ref)
         return artifact
+
+    def content_of(self, staged: Staged) -> Content:
+        """If what it rests on was pruned or erased since it was staged, it is staged again by itself."""
+        whole = staged.whole
+        if whole is None or self._draft.can_name(staged.content):
+            return staged.content
+
+        def stage_whole(_: Staging) -> None:
+            staged.content = whole()
+            staged.whole = None
+
+        raise MustStage(stage_whole)
+
+    def append(self, change: Append) -> Artifact:
+        path, added = change.path, change.staged.content
+        self.admit(path, change.if_version)
+        head = self.head(path)
+        if head is None:
+            return self.put(path, added, Details(change.media_type))
+        details = Details(head.artifact.media_type)
+        if head.content.size == 0:
+            return self.put(path, added, details)
+        if self._draft.format < 2:
+            return self.put(path, self._joined(head, change.staged), details)
+        if added.blobs:
+            added = self._nameable(path, added)
+        sha256 = self._draft.hash_after(head, Version(head.artifact, added))
+        return self.put(path, Content(head.content.size + added.size, sha256, Based.appended(head, added)), details)
+
+    def _joined(self, head: Version, staged: Staged) -> Content:
+        """Format 1 has no bases, so there an append is a whole copy."""
+        if staged.joined and staged.joined[0] == head.content.sha256:
+            return staged.joined[1]
+        parts = [head._replace(content=self._draft.repeatable(head)), head._replace(content=staged.content)]
+
+        def join(stager: Staging) -> None:
+            with contextlib.suppress(NotFound):  # the head is gone, which the next attempt sees
+                chunks = itertools.chain.from_iterable(map(stager.content.chunks, parts))
+                staged.joined = (head.content.sha256, stager.whole(chunks, staged.own))
+
+        raise MustStage(join)
 
     def delete(self, path: str, if_version: int | None = None) -> Artifact:
         return self._remove(path, if_version).artifact
@@ -119,10 +164,7 @@ class Writes:
         return [self._copy(source, to, "move", 0) for source, (_, to) in zip(sources, moves, strict=True)]
 
     def _copy(self, source: Version, path: str, cause: str, if_version: int | None) -> Artifact:
-        data = source.content
-        if isinstance(data.source, Span):  # inline content is repeated, so that no version depends on another's line
-            data = data._replace(source=self._draft.read(source))
-        return self.put(path, data, Details.copied(source.artifact, cause), if_version)
+        return self.put(path, self._draft.repeatable(source), Details.copied(source, cause), if_version)
 
     def _remove(self, path: str, if_version: int | None) -> Version:
         head = self.head(path)
@@ -135,7 +177,8 @@ class Writes:
             raise lookup.not_found(self._catalog, Address(path=path))
         self._draft.pass_locks(path)
         _expect(path, head, if_version)
-        self._draft.add({"op": "delete", "path": path, "ref": head.artifact.ref}, user_id=head.artifact.user_id)
+        change = {"op": "delete", "path": path, "ref": head.artifact.ref}
+        self._draft.add(change, user_id=head.artifact.user_id, label=self._draft.actor.label)
         self._heads[path] = None
         entry = (paths.key(path), path)
         at = bisect.bisect_left(self._added, entry)
@@ -156,16 +199,24 @@ class Writes:
         if wanted:
             return wanted
         ref = new_ref()
-        while ref in self._refs or self._draft.whole.is_taken(ref):
+        while ref in self._draft.written or self._draft.whole.is_taken(ref):
             ref = new_ref()
         return ref
 
-    def _live_blobs(self, path: str, *choices: list[Blob] | None) -> list[Blob]:
-        for blobs in filter(None, choices):
-            if not any(self._catalog.why_gone(blob.key) for blob in blobs):
-                return blobs
+    def _nameable(self, path: str, data: Content) -> Content:
+        """The content in its twin's blobs if those are still there, or else in its own."""
+        choices = [data.with_piece(data.twin)] if data.twin else []
+        for choice in [*choices, data._replace(twin=None)]:
+            if self._draft.can_name(choice):
+                return choice
         message = f"The upload for {path} waited so long that `gc` took it for waste."
         raise Unavailable(message, "write it again.", path=path)
+
+    def _mode(self, path: str, details: Details) -> int:
+        if details.mode is not None:
+            return details.mode
+        head = self.head(path)
+        return head.mode if head else USUAL_MODE
 
     def _next_number(self, path: str, before: Artifact | None) -> int:
         if before:

@@ -13,7 +13,9 @@ from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.scoped import ScopedCatalog
 from workspace.store.draft import Draft
 from workspace.store.model import Artifact
+from workspace.store.rebasing import Dependents
 from workspace.store.removal import Removal
+from workspace.store.scope import WHOLE
 from workspace.upkeep import garbage, pruning
 from workspace.upkeep.reports import Cleanup, Usage
 from workspace.upkeep.requests import Policy
@@ -21,45 +23,84 @@ from workspace.upkeep.scrubbing import Scrubber
 
 _PAGE = 1000
 _PRUNED_TOGETHER = 20_000
+_ROUNDS = 4
 
 
 class _Pruned(NamedTuple):
     seq: int
     paths: list[str]
+    """Those that are left with no latest version, and so lose their plain copies."""
     versions: int
     freed: int
 
 
 def gc(access: ScopedStore, policy: Policy, grace: float, dry_run: bool) -> Cleanup:
     store, actor = access.store, access.acting.who()
-    if not dry_run:
-        access.require_writable()
-    usage, numbers = _survey(access, policy)
-    found = garbage.find(store, grace)
-
-    def prune(draft: Draft, batch: list[int]) -> _Pruned:
-        chosen = Removal()
-        needed = pruning.needed(draft.whole, policy)  # judged again, since others have gone on writing
-        chosen.add(*(one for one in draft.whole.by_seqs(batch) if pruning.prunes(draft.whole, policy, one, needed)))
-        freed = sum(chosen.blobs(draft.whole).values())
-        seq = chosen.add_to(draft, "pruned", store.salt) if chosen.versions else 0
-        return _Pruned(seq, chosen.paths, len(chosen.versions), freed)
-
     if dry_run:
-        outcomes = [access.dry_run(actor, partial(prune, batch=numbers))] if numbers else []
+        usage, numbers = _survey(access, policy)
+        found = garbage.find(store, grace)
+        outcomes = [access.dry_run(actor, lambda draft: _outcome(draft, _chosen(draft, policy, numbers)))]
     else:
-        batches = [numbers[start : start + _PRUNED_TOGETHER] for start in range(0, len(numbers), _PRUNED_TOGETHER)]
-        outcomes = [access.commit_draft(actor, partial(prune, batch=batch), durable=True) for batch in batches]
-        access.mirror.catch_up()
-        garbage.condemn(store, actor.agent, found)
-        scrubber = Scrubber(store, access.mirror)
-        scrubber.finish(actor.agent, {outcome.seq: outcome.paths for outcome in outcomes})
-        scrubber.drop_packs()
-        scrubber.clean_files()
-        garbage.forget_the_dead(store)
+        access.require_writable()
+        with store.journal.using_reserve():
+            usage, numbers = _survey(access, policy)
+            found = garbage.find(store, grace)
+            outcomes = _clean(access, policy, grace, numbers, found)
     waste = [*found.blobs, *found.leftovers]
     freed = sum(one.size for one in waste) + sum(outcome.freed for outcome in outcomes)
     return Cleanup(sum(outcome.versions for outcome in outcomes), len(waste), freed, usage, dry_run)
+
+
+def _clean(
+    access: ScopedStore, policy: Policy, grace: float, numbers: list[int], found: garbage.Waste
+) -> list[_Pruned]:
+    store, agent = access.store, access.acting.who().agent
+    scrubber = Scrubber(store, access.mirror)
+    garbage.condemn(store, agent, found)
+    starts = range(0, len(numbers), _PRUNED_TOGETHER)
+    outcomes = [_prune(access, policy, numbers[start : start + _PRUNED_TOGETHER]) for start in starts]
+    if access.present_scope() == WHOLE and not policy.prefix and store.format() > 1:
+        garbage.condemn_ended_leases(store, agent, grace)
+    access.mirror.catch_up()
+    scrubber.finish(agent, {outcome.seq: outcome.paths for outcome in outcomes}, compact=store.format() > 1)
+    scrubber.tidy(agent)
+    garbage.forget_the_dead(store)
+    return outcomes
+
+
+def _prune(access: ScopedStore, policy: Policy, batch: list[int]) -> _Pruned:
+    def build(draft: Draft) -> _Pruned:
+        chosen = _chosen(draft, policy, batch)  # judged again, since others have gone on writing
+        for version in chosen.dependents(draft.whole):
+            # With no room for its new content, or a writer who keeps ahead of us, its bases wait for the next `gc`.
+            is_outrun = dependents.rounds >= _ROUNDS and not dependents.is_ready(draft, version, chosen.refs)
+            if is_outrun or version.artifact.ref in dependents.failures:
+                chosen.spare_bases_of(draft.whole, version)
+        dependents.rebase(draft, chosen.dependents(draft.whole), chosen.refs)
+        outcome = _outcome(draft, chosen)
+        return outcome._replace(seq=chosen.add_to(draft, "pruned", access.store.salt)) if chosen.versions else outcome
+
+    with Dependents(access.store.stager) as dependents:
+        return access.commit_draft(access.acting.who(), build, durable=True)
+
+
+def _chosen(draft: Draft, policy: Policy, numbers: list[int]) -> Removal:
+    chosen = Removal()
+    needed = pruning.needed(draft.whole, policy)
+    chosen.add(*(one for one in draft.whole.by_seqs(numbers) if pruning.prunes(draft.whole, policy, one, needed)))
+    return chosen
+
+
+def _outcome(draft: Draft, chosen: Removal) -> _Pruned:
+    catalog, refs = draft.whole, chosen.refs
+    heads = {path: catalog.head(path) for path in chosen.paths}
+    emptied = [path for path, head in heads.items() if head is None or head.artifact.ref in refs]
+    # What the next version of each path is made from is stored again with it.
+    carried = {
+        one.artifact.path: one.content.piece_at or one.content.size for one in reversed(chosen.dependents(catalog))
+    }
+    freed = chosen.stored_size(catalog, with_inline=draft.format > 1) - sum(carried.values())
+    return _Pruned(0, emptied, len(chosen.versions), max(0, freed))
 
 
 def _survey(access: ScopedStore, policy: Policy) -> tuple[tuple[Usage, ...], list[int]]:

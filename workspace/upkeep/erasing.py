@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from workspace.errors import WorkspaceError, reworded
+from workspace.errors import Corrupt, Unavailable, WorkspaceError, reworded
 from workspace.operations.scoped_store import ScopedStore
 from workspace.search import index
 from workspace.store import paths
@@ -14,6 +14,7 @@ from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 from workspace.store.model import Actor
 from workspace.store.paths import Address
+from workspace.store.rebasing import Dependents
 from workspace.store.removal import Removal, about_ended_locks
 from workspace.upkeep import garbage
 from workspace.upkeep.remains import what_remains
@@ -21,6 +22,8 @@ from workspace.upkeep.reports import Erasure
 from workspace.upkeep.requests import Subject
 from workspace.upkeep.scrubbing import Scrubber
 from workspace.views.excerpt import listed
+
+_ROUNDS = 100
 
 
 def erase(access: ScopedStore, actor: Actor, subject: Subject, places: list[str], dry_run: bool) -> Erasure:
@@ -37,19 +40,42 @@ def erase(access: ScopedStore, actor: Actor, subject: Subject, places: list[str]
     def build(draft: Draft) -> tuple[Erasure, dict[int, list[str]]]:
         chosen = _choose(draft, subject, places)
         report = _report(draft, chosen, dry_run)
-        if not (chosen.versions or chosen.others):
+        if not (chosen.versions or chosen.others or _has_pruned_traces(draft.whole)):
             return report, {}
+        _free_dependents(draft, chosen, dependents)
         return report, {chosen.add_to(draft, "erased", access.store.salt): chosen.paths}
 
     report, remains = access.dry_run(actor, plan)
     if subject.user_id is None and (unstored := access.unstored_files(subject.prefix)):
         remains.append(f"The folder has files that were never stored, and stay: {listed(unstored, 300)}.")
     if not dry_run:
-        _capture(access, report.paths)
-        report, erased = access.commit_draft(actor, build, durable=True)
-        remains += _scrub(access, actor, erased, report)
+        with access.store.journal.using_reserve():
+            _capture(access, report.paths)
+            with Dependents(access.store.stager) as dependents:
+                report, erased = access.commit_draft(actor, build, durable=True)
+            remains += _scrub(access, actor, erased, report)
     remains += access.store.storage.unreachable_copies()
     return Erasure(report.paths, report.versions, report.size, tuple(remains), dry_run)
+
+
+def _has_pruned_traces(catalog: Catalog) -> bool:
+    """Whether caches may have pruned versions of what is to be erased, though the log has nothing of it."""
+    last, _ = catalog.erasures.latest_erased()
+    return any(pruning.refs for pruning in catalog.erasures.since(last))
+
+
+def _free_dependents(draft: Draft, chosen: Removal, dependents: Dependents) -> None:
+    """A version that stays must not need erased bytes. One that is damaged is lost already, and is left as it is."""
+    readable = []
+    for version in chosen.dependents(draft.whole):
+        failure = dependents.failures.get(version.artifact.ref)
+        if failure is None:
+            readable.append(version)
+        elif not isinstance(failure, Corrupt):
+            raise reworded(failure, f"Nothing was erased: a copy of it must first be stored anew. {failure.message}")
+    if dependents.rounds > _ROUNDS:
+        raise Unavailable("Nothing was erased: a copy of it keeps being edited.", "try again when that has ended.")
+    dependents.rebase(draft, readable, chosen.refs)
 
 
 def _report(draft: Draft, chosen: Removal, dry_run: bool) -> Erasure:

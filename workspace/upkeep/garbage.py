@@ -72,6 +72,16 @@ def condemn(store: Store, agent: str, waste: Waste) -> None:
     store.storage.discard(waste.leftovers)
 
 
+def condemn_ended_leases(store: Store, agent: str, grace: float) -> None:
+    """Prune what the log says of the locks that have ended. Those that were lost within `grace` seconds stay."""
+
+    def build(draft: Draft) -> None:
+        if numbers := draft.whole.erasures.ended_leases(draft.now / 1000 - grace):
+            draft.add({"op": "erase", "cause": "pruned", "salt": store.salt, "changes": sorted(numbers)})
+
+    store.commit(Actor(agent), build, durable=True)
+
+
 def forget_the_dead(store: Store) -> None:
     """Remove the `.alive` files of dead processes."""
     # A dead holder's file is the proof that frees its lock, so it stays while a lock names it.

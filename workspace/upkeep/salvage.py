@@ -29,6 +29,8 @@ def salvage(source: Storage, destination: Disk | Bucket) -> list[str]:
     place.begin()
     losses = []
     for commit in _intact_commits(source):
+        if "skipped" in commit:
+            commit.update(time=0, agent="salvage", changes=[{"op": "blank"}] * commit["skipped"])
         gap = commit["seq"] - copy.seq - 1
         if not 0 <= gap < _LONGEST_GAP:
             continue
@@ -60,7 +62,7 @@ def _intact_commits(source: Storage) -> Iterator[dict[str, Any]]:
             fields = lines.decode(row)
             if not fields:
                 yield from _commits_within(row)
-            elif "changes" in fields:
+            elif "seq" in fields:
                 yield fields
 
 
@@ -71,6 +73,6 @@ def _commits_within(damaged: bytes) -> Iterator[dict[str, Any]]:
         if next_line < 0:
             next_line = len(damaged)
         piece = damaged[found.start() : next_line]
-        line = piece[: piece.rfind(b"]}") + 2]  # without what has become of its newline
+        line = piece[: max(piece.rfind(b"]}") + 2, piece.find(b"}") + 1)]  # without what has become of its newline
         if commit := lines.decode(line):
             yield commit

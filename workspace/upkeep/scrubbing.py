@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable
 from functools import partial
 
 from workspace.backends import ownership
@@ -15,11 +14,12 @@ from workspace.store.catalog import erasures
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.erasures import ErasureIntent
 from workspace.store.draft import Draft
-from workspace.store.log import blanking, packs, segments
+from workspace.store.log import blanking, compaction, packs, segments
 from workspace.store.model import Actor
 from workspace.store.store import Store
 from workspace.views.scratch import sweep
 
+_REWRITTEN_TOGETHER = 32
 _CACHES = ("content1", "text1")  # their files are named after a reference or a blob
 
 
@@ -29,23 +29,30 @@ class Scrubber:
     def __init__(self, store: Store, mirror: Mirror) -> None:
         self._store = store
         self._mirror = mirror
+        self._compacted: set[int] = set()  # the segments that `finish` has compacted
+        self._done: set[int] = set()  # and the erasures that it did so for
 
-    def finish(self, agent: str, known: dict[int, list[str]]) -> list[str]:
+    def finish(self, agent: str, known: dict[int, list[str]], *, compact: bool = False) -> list[str]:
         """Complete every erasure that has begun, and return the plain copies that were saved since and stay.
 
-        `known` has the paths of the caller's own erasures, by their numbers.
+        `known` has the paths of the caller's own erasures, by their numbers. With `compact`, the space in the log is
+        given back in the same pass.
         """
         store = self._store
         pending = store.read(lambda catalog: catalog.erasures.pending())
         if not pending:
             return []
-        self._blank(sorted({seq for intent in pending for seq in intent.changes}))
-        self.drop_packs()
-        for intent in pending:
+        leaves_no_trace = any(intent.cause == "erased" for intent in pending)
+        for intent in pending:  # first, since a full disk has room for the rest only then
             store.storage.delete_many([f"blobs/{key}" for key in intent.blobs])
+        numbers = sorted({seq for intent in pending for seq in intent.changes})
+        self._rewrite(store.read_cached(lambda catalog: catalog.erasures.by_segment(numbers)), compact)
+        if leaves_no_trace:
+            self.drop_packs()
         left = self._mirror.remove_erased(self._erased_paths(pending, known))
-        self.clean_host()
-        finished = {intent.seq for intent in pending}
+        if leaves_no_trace:
+            self.clean_host()
+        finished = self._done = {intent.seq for intent in pending}
 
         def mark_done(draft: Draft) -> None:
             for intent in draft.whole.erasures.pending():  # another process may have marked some meanwhile
@@ -53,15 +60,32 @@ class Scrubber:
                     draft.add({"op": "erased", "erasure": intent.seq})
 
         store.commit(Actor(agent), mark_done, durable=True)
-        latest = store.read_cached(lambda catalog: catalog.erasures.latest())
+        began, latest = store.read_cached(lambda catalog: catalog.erasures.latest_erased())
         # An erasure that began meanwhile may have come after the cleaning, so it must not count as cleaned.
-        if not store.read_cached(lambda catalog: catalog.erasures.since(pending[-1].seq)):
+        if leaves_no_trace and began in finished:
             self._save_last_cleaned(latest)
         return left
 
+    def tidy(self, agent: str) -> None:
+        """Give back the space that removed changes still take: in the log, in packs and in this host's caches."""
+        store = self._store
+        hit, upto = store.read(lambda catalog: catalog.erasures.to_compact())
+        is_unfinished = store.read_cached(lambda catalog: catalog.erasures.pending())  # another process is at work
+        if store.format() < 2 or is_unfinished:
+            hit = []
+        self._rewrite({number: [] for number in hit if number not in self._compacted or upto not in self._done}, True)
+        store.journal.renew_packs(hit)
+        if hit:
+            store.commit(Actor(agent), lambda draft: draft.add({"op": "compacted", "erasure": upto}))
+        self.clean_files()
+        vector_cache.purge(store)
+        if store.read_cached(Catalog.is_mostly_free):
+            with contextlib.suppress(WorkspaceError):  # it is only cache
+                store.database.purge()
+
     def follow(self) -> None:
         """Clean this host's caches if another has erased something since they were last cleaned."""
-        latest = self._store.read_cached(lambda catalog: catalog.erasures.latest())
+        _, latest = self._store.read_cached(lambda catalog: catalog.erasures.latest_erased())
         if latest and latest != self._last_cleaned():
             try:
                 self.clean_host()
@@ -101,21 +125,32 @@ class Scrubber:
             names += [path for path in self._mirror.names() if any(_covers(intent, path) for intent in foreign)]
         return names
 
-    def _blank(self, numbers: list[int]) -> None:
-        """Overwrite the changes with these sorted numbers in their segments."""
-        storage = self._store.storage
+    def _rewrite(self, by_segment: dict[int, list[int]], compact: bool) -> None:
+        """Take these changes out of their segments: by overwriting them, or by compacting the segments."""
+        store = self._store
+        results: dict[int, bytes] = {}
 
-        def rewrite(name: str, changes: list[int], data: bytes) -> bytes:
-            blanked = blanking.blanked(data, changes)
-            if not blanking.is_blank(blanked, changes):
-                raise segments.damage(storage, name, "is damaged, and cannot be erased from")
-            return blanked
+        def rewrite(number: int, data: bytes) -> bytes:
+            changes = by_segment[number]
+            new = compaction.compacted(data, changes) if compact else blanking.blanked(data, changes)
+            if not blanking.is_blank(new, changes):
+                raise segments.damage(
+                    store.storage, segments.segment_name(number), "is damaged, and cannot be erased from"
+                )
+            results[number] = new
+            return new
 
-        rewrites: dict[str, Callable[[bytes], bytes]] = {}
-        for number, changes in self._store.read_cached(lambda catalog: catalog.erasures.by_segment(numbers)).items():
-            name = segments.segment_name(number)
-            rewrites[name] = partial(rewrite, name, changes)
-        storage.rewrite(rewrites)
+        if compact and by_segment:
+            store.journal.leave_segment(max(by_segment))
+        numbers = sorted(by_segment)
+        for start in range(0, len(numbers), _REWRITTEN_TOGETHER):
+            batch = numbers[start : start + _REWRITTEN_TOGETHER]
+            store.storage.rewrite({segments.segment_name(number): partial(rewrite, number) for number in batch})
+            while results:
+                number, data = results.popitem()
+                if compact:
+                    store.content.locator.moved(number, data)
+                    self._compacted.add(number)
 
     def _drop_files(self, directory: str) -> None:
         names = os.listdir(directory) if os.path.isdir(directory) else []

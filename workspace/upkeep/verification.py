@@ -10,6 +10,7 @@ from workspace.errors import Corrupt, NotFound
 from workspace.store.catalog.catalog import Catalog, temporary_catalog
 from workspace.store.catalog.scoped import ScopedCatalog
 from workspace.store.content.model import Version
+from workspace.store.content.store import ContentStore
 from workspace.store.log.segments import Position
 from workspace.store.scope import Scope
 from workspace.store.store import Store
@@ -26,7 +27,7 @@ def verify(store: Store, scope: Scope) -> Verification:
             _check_catalog(store, replayed)
         # The shared catalog may still know the versions beyond the damage, which the replay cannot reach.
         source = store if problems and _is_usable(store) else replayed
-        content = store.content.uncached()
+        content = store.content.uncached(None if source is store else _ReplayedLocator(replayed, store))
         versions = size = 0
         sound_blobs: set[str] = set()
         for version in _versions(source, scope):
@@ -37,13 +38,36 @@ def verify(store: Store, scope: Scope) -> Verification:
             if keys and keys <= sound_blobs:
                 continue
             try:
-                content.check(version)
+                _check(store, content, version)
                 sound_blobs.update(keys)
             except Corrupt as error:
                 problems.append(error.message)
             except NotFound:
                 continue  # erased meanwhile
     return Verification(commits, versions, size, tuple(problems))
+
+
+class _ReplayedLocator:
+    """Finds bases in the replayed log, and hears from the store of what was removed since."""
+
+    def __init__(self, replayed: Catalog, store: Store) -> None:
+        self._replayed = replayed
+        self.why_gone = store.content.locator.why_gone
+
+    def by_ref(self, ref: str, *, fresh: bool = False) -> Version | None:
+        return self._replayed.by_ref(ref)
+
+    def moved(self, number: int, segment: bytes) -> None:
+        self._replayed.locate_again(number, segment)
+
+
+def _check(store: Store, content: ContentStore, version: Version) -> None:
+    try:
+        content.check(version)
+    except Corrupt:
+        if version.content.base is None or not _is_usable(store):
+            raise
+        store.content.uncached().check(version)  # it may have been given another base since the replay
 
 
 def _versions(source: Store | Catalog, scope: Scope) -> Iterator[Version]:
@@ -73,7 +97,7 @@ def _replay(store: Store, catalog: Catalog) -> tuple[int, list[str]]:
     try:
         for scan in store.journal.scans(at):
             catalog.advance(at, scan)
-            commits += len(scan.entries)
+            commits += sum(1 for entry in scan.entries if entry.commit["changes"])
             at = scan.end
     except Corrupt as error:
         return commits, [error.message]
@@ -88,7 +112,10 @@ def _check_catalog(store: Store, replayed: Catalog) -> None:
     def compare(shared: Catalog) -> None:
         if store.database.generation != generation:
             return  # this one has just been built
-        _replay_up_to(store, replayed, shared.position().seq)  # writers have gone on meanwhile
+        try:
+            _replay_up_to(store, replayed, shared.position().seq)  # writers have gone on meanwhile
+        except Corrupt:
+            return  # `gc` has compacted the segment in which the replay had stopped, moments ago and intact
         if not shared.is_intact() or shared.fingerprint() != replayed.fingerprint():
             raise Damaged("it does not match the log")
 

@@ -20,6 +20,7 @@ from workspace.store.catalog.overview import Overview
 from workspace.store.catalog.rows import HeadCache, manifest, one_version, unpack, version_of, versions_where
 from workspace.store.catalog.schema import EACH, beneath, json_list, visible
 from workspace.store.content.model import Version
+from workspace.store.log import segments
 from workspace.store.log.segments import Entry, Position, Scan
 from workspace.store.model import Artifact, Event, artifact_of, from_milliseconds
 from workspace.store.selections import EventPage
@@ -79,6 +80,16 @@ class Catalog:
     def try_out(self, entry: Entry) -> None:
         """Apply a commit that is not written yet, within a `snapshot` for writing."""
         replay.apply(self._db, entry, HeadCache())
+
+    def locate_again(self, number: int, segment: bytes) -> None:
+        """Note where the inline content of a segment stands, now that it was compacted."""
+        if not self._db.in_transaction:
+            replay.locate_again(self._db, segments.commits_in(number, segment))
+
+    def format(self) -> int:
+        """The format that an upgrade in the log has reached, or 1."""
+        rows = self._db.execute("SELECT number FROM marks WHERE name = 'format'").fetchall()
+        return rows[0][0] if rows else 1
 
     @contextlib.contextmanager
     def snapshot(self, *, for_writing: bool = False) -> Iterator[None]:
@@ -212,6 +223,8 @@ class Catalog:
 
         def is_listed(kind: str, path: str) -> bool:
             hidden = paths.hidden_kind(path)
+            if kind == "tidy":
+                return False
             if not hidden or all_records:
                 return True
             return asks_for_records and hidden != paths.REPLAY and kind not in _LOCK_EVENTS
@@ -229,7 +242,8 @@ class Catalog:
         elif kind == "delete":
             deleted = self.by_ref(fields["ref"])
             artifact = deleted.artifact if deleted else None
-        return Event(fields["seq"], kind, fields["path"], fields["agent"], from_milliseconds(fields["time"]), artifact)
+        time = from_milliseconds(fields["time"])
+        return Event(fields["seq"], kind, fields["path"], fields["agent"], time, artifact, fields.get("label", ""))
 
     # Checking
 
@@ -237,6 +251,11 @@ class Catalog:
         """The paths and version numbers that the log has more than once."""
         query = "SELECT path, version FROM changes WHERE version GROUP BY 1, 2 HAVING count(*) > 1"
         return self._db.execute(query).fetchall()
+
+    def is_mostly_free(self) -> bool:
+        """Whether more than half of the file is pages that deleted rows have left."""
+        free, total = (self._db.execute(f"PRAGMA {name}").fetchall()[0][0] for name in ("freelist_count", "page_count"))
+        return bool(free > total / 2)
 
     def is_intact(self) -> bool:
         return bool(self._db.execute("PRAGMA integrity_check").fetchall() == [("ok",)])

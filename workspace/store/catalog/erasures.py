@@ -43,7 +43,7 @@ def apply(db: sqlite3.Connection, fields: dict[str, Any]) -> None:
     numbers = {"each": json_list(intent.changes)}
     db.execute(f"DELETE FROM terms WHERE path IN (SELECT path FROM heads WHERE {_IN_HEADS})", numbers)
     db.execute(f"DELETE FROM heads WHERE {_IN_HEADS}", numbers)
-    for table in ("changes", "links", "lock_changes", "locks", "entries"):
+    for table in ("changes", "links", "rebases", "lock_changes", "locks", "entries"):
         db.execute(f"DELETE FROM {table} WHERE seq IN {EACH}", numbers)
     db.executemany(
         "INSERT OR IGNORE INTO gone VALUES (?, ?)", ((one, intent.cause) for one in intent.refs + intent.blobs)
@@ -55,7 +55,7 @@ def apply(db: sqlite3.Connection, fields: dict[str, Any]) -> None:
     )
     segments = Erasures(db).by_segment(intent.changes)
     db.executemany("INSERT INTO touched VALUES (?, ?)", ((segment, intent.seq) for segment in segments))
-    db.execute("INSERT INTO erasures VALUES (?, NULL, ?)", (intent.seq, pack(fields)))
+    db.execute("INSERT INTO erasures VALUES (?, NULL, ?, ?)", (intent.seq, intent.cause, pack(fields)))
 
 
 class Erasures:
@@ -101,6 +101,37 @@ class Erasures:
         """The number of the last change that began or finished an erasure."""
         query = "SELECT (SELECT max(seq) FROM erasures), (SELECT max(done) FROM erasures)"
         return max(number or 0 for number in self._db.execute(query).fetchall()[0])
+
+    def latest_erased(self) -> tuple[int, int]:
+        """The number of the last erasure that was no pruning, and of the last change that began or finished one."""
+        seq, done = self._db.execute("SELECT max(seq), max(done) FROM erasures WHERE cause = 'erased'").fetchall()[0]
+        return seq or 0, max(seq or 0, done or 0)
+
+    def to_purge(self, after: int) -> list[ErasureIntent]:
+        """What must leave no trace in a cache: the erasures since a change, and the prunings before the last of them.
+
+        Pruning alone promises nothing of the kind. But a later erasure of a path must also cover what was pruned of it.
+        """
+        return self._intents("seq > ? AND seq <= ?", after, self.latest_erased()[0])
+
+    def to_compact(self) -> tuple[list[int], int]:
+        """The segments that were hit since the log was last compacted, and the last erasure that hit one."""
+        rows = self._db.execute(
+            "SELECT segment, max(erasure) FROM touched"
+            " WHERE erasure > coalesce((SELECT number FROM marks WHERE name = 'compacted'), 0) GROUP BY segment"
+        ).fetchall()
+        return [segment for segment, _ in rows], max((erasure for _, erasure in rows), default=0)
+
+    def ended_leases(self, ended_before: float) -> list[int]:
+        """The changes about leases and claims that no longer stand.
+
+        One that ended against its holder's will after that time stays, so that the holder can be told why.
+        """
+        unlocks = "SELECT ref, packed FROM changes WHERE kind = 'unlock' AND time > ?"
+        recent = self._db.execute(unlocks, (ended_before * 1000,)).fetchall()
+        kept = json_list(lease for lease, packed in recent if unpack(packed)["cause"] != "released")
+        query = f"SELECT seq FROM lock_changes WHERE lease NOT IN (SELECT lease FROM locks) AND lease NOT IN {EACH}"
+        return [seq for (seq,) in self._db.execute(query, {"each": kept}).fetchall()]
 
     def covers_copy(self, path: str, saved: float) -> bool:
         """Whether an erasure that is under way covers a plain copy of `path` that was last saved at that time."""

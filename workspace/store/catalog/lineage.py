@@ -47,6 +47,23 @@ class Lineage:
         """The versions that have this parent."""
         return versions_where(self._db, f"seq IN {EACH}", {"each": json_list(self.linked(ref, limit))})
 
+    def based_on(self, ref: str) -> list[int]:
+        """The numbers of the versions whose base this is."""
+        return self.linked(f"^{ref}")
+
+    def blobs_only_of(self, numbers: Iterable[int]) -> list[str]:
+        """The keys of the blobs that these versions have or once had, and no other does."""
+        rows = self._db.execute(
+            f"SELECT DISTINCT name FROM links AS own WHERE seq IN {EACH} AND name NOT GLOB '*[_^]*'"
+            f" AND NOT EXISTS (SELECT 1 FROM links WHERE name = own.name AND +seq NOT IN {EACH})",
+            {"each": json_list(numbers)},
+        )
+        return [key for (key,) in rows.fetchall()]
+
+    def rebases_of(self, numbers: Iterable[int]) -> list[int]:
+        rows = self._db.execute(f"SELECT seq FROM rebases WHERE version IN {EACH}", {"each": json_list(numbers)})
+        return [seq for (seq,) in rows.fetchall()]
+
     def deletions(self, path: str) -> list[Deletion]:
         return [Deletion(*row) for row in self._db.execute(f"SELECT seq, ref {_DELETIONS} ORDER BY seq", (path,))]
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Iterator
 from typing import Any
 
-from workspace.store import paths
+from workspace.store import config, paths
 from workspace.store.catalog import erasures, schema
 from workspace.store.catalog.rows import HeadCache, pack, unpack
 from workspace.store.log import lines, segments
 from workspace.store.log.segments import Entry, Position, Scan
 
-_INSERT_CHANGE = "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_VERSION_BY_REF = "SELECT seq, packed FROM changes WHERE ref = ? AND version IS NOT NULL"
+_STORAGE = ("span", "blobs", "base")
+_INSERT_CHANGE = "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
 
 def position(db: sqlite3.Connection) -> Position:
@@ -39,55 +42,87 @@ def advance(db: sqlite3.Connection, start: Position, scan: Scan, heads: HeadCach
 
 def apply(db: sqlite3.Connection, entry: Entry, heads: HeadCache) -> None:
     commit = entry.commit
-    content_end = 0  # how far into the line inline content has been located
-    for seq, change in enumerate(commit["changes"], commit["seq"]):
-        fields = {**change, "seq": seq, "agent": commit["agent"], "time": commit["time"]}
-        op = change["op"]
+    last = commit["seq"] + len(commit["changes"]) - 1
+    for fields in _changes(entry):
+        op, seq = fields["op"], fields["seq"]
         if op == "put":
-            if "blobs" not in change:  # the catalog keeps where the content is, and not the content
-                start, content_end = lines.inline_span(entry.line, change["ref"], content_end)
-                fields["span"] = (entry.segment, entry.offset + start, content_end - start, "base64" in change)
-                del fields["base64" if "base64" in change else "text"]
-            heads.remember(change["path"], _put(db, fields))
+            heads.remember(fields["path"], _put(db, fields, last))
         elif op == "delete":
-            heads.pop(change["path"], None)
-            db.execute("DELETE FROM heads WHERE path = ?", (change["path"],))
-            db.execute("DELETE FROM terms WHERE path = ?", (change["path"],))
-            _add_event(db, fields, change["ref"])
+            heads.pop(fields["path"], None)
+            db.execute("DELETE FROM heads WHERE path = ?", (fields["path"],))
+            db.execute("DELETE FROM terms WHERE path = ?", (fields["path"],))
+            _add_event(db, fields, fields["ref"], last)
         elif op in ("lock", "claim", "renew", "unlock", "withdraw"):
-            _change_lease(db, fields)
+            _change_lease(db, fields, last)
         elif op == "set":
-            row = (seq, change["space"], change["key"], change.get("user_id"), pack(fields))
+            row = (seq, fields["space"], fields["key"], fields.get("user_id"), pack(fields))
             db.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?)", row)
+        elif op == "rebase":
+            heads.pop(fields["path"], None)
+            _rebase(db, fields)
         elif op == "erase":
             heads.clear()
             erasures.apply(db, fields)
-            if "changes" in change:
-                event = {"op": op, "seq": seq, "agent": commit["agent"], "time": commit["time"], "path": ""}
-                _add_event(db, event, commit["id"])
+            if "changes" in fields:
+                # Freeing ended leases is no event, but keeps the number of the last change from falling.
+                kind = "erase" if "refs" in fields or fields["cause"] == "erased" else "tidy"
+                event = {"op": kind, "seq": seq, "agent": commit["agent"], "time": commit["time"], "path": ""}
+                _add_event(db, event, commit["id"], last)
         elif op == "erased":
-            db.execute("UPDATE erasures SET done = ? WHERE seq = ?", (seq, change["erasure"]))
-        elif op != "blank":
+            db.execute("UPDATE erasures SET done = ? WHERE seq = ?", (seq, fields["erasure"]))
+        elif op == "compacted":
+            heads.clear()  # their inline content may stand elsewhere now
+            db.execute("REPLACE INTO marks VALUES ('compacted', ?)", (fields["erasure"],))
+        elif op == "upgrade" and fields["format"] <= config.FORMAT:
+            config.require_known(fields["features"])
+            db.execute("REPLACE INTO marks VALUES ('format', ?)", (fields["format"],))
+        else:
             raise segments.newer(f"a change of the kind {paths.shown(op)}")
 
 
-def _put(db: sqlite3.Connection, put: dict[str, Any]) -> bytes:
+def locate_again(db: sqlite3.Connection, entries: list[Entry]) -> None:
+    """Note where the inline content of these commits stands, now that their segment was compacted."""
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        for fields in (fields for entry in entries for fields in _changes(entry) if "span" in fields):
+            for seq, packed in db.execute(_VERSION_BY_REF, (fields["ref"],)).fetchall():
+                put = unpack(packed)
+                if put.get("rebased", seq) == fields["seq"]:
+                    db.execute(
+                        "UPDATE changes SET packed = ? WHERE seq = ?", (pack({**put, "span": fields["span"]}), seq)
+                    )
+
+
+def _changes(entry: Entry) -> Iterator[dict[str, Any]]:
+    """A commit's changes that are not blank. In place of inline content, each has the `span` where that stands."""
+    commit = entry.commit
+    content_end = 0  # how far into the line inline content has been located
+    for seq, change in enumerate(commit["changes"], commit["seq"]):
+        op = change["op"]
+        if op == "blank":
+            continue
+        fields = {**change, "seq": seq, "agent": commit["agent"], "time": commit["time"]}
+        if op in ("put", "rebase") and "blobs" not in change:
+            start, content_end = lines.inline_span(entry.line, op, change["ref"], content_end)
+            fields["span"] = (entry.segment, entry.offset + start, content_end - start, "base64" in change)
+            del fields["base64" if "base64" in change else "text"]
+        yield fields
+
+
+def _put(db: sqlite3.Connection, put: dict[str, Any], last: int) -> bytes:
     path, seq, user = put["path"], put["seq"], put.get("user_id")
     kind = "move" if put.get("cause") == "move" else "put"
     hidden = paths.hidden_kind(path)
     packed = pack(put)
-    digest = schema.digest(put["sha256"])
-    if "blobs" not in put:
-        digest = -digest  # which keeps it out of the index: only what is in blobs can be shared
-    db.execute(_INSERT_CHANGE, (seq, kind, path, user, put["ref"], put["version"], digest, packed))
+    row = (seq, kind, path, user, put["ref"], put["version"], _digest(put), put["time"], last, *_work(put), packed)
+    db.execute(_INSERT_CHANGE, row)
     db.execute(
         "INSERT INTO heads VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (path) DO UPDATE"
         " SET seq = excluded.seq, agent = excluded.agent, user = excluded.user, size = excluded.size",
         (path, paths.key(path), seq, put["agent"], user, put["size"], hidden),
     )
-    if "parents" in put or "blobs" in put:
-        for name in {*put.get("parents", ()), *(blob["key"] for blob in put.get("blobs", ()))}:
-            db.execute("INSERT INTO links VALUES (?, ?)", (seq, name))
+    if "parents" in put or "blobs" in put or "base" in put:
+        _link(db, put)
     if put["version"] > 1:
         db.execute("DELETE FROM terms WHERE path = ?", (path,))
     if hidden or "tags" in put or "metadata" in put:
@@ -99,7 +134,39 @@ def _put(db: sqlite3.Connection, put: dict[str, Any]) -> bytes:
     return packed
 
 
-def _change_lease(db: sqlite3.Connection, fields: dict[str, Any]) -> None:
+def _rebase(db: sqlite3.Connection, change: dict[str, Any]) -> None:
+    """The version may be blank already, and then so will this change be."""
+    for seq, packed in db.execute(_VERSION_BY_REF, (change["ref"],)).fetchall():
+        put = {name: value for name, value in unpack(packed).items() if name not in _STORAGE}
+        put.update({name: change[name] for name in _STORAGE if name in change}, rebased=change["seq"])
+        db.execute("UPDATE changes SET digest = ?, packed = ? WHERE seq = ?", (_digest(put), pack(put), seq))
+        db.execute("DELETE FROM links WHERE seq = ? AND name LIKE '^%'", (seq,))
+        _link(db, put)
+        db.execute("INSERT INTO rebases VALUES (?, ?)", (change["seq"], seq))
+
+
+def _link(db: sqlite3.Connection, put: dict[str, Any]) -> None:
+    names = [*put.get("parents", ()), *(blob["key"] for blob in put.get("blobs", ()))]
+    if "base" in put:
+        names.append(f"^{put['base']['ref']}")
+    for name in names:
+        db.execute("INSERT OR IGNORE INTO links VALUES (?, ?)", (put["seq"], name))
+
+
+def _digest(put: dict[str, Any]) -> int:
+    """Negative, which keeps it out of the index, unless the content is whole blobs: only those can be shared."""
+    digest = schema.digest(put["sha256"])
+    return digest if "blobs" in put and "base" not in put else -digest
+
+
+def _work(change: dict[str, Any]) -> tuple[str | None, str | None]:
+    """The agent and the label by which a review finds the change, if it is one to review."""
+    if change["op"] not in ("put", "delete") or paths.record_kind(change["path"]):
+        return None, None
+    return change["agent"], change.get("label")
+
+
+def _change_lease(db: sqlite3.Connection, fields: dict[str, Any], last: int) -> None:
     op, lease, seq = fields["op"], fields["lease"], fields["seq"]
     if op in ("lock", "claim"):
         row = (paths.key(fields["path"]), lease, fields["expires"], seq, pack(fields))
@@ -109,12 +176,11 @@ def _change_lease(db: sqlite3.Connection, fields: dict[str, Any]) -> None:
     else:
         db.execute("DELETE FROM locks WHERE lease = ?", (lease,))
     if op in ("lock", "unlock"):
-        _add_event(db, fields, lease)
-    if op in ("lock", "unlock", "claim"):
-        change = (seq, paths.key(fields["path"]), lease, fields.get("user_id"))
-        db.execute("INSERT INTO lock_changes VALUES (?, ?, ?, ?)", change)
+        _add_event(db, fields, lease, last)
+    key = paths.key(fields["path"]) if "path" in fields else None
+    db.execute("INSERT INTO lock_changes VALUES (?, ?, ?, ?)", (seq, key, lease, fields.get("user_id")))
 
 
-def _add_event(db: sqlite3.Connection, fields: dict[str, Any], subject: str) -> None:
-    row = (fields["seq"], fields["op"], fields["path"], fields.get("user_id"), subject, None, None, pack(fields))
-    db.execute(_INSERT_CHANGE, row)
+def _add_event(db: sqlite3.Connection, fields: dict[str, Any], subject: str, last: int) -> None:
+    row = (fields["seq"], fields["op"], fields["path"], fields.get("user_id"), subject, None, None)
+    db.execute(_INSERT_CHANGE, (*row, fields["time"], last, *_work(fields), pack(fields)))

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from workspace.backends.database import Damaged
-from workspace.store.content.model import Blob, Content, Span, Version
+from workspace.store.content.model import USUAL_MODE, Blob, Content, Span, Version, source_of
 from workspace.store.model import Artifact, artifact_of
 
 
@@ -45,11 +45,12 @@ def manifest(packed: bytes) -> Artifact:
 
 def version_of(packed: bytes) -> Version:
     put = unpack(packed)
-    source = Span(*put["span"]) if "span" in put else [Blob.from_fields(blob) for blob in put["blobs"]]
+    piece = Span(*put["span"]) if "span" in put else [Blob.from_fields(blob) for blob in put["blobs"]]
     return Version(
         artifact_of(put, put["seq"], put["agent"], put["time"]),
-        Content(put["size"], put["sha256"], source),
+        Content(put["size"], put["sha256"], source_of(piece, put.get("base"))),
         put.get("cause"),
+        int(put["mode"], 8) & 0o777 if "mode" in put else USUAL_MODE,
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-NAME = "catalog3"
+NAME = "catalog4"
 """Changes with the schema, so that releases never share a catalog that one of them would misread."""
 
 SCHEMA = """
@@ -16,10 +16,18 @@ SCHEMA = """
 CREATE TABLE position (only INTEGER PRIMARY KEY, packed BLOB);
 CREATE TABLE segments (seq INTEGER PRIMARY KEY, number INTEGER);
 
--- Every change that is an event. Those with a `version` are the versions.
+-- The format that an upgrade has reached, and the erasure up to which the log was compacted.
+CREATE TABLE marks (name TEXT PRIMARY KEY, number INTEGER) WITHOUT ROWID;
+
+-- Every change that is an event. Those with a `version` are the versions. `last` is the last change of its commit.
+-- Only the writes and deletions of files that are no records have an `agent` and a `label`: they are what is reviewed.
 CREATE TABLE changes (
-    seq INTEGER PRIMARY KEY, kind TEXT, path TEXT, user TEXT, ref TEXT, version INTEGER, digest INTEGER, packed BLOB
+    seq INTEGER PRIMARY KEY, kind TEXT, path TEXT, user TEXT, ref TEXT, version INTEGER, digest INTEGER,
+    time INTEGER, last INTEGER, agent TEXT, label TEXT, packed BLOB
 );
+CREATE INDEX changes_by_agent ON changes (agent) WHERE agent IS NOT NULL;
+CREATE INDEX changes_by_label ON changes (label) WHERE label IS NOT NULL;
+CREATE INDEX changes_in_order ON changes (path, seq) WHERE kind IN ('put', 'move', 'delete');
 CREATE INDEX changes_by_ref ON changes (ref);
 CREATE INDEX changes_by_path ON changes (path, version);
 CREATE INDEX changes_by_digest ON changes (digest) WHERE digest > 0;
@@ -34,9 +42,12 @@ CREATE INDEX heads_by_seq ON heads (hidden, seq);
 CREATE TABLE terms (term INTEGER, path TEXT, PRIMARY KEY (term, path)) WITHOUT ROWID;
 CREATE INDEX terms_by_path ON terms (path);
 
--- From a blob's key, or a parent's reference, to the versions that have it.
+-- From a blob's key, a parent's reference, or `^` and a base's reference, to the versions that have it.
+-- A version keeps the blobs that it had before a rebase, so that they are removed with it.
 CREATE TABLE links (seq INTEGER, name TEXT, PRIMARY KEY (seq, name)) WITHOUT ROWID;
 CREATE INDEX links_by_name ON links (name);
+CREATE TABLE rebases (seq INTEGER PRIMARY KEY, version INTEGER);
+CREATE INDEX rebases_by_version ON rebases (version);
 
 -- The locks and claims that stand, and every change about one, so that an erasure finds those that name a path.
 CREATE TABLE locks (
@@ -50,7 +61,7 @@ CREATE TABLE entries (seq INTEGER PRIMARY KEY, space TEXT, key TEXT, user TEXT, 
 CREATE INDEX entries_by_key ON entries (space, key);
 
 -- Erasures, the references and blobs that they removed, each path's highest removed version, and the segments hit.
-CREATE TABLE erasures (seq INTEGER PRIMARY KEY, done INTEGER, packed BLOB);
+CREATE TABLE erasures (seq INTEGER PRIMARY KEY, done INTEGER, cause TEXT, packed BLOB);
 CREATE INDEX erasures_by_done ON erasures (done);
 CREATE TABLE gone (name TEXT PRIMARY KEY, cause TEXT) WITHOUT ROWID;
 CREATE TABLE floors (salt TEXT, hash TEXT, version INTEGER, cause TEXT, PRIMARY KEY (salt, hash)) WITHOUT ROWID;

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Protocol, TypeVar
 
 from workspace.store.catalog.catalog import Catalog
@@ -33,5 +34,14 @@ class Journal(Protocol):
 
     def scans(self, start: Position) -> Iterator[Scan]:
         """The segments themselves from `start` to the end, with no catalog, cache or pack involved."""
+
+    def leave_segment(self, number: int) -> None:
+        """See to it that this segment has a successor, so that it can be compacted."""
+
+    def renew_packs(self, compacted: list[int]) -> None:
+        """Replace the packs that have these segments, or anything else that was removed since they were made."""
+
+    def using_reserve(self) -> AbstractContextManager[None]:
+        """For a block that frees space, and must work on a full disk."""
 
     def close(self) -> None: ...

@@ -11,13 +11,14 @@ from workspace.backends.base import AppendableStorage
 from workspace.backends.database import Damaged
 from workspace.backends.oslock import LOCK_TIMEOUT
 from workspace.backends.system import PerProcess
-from workspace.errors import Unavailable, WorkspaceError
+from workspace.errors import Corrupt, Unavailable, WorkspaceError
 from workspace.store.catalog.catalog import Catalog, SharedCatalog
 from workspace.store.catalog.rows import HeadCache, pack, version_of
 from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 from workspace.store.journal.base import Proposal
-from workspace.store.log import segments
+from workspace.store.journal.reserve import Reserve
+from workspace.store.log import packs, segments
 from workspace.store.log.appender import Appender
 
 T = TypeVar("T")
@@ -45,6 +46,7 @@ class DiskJournal:
         self.storage = storage
         self._catalog = catalog
         self._appender = Appender(storage)
+        self._reserve = Reserve(storage.local)
         self._seen: _LogState | None = None
         self._trusted_generation = 0  # that of the last catalog which passed the thorough check
         self._thread_lock = PerProcess(threading.Lock)
@@ -92,6 +94,7 @@ class DiskJournal:
                     self._unsynced = True
                 with contextlib.suppress(WorkspaceError):  # the commit stands, and the next read applies it
                     self._catalog.run(lambda catalog: self._apply(catalog, end, scan))
+        self._reserve.keep(end)
         return draft, result
 
     def scans(self, start: segments.Position) -> Iterator[segments.Scan]:
@@ -104,6 +107,27 @@ class DiskJournal:
                 break
         if start.segment < highest:
             raise segments.damage(self.storage, segments.segment_name(start.segment + 1), "is missing")
+
+    def leave_segment(self, number: int) -> None:
+        def job(catalog: Catalog) -> None:
+            seen = self._catch_up(catalog)
+            while self._appender.make_room(seen.end, seen.watch, full=number):
+                seen = self._catch_up(catalog)
+
+        with self._commit_lock():
+            self._catalog.run(job)
+
+    def renew_packs(self, compacted: list[int]) -> None:
+        """A disk has packs only if it is a copy of a bucket, and never reads them."""
+        self.storage.delete_many([pack.name for pack in packs.listing(self.storage)])
+
+    @contextlib.contextmanager
+    def using_reserve(self) -> Iterator[None]:
+        self._reserve.give_up()
+        try:
+            yield
+        finally:
+            self._reserve.take_back(self._seen.end if self._seen else segments.Position())
 
     def close(self) -> None:
         if self._unsynced:
@@ -157,7 +181,15 @@ class DiskJournal:
             if is_unchecked:
                 catalog.locks.check()
             self._trusted_generation = generation
-            scan = segments.scan(self.storage, start)
+            try:
+                scan = segments.scan(self.storage, start)
+            except Corrupt:
+                # The segment may have been compacted since the position was read.
+                if catalog.position() != start:
+                    continue
+                if not segments.holds(self.storage, start, thorough=True):
+                    raise Damaged("it does not match the log") from None
+                raise
             if self._apply(catalog, start, scan):
                 assert self._seen is not None
                 return self._seen

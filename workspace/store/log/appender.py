@@ -23,15 +23,18 @@ class Appender:
     def __init__(self, storage: AppendableStorage) -> None:
         self._storage = storage
 
-    def make_room(self, end: Position, watch: Watch) -> bool:
-        """Set aside an unfinished tail, or start the next segment. False if neither was needed."""
+    def make_room(self, end: Position, watch: Watch, *, full: int = 0) -> bool:
+        """Set aside an unfinished tail, or start the next segment. False if neither was needed.
+
+        The segment with the number `full` counts as full, whatever its size.
+        """
         name = segment_name(end.segment)
         if end.sealed:
             self._storage.create(segment_name(end.segment + 1), header(end.segment + 1, end))
         elif watch.stamp is not None and watch.stamp.size > end.offset:
             self._storage.create(f"{name}.{token(8)}.tail", self._storage.read(name, end.offset))
             self._storage.truncate(name, end.offset)
-        elif end.offset >= SEGMENT_BYTES:
+        elif end.offset >= SEGMENT_BYTES or end.segment == full:
             self._storage.sync(name)
             self._append(end, lines.encode({"sealed": end.seq}))
         else:

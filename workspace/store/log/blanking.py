@@ -7,8 +7,6 @@ import itertools
 import re
 import zlib
 
-import orjson
-
 from workspace.store.log import lines
 
 BLANK = b'{"op":"blank"}'
@@ -28,24 +26,31 @@ def blanked(segment: bytes, numbers: list[int]) -> bytes:
     commits.append((len(rows), 2**63))  # so that the last commit has one after it
     for (index, first), (_, following) in itertools.pairwise(commits):
         wanted = numbers[bisect.bisect_left(numbers, first) : bisect.bisect_left(numbers, following)]
-        if wanted and lines.decode(rows[index]):  # a new checksum must not make a damaged line look sound
+        # A new checksum must not make a damaged line look sound.
+        if wanted and _CHANGES in rows[index] and lines.is_intact(rows[index]):
             rows[index] = _blanked_line(rows[index], {number - first for number in wanted})
     return b"\n".join(rows)
 
 
 def is_blank(segment: bytes, numbers: list[int]) -> bool:
-    """Whether each of these changes is in an intact line of the segment, and is blank."""
+    """Whether each of these sorted changes is in an intact line of the segment, and is blank or skipped."""
     remaining = set(numbers)
     for row in segment.split(b"\n"):
-        found = _COMMIT.match(row)
-        if not found:
+        fields = lines.decode(row) if has_blanks(row) else None
+        if not fields or "seq" not in fields:
             continue
-        first = int(found[1])
-        if first <= numbers[-1] and b'"blank"' in row and lines.decode(row):
-            for seq, change in enumerate(orjson.loads(row)["changes"], first):
-                if change["op"] == "blank":
-                    remaining.discard(seq)
+        first = fields["seq"]
+        end = first + fields.get("skipped", 0)
+        remaining.difference_update(numbers[bisect.bisect_left(numbers, first) : bisect.bisect_left(numbers, end)])
+        for seq, change in enumerate(fields.get("changes", ()), first):
+            if change["op"] == "blank":
+                remaining.discard(seq)
     return not remaining
+
+
+def has_blanks(data: bytes) -> bool:
+    """False if nothing was removed from these lines."""
+    return BLANK in data or b',"skipped":' in data
 
 
 def _blanked_line(line: bytes, indexes: set[int]) -> bytes:

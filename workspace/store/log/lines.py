@@ -42,12 +42,17 @@ def highest_mark(damaged: bytes) -> int:
     return highest
 
 
-def inline_span(line: bytes, ref: str, start: int) -> tuple[int, int]:
-    """Where in a commit's line the JSON string with this version's content stands.
+def inline_span(line: bytes, op: str, ref: str, start: int) -> tuple[int, int]:
+    """Where in a commit's line the JSON string with this change's inline content stands.
 
     The content follows its `ref` and precedes its `path`. Nothing earlier in the line can imitate the random
     reference, and inside a JSON string every quote follows a backslash.
     """
-    anchor = b'{"op":"put","ref":"%b","' % ref.encode()
+    anchor = b'{"op":"%b","ref":"%b","' % (op.encode(), ref.encode())
     begin = line.index(b":", line.index(anchor, start) + len(anchor)) + 1
     return begin, line.index(b',"path":', begin)
+
+
+def inline_starts(segment: bytes, ref: str) -> list[int]:
+    """Where in a segment the JSON strings begin that may be a version's inline content."""
+    return [found.end() for found in re.finditer(rb'"ref":"%b","(?:text|base64)":' % ref.encode(), segment)]

@@ -31,7 +31,7 @@ class Position(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A commit, and the line that holds it."""
+    """A commit, and the line that holds it. A line that stands for skipped commits is one with no changes."""
 
     commit: dict[str, Any]
     line: bytes
@@ -95,6 +95,11 @@ def names(storage: Storage, position: Position) -> bool:
     """Whether the last commit before `position` is where the position says."""
     line_start = storage.read(segment_name(position.segment), position.named_at, 64)
     return b'"id":"%b"' % position.id.encode() in line_start
+
+
+def follows(storage: Storage, position: Position) -> bool:
+    """Whether the next segment begins after that commit. This outlasts a compaction, which moves the lines."""
+    return names(storage, position._replace(segment=position.segment + 1, named_at=0))
 
 
 def holds(storage: AppendableStorage, position: Position, *, thorough: bool) -> bool:
@@ -168,6 +173,18 @@ def intact_part(storage: Storage, number: int, data: bytes) -> bytes:
     return data[: whole_segment(storage, data, before).end.offset]
 
 
+def commits_in(number: int, data: bytes) -> list[Entry]:
+    """The intact commits of a segment, with no check of their order."""
+    entries = []
+    offset = 0
+    for line in data.split(b"\n"):
+        fields = lines.decode(line)
+        if fields and "changes" in fields:
+            entries.append(Entry(fields, line, number, offset))
+        offset += len(line) + 1
+    return entries
+
+
 def _parse(storage: Storage, data: bytes, at: Position) -> tuple[list[Entry], Position]:
     """The commits up to the first line that is damaged or unfinished."""
     segment, offset, seq, last_id, named_at, synced, sealed = at
@@ -184,11 +201,12 @@ def _parse(storage: Storage, data: bytes, at: Position) -> tuple[list[Entry], Po
             if (fields.get("segment"), fields.get("after"), fields.get("id")) != (segment, seq, last_id):
                 raise damage(storage, name, f"does not follow change {seq}, the last intact one before it")
             synced = after
-        elif "changes" in fields:
+        elif "changes" in fields or "skipped" in fields:
             if fields["seq"] != seq + 1:
                 raise damage(storage, name, f"goes from change {seq} to {fields['seq']} at byte {offset}")
+            fields.setdefault("changes", [])
             entries.append(Entry(fields, line, segment, offset))
-            seq += len(fields["changes"])
+            seq += fields.get("skipped") or len(fields["changes"])
             last_id = fields["id"]
             named_at = offset
         elif "synced" in fields or "sealed" in fields:

@@ -19,7 +19,7 @@ from workspace.store.content.cache import ContentCache
 from workspace.store.journal.bucket import fetching
 from workspace.store.journal.bucket.fetching import Segment
 from workspace.store.log import packs, segments
-from workspace.store.log.blanking import BLANK
+from workspace.store.log.blanking import has_blanks
 from workspace.store.log.segments import Position
 
 T = TypeVar("T")
@@ -129,7 +129,7 @@ class Follower:
             return False
         for entry in entries:
             for change in entry.commit["changes"]:
-                if change["op"] == "put" and "blobs" not in change:
+                if change["op"] in ("put", "rebase") and "blobs" not in change:
                     self._cache.add(change["ref"], content.inline(change))
                 elif change["op"] in ("erase", "erased"):
                     self.saw_erasure = True
@@ -249,7 +249,7 @@ class Follower:
 
     def _log_leads_to(self, at: Position) -> bool:
         try:
-            return at.offset == 0 or segments.names(self._bucket, at)
+            return at.offset == 0 or segments.names(self._bucket, at) or segments.follows(self._bucket, at)
         except Missing:
             return False
 
@@ -269,4 +269,4 @@ class Follower:
 def _shows_end(found: list[Segment], asked: int) -> bool:
     """Whether the answer to a request for `asked` segments proves that the log has no more."""
     # A blank means a later erasure, and the request that found no more may have been answered before that was made.
-    return len(found) < asked and not any(BLANK in segment.data for segment in found)
+    return len(found) < asked and not any(has_blanks(segment.data) for segment in found)

@@ -7,6 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -167,6 +168,15 @@ class BucketJournal:
                 yield scan
                 start = scan.end
 
+    def leave_segment(self, number: int) -> None:
+        """The erasure that hit it is in a later one."""
+
+    def renew_packs(self, compacted: list[int]) -> None:
+        self._queue.get().packer.renew(compacted)
+
+    def using_reserve(self) -> AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
     def close(self) -> None:
         self._queue.get().packer.finish()
         self._bucket.close()
@@ -216,7 +226,7 @@ class BucketJournal:
         sent_at = time.monotonic()
         queue.in_flight = batch.written
         try:
-            won = self._create_segment(batch.segment, queue.fairness)
+            won = self._create_segment(batch.segment, batch.end.id, queue.fairness)
         except OutcomeUnknown as error:
             return self._outcomes_of_outage(error, list(queue.requests), batch.written)
         if not won:
@@ -238,7 +248,7 @@ class BucketJournal:
             outcomes[request] = OutcomeUnknown(error.message, error.hint)
         return outcomes
 
-    def _create_segment(self, segment: Segment, fairness: Fairness) -> bool:
+    def _create_segment(self, segment: Segment, last_id: str, fairness: Fairness) -> bool:
         """Race for the segment's number. False if another writer took it, whose commits are then applied."""
         number, data = segment
         sent_at = time.monotonic()
@@ -261,7 +271,8 @@ class BucketJournal:
             if isinstance(failure, OutcomeUnknown):
                 raise self._unknown(failure.message) from failure
             raise failure or self._unknown("The server refused a segment that it does not have.")
-        if _first_commit(found[0].data) == _first_commit(data):
+        # The id of a segment's last commit stays, even if an erasure or a compaction has rewritten it meanwhile.
+        if b'"id":"%b"' % last_id.encode() in found[0].data:
             return True
         self._follower.apply_fetched(found, count, sent_at + round_trip)
         fairness.lost(round_trip, len(found))
@@ -308,12 +319,3 @@ def _build_batch(catalog: Catalog, requests: list[_Request]) -> _Batch:
     data += lines.encode({"sealed": seq})
     end = segments.Position(number, len(data), seq, last_id, named_at, synced=len(data), sealed=True)
     return _Batch(outcomes, written, Segment(number, bytes(data)), end)
-
-
-def _first_commit(segment: bytes) -> object:
-    """The id of a segment's first commit, which stays even if an erasure has rewritten the segment meanwhile."""
-    rows = segment.split(b"\n", 2)
-    if len(rows) < 2:
-        return None
-    commit = lines.decode(rows[1])
-    return commit.get("id") if commit else None

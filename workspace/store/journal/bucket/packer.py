@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 import itertools
 import threading
@@ -49,6 +50,16 @@ class Packer:
         """Wait for the packs that are being written."""
         if thread := self._thread:
             thread.join()
+
+    def renew(self, compacted: list[int]) -> None:
+        """Write anew each pack that has one of these sorted segments, or anything that was removed since."""
+        self.finish()
+        seq = self._follower.run(lambda catalog: catalog.position().seq)
+        for pack in packs.listing(self._bucket):
+            is_hit = bisect.bisect_left(compacted, pack.first) < bisect.bisect_right(compacted, pack.last)
+            if pack.seq < seq and (is_hit or self._may_hold_erased(pack)):
+                self._write(Pack(pack.first, pack.last, seq), [])
+                self._bucket.delete(pack.name)
 
     def _run(self) -> None:
         while True:
