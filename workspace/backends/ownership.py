@@ -32,15 +32,17 @@ def inherit(file: int | str, directory: os.stat_result) -> None:
         give(file, -1, directory.st_gid)
 
 
-def copy_access(descriptor: int, replaced: os.stat_result) -> None:
-    """Give a new file the permissions, the group and, for root, the owner of the file that it replaces."""
+def copy_access(descriptor: int, replaced: os.stat_result, mode: int | None = None) -> None:
+    """Give a new file the group and, for root, the owner of the one that it replaces, and `mode` or its own."""
     if sys.platform == "win32":
         return
+    if mode is None:
+        mode = replaced.st_mode & 0o777
     new = os.fstat(descriptor)
     if (new.st_uid, new.st_gid) != (replaced.st_uid, replaced.st_gid):
         give(descriptor, replaced.st_uid, replaced.st_gid)
-    if new.st_mode & 0o777 != replaced.st_mode & 0o777:
-        os.fchmod(descriptor, replaced.st_mode & 0o777)
+    if new.st_mode & 0o777 != mode:
+        os.fchmod(descriptor, mode)
 
 
 def create_file(path: str, flags: int) -> int:

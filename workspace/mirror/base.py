@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from workspace.errors import Conflict, Denied
+from workspace.mirror.checkouts import Checkouts
 from workspace.store.model import Artifact
 
 
@@ -21,6 +22,8 @@ class IgnoredFileInTheWay(Denied):
 
 class Mirror(Protocol):
     """The plain copies of one workspace. Paths are global, and the "head" of a path is its latest version."""
+
+    checkouts: Checkouts
 
     captures: bool
     """Whether `before_read` and `before_write` look for edits."""

@@ -23,6 +23,8 @@ _THREADS_WHILE_FLUSHING = 24
 _CHECKED_TOGETHER = 64
 _DELAY_SECONDS = 0.1  # a path that is written again meanwhile costs one object, not two
 _WRITE_ATTEMPTS = 50
+_LARGE_BYTES = 1024 * 1024
+_REST = 10  # so that uploading a large file that keeps growing takes a tenth of the time at most
 
 _open_mirrors: weakref.WeakSet[BucketMirror] = weakref.WeakSet()
 _main_thread_ended = threading.Event()
@@ -45,6 +47,8 @@ class _Queue:
         """Kept until the log has been asked whether these are still the heads."""
         self.failed: set[str] = set()
         """Tried again after the next commit."""
+        self.resting: dict[str, float] = {}
+        """Until when a path is not written again, because its object took long."""
         self.threads = 0
         self.flushing = False
 
@@ -168,10 +172,18 @@ class BucketMirror:
         with queue.changed:
             while True:
                 # Two threads must not write the same path at once.
-                path = next((path for path in queue.due if path not in queue.active), None)
+                now = time.monotonic()
+                queue.resting = {path: until for path, until in queue.resting.items() if until > now}
+                path = next(
+                    (path for path in queue.due if path not in queue.active and path not in queue.resting), None
+                )
+                if path is None:
+                    path = next(
+                        (path for path in queue.resting if path in queue.due and path not in queue.active), None
+                    )
                 pause = 0.0
                 if path is not None and not queue.flushing:
-                    pause = queue.due[path] - time.monotonic()
+                    pause = max(queue.due[path], queue.resting.get(path, 0)) - now
                 is_idle = path is None or pause > 0
                 if len(queue.written) >= _CHECKED_TOGETHER or (queue.written and is_idle):
                     written, queue.written = queue.written, {}
@@ -184,7 +196,7 @@ class BucketMirror:
                     del queue.due[path]
                     queue.active.add(path)
                     return path
-                queue.changed.wait(pause)
+                queue.changed.wait(min(pause, _DELAY_SECONDS))
 
     def _do_job(self, queue: _Queue, job: str | _Written) -> None:
         try:
@@ -204,8 +216,12 @@ class BucketMirror:
             for _ in range(_WRITE_ATTEMPTS):
                 # Somebody may replace the object meanwhile (`Changed`), or erase the head (`NotFound`).
                 with contextlib.suppress(Changed, NotFound):
+                    began = time.monotonic()
                     ref = self.objects.write(path, copies)
+                    head = self._store.read_cached(lambda catalog: catalog.head_summary(path))
                     with queue.changed:
+                        if head and head.size >= _LARGE_BYTES:
+                            queue.resting[path] = began + _REST * (time.monotonic() - began)
                         queue.written[path] = ref
                     return
         finally:

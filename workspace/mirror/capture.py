@@ -19,7 +19,15 @@ from workspace.store.writes import Writes
 _NAME_BYTES = 160
 
 
-def keep(store: Store, path: str, chunks: Iterable[bytes], person: Actor, sha256: str, follows: int | None) -> Artifact:
+def keep(
+    store: Store,
+    path: str,
+    chunks: Iterable[bytes],
+    person: Actor,
+    sha256: str,
+    follows: int | None,
+    mode: int | None = None,
+) -> Artifact:
     """Commit what a person saved as the version after `follows`, where 0 is a new path and `None` is an unknown origin.
 
     The commit is always durable, because the file may be overwritten next.
@@ -32,14 +40,36 @@ def keep(store: Store, path: str, chunks: Iterable[bytes], person: Actor, sha256
         copy = store.read_cached(lambda catalog: catalog.head(_copy_path(path, sha256)))
         if copy and copy.content.sha256 == sha256:
             return copy.artifact
-    staged = store.stage(chunks)
+    staged = store.stage(chunks, store.read_cached(lambda catalog: catalog.head(path)))
     with store.staging(staged):
         if follows is not None:
             # If a lock or a newer version has come first, go on to make a conflict copy.
             with contextlib.suppress(Conflict, Locked, LeaseLost, InvalidInput):
                 _, author = store.dry_run(person, lambda draft: editor(draft, path))
-                return store.commit(author, lambda draft: _next_version(draft, path, staged, follows), durable=True)
-        return store.commit(person, lambda draft: _conflict_copy(draft, path, staged), durable=True)
+                return store.commit(
+                    author, lambda draft: _next_version(draft, path, staged, follows, mode), durable=True
+                )
+        return store.commit(person, lambda draft: _conflict_copy(draft, path, staged, mode), durable=True)
+
+
+def keep_mode(store: Store, head: Version, person: Actor, mode: int) -> Artifact:
+    """Commit a change of permissions alone. If a lock or a newer version is in the way, it stays with the file."""
+    artifact = head.artifact
+
+    def build(draft: Draft) -> Artifact:
+        writes = Writes(draft)
+        writes.admit(artifact.path, artifact.version)
+        latest = writes.head(artifact.path)
+        assert latest is not None
+        return writes.put(
+            artifact.path, draft.repeatable(latest), Details(artifact.media_type, cause="edit", mode=mode)
+        )
+
+    if not paths.record_kind(artifact.path):
+        with contextlib.suppress(Conflict, Locked, LeaseLost):
+            _, author = store.dry_run(person, lambda draft: editor(draft, artifact.path))
+            return store.commit(author, build)
+    return artifact
 
 
 def editor(draft: Draft, path: str) -> Actor:
@@ -50,14 +80,17 @@ def editor(draft: Draft, path: str) -> Actor:
     return draft.actor
 
 
-def _next_version(draft: Draft, path: str, staged: Staged, follows: int) -> Artifact:
+def _next_version(draft: Draft, path: str, staged: Staged, follows: int, mode: int | None) -> Artifact:
     writes = Writes(draft)
     head = writes.head(path)
-    return writes.put(path, staged.content, Details(_media_type(path, head), cause="edit"), follows)
+    return writes.put(
+        path, writes.content_of(staged), Details(_media_type(path, head), cause="edit", mode=mode), follows
+    )
 
 
-def _conflict_copy(draft: Draft, path: str, staged: Staged) -> Artifact:
+def _conflict_copy(draft: Draft, path: str, staged: Staged, mode: int | None) -> Artifact:
     writes = Writes(draft)
+    content = writes.content_of(staged)
     last = draft.catalog.last(path)
     details = Details(
         _media_type(path, last),
@@ -66,6 +99,7 @@ def _conflict_copy(draft: Draft, path: str, staged: Staged) -> Artifact:
         user_id=last.artifact.user_id if last else None,
         metadata={},
         cause="conflict",
+        mode=mode,
     )
     usual = _copy_path(path, staged.content.sha256)
     in_root = usual.rpartition("/")[2]  # for when its folder has become a file, or the path is too long
@@ -74,8 +108,8 @@ def _conflict_copy(draft: Draft, path: str, staged: Staged) -> Artifact:
         if copy and copy.content.sha256 == staged.content.sha256:
             return copy.artifact
         with contextlib.suppress(Conflict, InvalidInput):
-            return writes.put(paths.Paths().file(place), staged.content, details, 0)
-    return writes.put(f"conflict-{token(10)}", staged.content, details, 0)
+            return writes.put(paths.Paths().file(place), content, details, 0)
+    return writes.put(f"conflict-{token(10)}", content, details, 0)
 
 
 def _media_type(path: str, previous: Version | None) -> str:

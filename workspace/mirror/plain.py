@@ -1,4 +1,4 @@
-"""Reading and replacing plain files without following a link, writing in place or dropping anybody's save."""
+"""Reading and replacing plain files without following a link or dropping anybody's save."""
 
 from __future__ import annotations
 
@@ -98,13 +98,15 @@ def sha256(file: str, seen: os.stat_result) -> str:
     return digest.hexdigest()
 
 
-def write(new: str, chunks: Iterable[bytes], modified: int, file: str, seen: os.stat_result | None) -> os.stat_result:
-    """Write the file `new`, which is to become `file`, with the permissions and the owner of what was `seen` there.
+def write(
+    new: str, chunks: Iterable[bytes], modified: int, file: str, seen: os.stat_result | None, mode: int
+) -> os.stat_result:
+    """Write the file `new`, which is to become `file`: with `mode` and the owner of what was `seen` there, or else with
+    what the umask leaves of `mode`.
 
     It is dated `modified`, in nanoseconds, so that even a save in the same tick of the clock changes its stamp.
     """
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | BINARY
-    mode = seen.st_mode & 0o777 if seen else 0o666
     try:
         descriptor = os.open(new, flags, mode)
     except FileExistsError:
@@ -114,7 +116,7 @@ def write(new: str, chunks: Iterable[bytes], modified: int, file: str, seen: os.
         for chunk in chunks:
             write_all(descriptor, chunk)
         if seen:
-            ownership.copy_access(descriptor, seen)
+            ownership.copy_access(descriptor, seen, mode)
         else:
             ownership.inherit(descriptor, _nearest_directory(file))
     finally:
@@ -182,13 +184,13 @@ def move_aside(file: str, aside: str) -> None:
         raise
 
 
-def is_as_seen(aside: str, seen: os.stat_result, expected_sha256: str) -> bool:
+def is_as_seen(aside: str, seen: os.stat_result, expected_sha256: str, *, in_full: bool = False) -> bool:
     """Whether a file that was moved aside is the one that was examined."""
     with _opened(aside) as descriptor:
         if not same_file(os.fstat(descriptor), seen):
             return False
         if seen.st_size > BLOCK_BYTES:
-            return True
+            return not in_full or sha256(aside, os.lstat(aside)) == expected_sha256
         # On a disk with a coarse clock, only the bytes show a quick save of equal length.
         return hashlib.sha256(os.read(descriptor, seen.st_size)).hexdigest() == expected_sha256
 

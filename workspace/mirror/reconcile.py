@@ -4,6 +4,7 @@ Three things are compared: the file, the record of what was last written to it, 
 record names is the "base", and `seen` is the file's status when it was examined.
 
 A file is never overwritten. It is moved aside to the scratch directory, and deleted there if it is still as seen.
+Only an append is written to the file itself.
 """
 
 from __future__ import annotations
@@ -13,18 +14,20 @@ import errno
 import os
 import stat
 import time
+from dataclasses import replace
 
 from workspace.backends.system import boot_id, boot_time, remove, user_name
 from workspace.errors import Conflict, InvalidInput
-from workspace.mirror import capture, names, plain
+from workspace.mirror import capture, growing, modes, names, plain
 from workspace.mirror.checkouts import Checkout, Checkouts, stamp_of
 from workspace.mirror.ignore_rules import Ignores
 from workspace.mirror.plain import Changing
 from workspace.mirror.scratch import Scratch, ref_of
 from workspace.store.catalog.catalog import Catalog
-from workspace.store.content.model import Version
+from workspace.store.content.model import BLOCK_BYTES, USUAL_MODE, Version
 from workspace.store.ids import token
 from workspace.store.model import Actor, Artifact
+from workspace.store.sources import Rereadable
 from workspace.store.store import Store
 from workspace.store.writes import Writes
 
@@ -237,6 +240,9 @@ class Reconciler:
     ) -> Artifact:
         """The version that has the file's bytes, which is committed now if there is none."""
         if head and head.artifact.sha256 == sha256:
+            mode = modes.of_file(seen, self._root)
+            if record and record.ref == head.artifact.ref and mode not in (None, head.mode):
+                return capture.keep_mode(self._store, head, Actor(user_name(seen.st_uid)), mode)
             return head.artifact
         if base and base.sha256 == sha256:
             return base
@@ -253,21 +259,36 @@ class Reconciler:
         same_bytes = self._store.read_cached(lambda catalog: catalog.with_content(path, sha256))
         if same_bytes and same_bytes.version > base_version:
             return same_bytes
+        if head and base and growing.is_cut_short(self._store.content, seen.st_size, sha256, base.size, head):
+            return replace(base, size=seen.st_size, sha256=sha256)
         return self._keep(path, file, seen, sha256, follows=None)
 
     def _keep(self, path: str, file: str, seen: os.stat_result, sha256: str, follows: int | None) -> Artifact:
-        return capture.keep(self._store, path, plain.read(file, seen), Actor(user_name(seen.st_uid)), sha256, follows)
+        chunks = Rereadable(lambda: plain.read(file, seen))
+        person = Actor(user_name(seen.st_uid))
+        return capture.keep(self._store, path, chunks, person, sha256, follows, modes.of_file(seen, self._root))
 
     def _check_out(self, path: str, head: Version, seen: os.stat_result | None, replaced: Artifact | None) -> bool:
         """Write the head to the file, which has the bytes of `replaced`. True if `recover` has work to do."""
         artifact = head.artifact
         file = f"{self._root}/{path}"
+        content = self._store.content
+        modified = round(artifact.created.timestamp() * 1000) * 1_000_000 + _SIGNATURE_NS
+        mode = head.mode
+        held = None
+        if seen and replaced:
+            held = self._details_of(replaced, head, seen)
+            if held and growing.can_grow(content, seen, held, head):
+                grown = growing.grow(content, file, seen, head, modified)
+                if grown:
+                    self._checkouts.set(path, Checkout(artifact.ref, stamp_of(grown), boot_id(), time.time_ns()))
+                    return False
+            mode = modes.changed(seen.st_mode & 0o777, held.mode if held else USUAL_MODE, head.mode)
         with self._scratch.for_path(path, artifact.ref) as directory:
             new = f"{directory}/{artifact.ref}.new"
             aside = f"{directory}/{artifact.ref}.{token(8)}.aside"
             try:
-                modified = round(artifact.created.timestamp() * 1000) * 1_000_000 + _SIGNATURE_NS
-                written = plain.write(new, self._store.content.copy_of(head), modified, file, seen)
+                written = plain.write(new, content.copy_of(head), modified, file, seen, mode)
                 if seen is None:
                     plain.place(new, file)
                 else:
@@ -281,7 +302,16 @@ class Reconciler:
             now = plain.status(file)
             stamp = stamp_of(now) if now and plain.same_file(now, written) else ""
             self._checkouts.set(path, Checkout(artifact.ref, stamp, boot_id(), time.time_ns()))
-            return seen is not None and replaced is not None and not _discard(self._scratch, aside, seen, replaced)
+            return (
+                seen is not None and replaced is not None and not _discard(self._scratch, aside, seen, replaced, held)
+            )
+
+    def _details_of(self, on_disk: Artifact, head: Version | None, seen: os.stat_result) -> Version | None:
+        """How the version that a file has is stored. For most files that makes no difference, and is not asked."""
+        is_usual = seen.st_size <= BLOCK_BYTES and not seen.st_mode & stat.S_IXUSR
+        if is_usual and (head is None or (head.mode == USUAL_MODE and not head.content.appends)):
+            return None
+        return self._store.read_cached(lambda catalog: catalog.by_ref(on_disk.ref))
 
     def _remove(self, path: str, seen: os.stat_result, on_disk: Artifact) -> bool:
         """Remove the file of a deleted path. True if `recover` has work to do."""
@@ -291,7 +321,7 @@ class Reconciler:
             _require_unchanged(file, seen)
             plain.move_aside(file, aside)
             self._checkouts.forget(path)
-            is_done = _discard(self._scratch, aside, seen, on_disk)
+            is_done = _discard(self._scratch, aside, seen, on_disk, self._details_of(on_disk, None, seen))
         plain.prune(self._root, path)
         return not is_done
 
@@ -330,11 +360,11 @@ def _require_unchanged(file: str, seen: os.stat_result) -> None:
         raise Changing
 
 
-def _discard(scratch: Scratch, aside: str, seen: os.stat_result, version: Artifact) -> bool:
+def _discard(scratch: Scratch, aside: str, seen: os.stat_result, version: Artifact, held: Version | None) -> bool:
     """Be rid of a file that was moved aside. False if it has a writer or was saved to, or if too many are held."""
     # Ask for writers first: one that closes the file after this has changed its status by then.
     is_open = plain.is_open(aside)
-    if is_open or not plain.is_as_seen(aside, seen, version.sha256):
+    if is_open or not plain.is_as_seen(aside, seen, version.sha256, in_full=bool(held and held.content.appends)):
         return False
     if is_open is None:
         scratch.hold(aside, seen, version.ref)

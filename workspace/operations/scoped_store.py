@@ -267,6 +267,15 @@ class ScopedStore:
             with contextlib.suppress(NotFound):
                 self.content.hash_state(head)
 
+    @contextlib.contextmanager
+    def freeing_space(self) -> Iterator[None]:
+        """For a block that must work on a full disk."""
+        with self.store.journal.using_reserve():
+            for database in (self.store.database, self.mirror.checkouts.database):
+                if database.private:  # there may be room for its files now
+                    database.close()
+            yield
+
     def dry_run(self, actor: Actor, build: Callable[[Draft], T], *, fresh: bool = True) -> T:
         return self.store.dry_run(actor, build, scope=self.scope, fresh=fresh)[1]
 

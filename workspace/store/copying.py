@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from workspace.backends.base import Missing, Storage
 from workspace.errors import InvalidInput
 from workspace.store import config
+from workspace.store.content.hashes import HashStates
+from workspace.store.content.model import Content
+from workspace.store.content.pieces import Pieces
+from workspace.store.ids import token
 from workspace.store.log import lines, segments
 from workspace.store.log.appender import SEGMENT_BYTES
 from workspace.store.log.segments import Position
@@ -50,6 +54,14 @@ class Copy:
         self._segment += lines.encode(renumbered)
         self.seq += len(commit["changes"])
         self._last_id = commit["id"]
+
+    def upload(self, chunks: Iterable[bytes]) -> Content:
+        """Store content in the new workspace, for a commit to name."""
+        content = Pieces(self._destination, None, HashStates()).upload(chunks, lambda: token(12))
+        for blob in content.blobs:
+            self._destination.sync(f"blobs/{blob.key}", new=True)
+            self._copied_blobs.add(blob.key)
+        return content
 
     def finish(self) -> None:
         """Write the last segment and then the config, which makes the destination a workspace."""

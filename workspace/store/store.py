@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from workspace.backends.disk import Disk
-from workspace.errors import Corrupt, InvalidInput, WorkspaceError
+from workspace.errors import Corrupt, InvalidInput, NotFound, WorkspaceError
 from workspace.store import config, rebasing
 from workspace.store.catalog import lookup
 from workspace.store.catalog.catalog import Catalog, SharedCatalog
@@ -175,6 +175,9 @@ class _Locator:
         with contextlib.suppress(Corrupt):
             if cause := self._journal.read(lambda catalog: catalog.erasures.cause(ref), fresh=True):
                 return lookup.gone(ref, cause)
+            self._journal.confirm()
+            if self.by_ref(ref) is None:
+                return NotFound(f"{ref} is gone: the workspace was restored or made anew.", "look the path up again.")
         return None
 
     def moved(self, number: int, segment: bytes) -> None:

@@ -42,7 +42,7 @@ def gc(access: ScopedStore, policy: Policy, grace: float, dry_run: bool) -> Clea
         outcomes = [access.dry_run(actor, lambda draft: _outcome(draft, _chosen(draft, policy, numbers)))]
     else:
         access.require_writable()
-        with store.journal.using_reserve():
+        with access.freeing_space():
             usage, numbers = _survey(access, policy)
             found = garbage.find(store, grace)
             outcomes = _clean(access, policy, grace, numbers, found)

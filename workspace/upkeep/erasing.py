@@ -49,7 +49,7 @@ def erase(access: ScopedStore, actor: Actor, subject: Subject, places: list[str]
     if subject.user_id is None and (unstored := access.unstored_files(subject.prefix)):
         remains.append(f"The folder has files that were never stored, and stay: {listed(unstored, 300)}.")
     if not dry_run:
-        with access.store.journal.using_reserve():
+        with access.freeing_space():
             _capture(access, report.paths)
             with Dependents(access.store.stager) as dependents:
                 report, erased = access.commit_draft(actor, build, durable=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import stat
 import zipfile
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,7 +19,8 @@ from workspace.operations.scoped_store import ScopedStore
 from workspace.store import paths
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.scoped import ScopedCatalog
-from workspace.store.content.model import Version, as_fields
+from workspace.store.content.model import USUAL_MODE, Version, as_fields, base_fields
+from workspace.store.content.store import ContentStore
 from workspace.store.copying import Copy
 from workspace.store.ids import token
 from workspace.store.model import Artifact, Event
@@ -101,7 +103,7 @@ def _zip_entry(head: Version) -> zipfile.ZipInfo:
     entry = zipfile.ZipInfo(head.artifact.path, head.artifact.created.astimezone().timetuple()[:6])
     entry.compress_type = zipfile.ZIP_DEFLATED
     entry.file_size = head.content.size
-    entry.external_attr = 0o100644 << 16
+    entry.external_attr = (stat.S_IFREG | head.mode & 0o755) << 16
     return entry
 
 
@@ -113,11 +115,12 @@ def _manifest(catalog: ScopedCatalog, artifact: Artifact) -> dict[str, Any]:
 def _as_workspace(access: ScopedStore, destination: Storage, place: Destination) -> None:
     copy = Copy(access.store.storage, destination)
     place.begin()
+    content = access.content.uncached()
     copied: set[str] = set()
     for event, version in _file_events(access):
         artifact = version.artifact
         if event.kind != "delete":
-            change = _put(access, version, copied)
+            change = _put(content, copy, version, copied)
             copied.add(artifact.ref)
         elif artifact.ref in copied:
             change = {"op": "delete", "path": artifact.path, "ref": artifact.ref}
@@ -125,6 +128,8 @@ def _as_workspace(access: ScopedStore, destination: Storage, place: Destination)
                 change["user_id"] = artifact.user_id
         else:
             continue
+        if event.label:
+            change["label"] = event.label
         time = round(event.time.timestamp() * 1000)
         copy.add({"id": token(16), "time": time, "agent": event.agent, "changes": [change]})
     place.seal(copy.seq)
@@ -145,12 +150,14 @@ def _file_events(access: ScopedStore) -> Iterator[tuple[Event, Version]]:
                     yield event, version
 
 
-def _put(access: ScopedStore, version: Version, copied: set[str]) -> dict[str, Any]:
-    artifact, source = version.artifact, version.content.source
-    if isinstance(source, list):
-        access.content.uncached().check(version)  # damage must not be handed over as good
-    else:
-        source = access.content.read(version)
+def _put(store: ContentStore, copy: Copy, version: Version, copied: set[str]) -> dict[str, Any]:
+    artifact, content = version.artifact, version.content
+    if content.base and content.base not in copied:  # what is outside the folder must not go along
+        content = copy.upload(store.chunks(version))
+    elif content.blobs or content.base:
+        store.check(version)  # damage must not be handed over as good
+    if not content.blobs:
+        content = content.with_piece(store.inline_piece(version._replace(content=content)))
     parents = [ref for ref in artifact.parents if ref in copied]
     optional = {
         "description": artifact.description,
@@ -159,11 +166,13 @@ def _put(access: ScopedStore, version: Version, copied: set[str]) -> dict[str, A
         "user_id": artifact.user_id,
         "parents": parents,
         "cause": version.cause if parents or version.cause == "edit" else None,
+        "base": base_fields(content),
+        "mode": None if version.mode == USUAL_MODE else f"{version.mode:o}",
     }
     return {
         "op": "put",
         "ref": artifact.ref,
-        **as_fields(source),
+        **as_fields(content.piece),
         "path": artifact.path,
         "version": artifact.version,
         "size": artifact.size,

@@ -13,7 +13,7 @@ from typing import TypeVar
 from workspace.backends.oslock import OsLock
 from workspace.backends.system import user_name
 from workspace.errors import Conflict, Denied, InvalidInput, Locked, NotFound
-from workspace.mirror import capture, plain
+from workspace.mirror import capture, modes, plain
 from workspace.mirror.base import Mirror
 from workspace.mirror.checkouts import Checkout, stamp_of
 from workspace.mirror.folder import FolderMirror, not_fetched
@@ -24,6 +24,7 @@ from workspace.mirror.sync.scanning import Findings
 from workspace.store import limits, media, paths
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.commits import Details, Staged
+from workspace.store.content.model import INLINE_BYTES
 from workspace.store.draft import Draft
 from workspace.store.model import Actor, Artifact
 from workspace.store.store import Store
@@ -41,13 +42,21 @@ _Outcome = Artifact | Exception | None
 """What became of a new file: its version, the refusal, or `None` if a dry run would have added it."""
 
 _PATHS_PER_COMMIT = 500
+_MOVE_BYTES = 600  # in the log, besides inline content
 _OPEN_SECONDS = 30.0  # a file that a program keeps open for longer than this is taken as it is
 
 
 def sync(
-    store: Store, folder: FolderMirror, own: Mirror, *, dry_run: bool, force: bool, hints: Collection[str] | None = None
+    store: Store,
+    folder: FolderMirror,
+    own: Mirror,
+    *,
+    dry_run: bool,
+    force: bool,
+    hints: Collection[str] | None = None,
+    later: Collection[str] = (),
 ) -> Changes:
-    """With `hints`, only those paths are looked at, unless one of them has vanished.
+    """With `hints`, only those paths are looked at, unless one of them has vanished. Edits at `later` are left.
 
     `own` are the workspace's own copies, whose edits come first if the folder is external.
     """
@@ -55,7 +64,7 @@ def sync(
     try:
         if not dry_run:
             lock.acquire(60)  # this only keeps two syncs from doing the same work, so go on after a timeout
-        return _FolderSync(store, folder, dry_run=dry_run).run(own, force, hints)
+        return _FolderSync(store, folder, dry_run=dry_run).run(own, force, hints, later)
     finally:
         lock.release()
 
@@ -69,9 +78,12 @@ class _FolderSync:
         self._dry_run = dry_run
         self._changes = Changes(dry_run=dry_run)
 
-    def run(self, own: Mirror, force: bool, hints: Collection[str] | None) -> Changes:
+    def run(self, own: Mirror, force: bool, hints: Collection[str] | None, later: Collection[str]) -> Changes:
         behind = self._refresh(is_full_scan=hints is None)
         found = self._scan(hints)
+        for path in later:
+            if found.touched.pop(path, None):
+                self._changes.skipped[path] = UNSETTLED
         self._changes.skipped.update(found.skipped)
         new = self._storable_files(found.new)
         self._capture_own_edits(own, [*new, *found.touched, *found.missing])
@@ -235,19 +247,22 @@ class _FolderSync:
         return moves
 
     def _record_moves(self, moves: list[_Move], new: _Files) -> None:
-        """Try all together, then each alone, then together those that could not go alone."""
-        if self._try_moves(moves, new):
-            return
-        remaining = []
-        for move in moves:
-            if not self._try_moves([move], new):
-                remaining.append(move)
-        self._try_moves(remaining, new)
+        """In as few commits as can be. Those that could not go apart, as in a change of case, get a try together."""
+
+        def refused_among(some: list[_Move]) -> list[_Move]:
+            if self._try_moves(some, new):
+                return []
+            half = len(some) // 2
+            return refused_among(some[:half]) + refused_among(some[half:]) if half else some
+
+        self._try_moves(refused_among(moves), new)
 
     def _try_moves(self, moves: list[_Move], new: _Files) -> bool:
         """Record all of them in one commit, or none."""
+        if sum(min(old.size, INLINE_BYTES) + _MOVE_BYTES for old, _ in moves) > limits.COMMIT_BYTES // 2:
+            return False
         editors = {self._editor(old.path, new[path]) for old, path in moves}
-        if len(editors) != 1 or 2 * len(moves) > limits.CHANGES:  # a commit has one author, and a move is two changes
+        if len(editors) != 1:  # a commit has one author
             return False
         try:
             arrived = self._apply(editors.pop(), lambda draft: Writes(draft).move_all(moves))
@@ -308,11 +323,11 @@ class _FolderSync:
         for editor, theirs in by_editor.items():
             contents = [content for content in theirs.values() if content]
             with self._store.staging(*contents):
-                outcomes = self._apply(editor, partial(self._put_all, staged=theirs))
+                outcomes = self._apply(editor, partial(self._put_all, staged=theirs, files=files))
             for path, outcome in outcomes.items():
                 self._finish_addition(path, files[path], staged[path], outcome)
 
-    def _put_all(self, draft: Draft, staged: dict[str, Staged | None]) -> dict[str, _Outcome]:
+    def _put_all(self, draft: Draft, staged: dict[str, Staged | None], files: _Files) -> dict[str, _Outcome]:
         writes = Writes(draft)
         if self._dry_run:
             # The deletions were not really committed, and may stand in the way.
@@ -323,7 +338,8 @@ class _FolderSync:
         for path, one in staged.items():
             try:
                 if one:
-                    details = Details(media.from_name(path) or media.BYTES, cause="edit")
+                    mode = modes.of_file(files[path], self._root)
+                    details = Details(media.from_name(path) or media.BYTES, cause="edit", mode=mode)
                     outcomes[path] = writes.put(path, one.content, details, 0)
                 else:
                     outcomes[path] = writes.admit(path, 0)

@@ -43,8 +43,18 @@ class Syncer:
                 _mark_origin(store, root)
                 self.folder = FolderMirror(store, root)
 
-    def run(self, *, dry_run: bool = False, force: bool = False, hints: Collection[str] | None = None) -> Changes:
-        """Sync once. `hints` are the only paths that may have changed, if that is known."""
+    def run(
+        self,
+        *,
+        dry_run: bool = False,
+        force: bool = False,
+        hints: Collection[str] | None = None,
+        later: Collection[str] = (),
+    ) -> Changes:
+        """Sync once. `hints` are the only paths that may have changed, if that is known.
+
+        Edits to the paths in `later` are left for another time.
+        """
         store = self._store
         if self.folder is None:
             from workspace.mirror.bucket import BucketMirror
@@ -53,7 +63,9 @@ class Syncer:
             assert isinstance(self._mirror, BucketMirror) and not isinstance(store.storage, Disk)
             return objects.sync(store, store.storage, self._mirror, dry_run=dry_run, force=force)
         try:
-            changes = folders.sync(store, self.folder, self._mirror, dry_run=dry_run, force=force, hints=hints)
+            changes = folders.sync(
+                store, self.folder, self._mirror, dry_run=dry_run, force=force, hints=hints, later=later
+            )
         except OSError as error:
             raise from_os_error(error, f"sync {self.folder.root}") from error
         if self.is_external and not dry_run:

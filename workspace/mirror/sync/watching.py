@@ -16,6 +16,7 @@ from workspace.errors import WorkspaceError, warn
 from workspace.mirror.folder import BEHIND, NO_FILE
 from workspace.mirror.ignore_rules import FILES
 from workspace.mirror.scratch import is_scratch
+from workspace.mirror.sync.backoff import Backoff
 from workspace.mirror.sync.report import UNSETTLED, Changes
 from workspace.mirror.sync.syncer import Syncer
 
@@ -95,6 +96,7 @@ def watch(syncer: Syncer, stop: threading.Event) -> Iterator[Changes]:
         if syncer.folder:
             observer.schedule(hints, syncer.folder.root, recursive=True, event_filter=_EVENT_TYPES)
             observer.start()
+    backoff = Backoff(syncer.folder.root if syncer.folder else "")
     next_scan = 0.0
     unsettled: set[str] = set()
     last_failure = ""
@@ -104,10 +106,16 @@ def watch(syncer: Syncer, stop: threading.Event) -> Iterator[Changes]:
             began = time.monotonic()
             if began >= next_scan:
                 paths = None
+            paused = backoff.paused(began)
+            if paths and not _any_is_gone(syncer, paths & paused):
+                unsettled |= paths & paused  # they are looked at when their pause is over
+                paths -= paused
             try:
                 if paths is None or paths or _has_commits_to_fetch(syncer):
-                    changes = syncer.run(hints=paths)
-                    unsettled = {path for path, reason in changes.skipped.items() if reason == UNSETTLED}
+                    changes = syncer.run(hints=paths, later=paused)
+                    backoff.stored([*changes.added, *changes.changed] if syncer.folder else [], time.monotonic())
+                    unsettled &= paused
+                    unsettled |= {path for path, reason in changes.skipped.items() if reason == UNSETTLED}
                     last_failure = ""
                     yield changes
             except WorkspaceError as error:
@@ -124,6 +132,11 @@ def watch(syncer: Syncer, stop: threading.Event) -> Iterator[Changes]:
         if observer.is_alive():
             observer.stop()
             observer.join()
+
+
+def _any_is_gone(syncer: Syncer, paths: set[str]) -> bool:
+    """A move or a deletion does not wait: the file's new name would count as a new file."""
+    return syncer.folder is not None and not all(map(syncer.folder.has_stray, paths))
 
 
 def _has_commits_to_fetch(syncer: Syncer) -> bool:

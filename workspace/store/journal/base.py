@@ -35,6 +35,9 @@ class Journal(Protocol):
     def scans(self, start: Position) -> Iterator[Scan]:
         """The segments themselves from `start` to the end, with no catalog, cache or pack involved."""
 
+    def confirm(self) -> None:
+        """Make sure now that the log was not restored or made anew, where each read does not."""
+
     def leave_segment(self, number: int) -> None:
         """See to it that this segment has a successor, so that it can be compacted."""
 

@@ -108,6 +108,9 @@ class DiskJournal:
         if start.segment < highest:
             raise segments.damage(self.storage, segments.segment_name(start.segment + 1), "is missing")
 
+    def confirm(self) -> None:
+        """Each read does."""
+
     def leave_segment(self, number: int) -> None:
         def job(catalog: Catalog) -> None:
             seen = self._catch_up(catalog)

@@ -24,6 +24,9 @@ from workspace.store.log.segments import Position
 
 T = TypeVar("T")
 
+CONFIRM_SECONDS = 5.0
+"""A missing next segment looks the same in a log that was made anew, so this often the last one is asked for too."""
+
 _SYNCS_AT_ONCE = 4
 _FAR_BEHIND = 40  # after this many new segments, list the log instead of asking for them by number
 _ATTEMPTS = 8
@@ -52,8 +55,7 @@ class Follower:
         self._failure: tuple[float, WorkspaceError] | None = None  # when a sync last failed, and why
         self.current_at = 0.0
         """When the latest request began that showed the end of the log, by the monotonic clock."""
-        self.confirmed_at = time.monotonic()
-        """When `confirm` last ran."""
+        self._confirmed_at = time.monotonic()
         self.saw_erasure = True
         self.foreign_segments = 0
         """How many segments have come from other writers."""
@@ -86,7 +88,11 @@ class Follower:
                     raise failure
             if self.current_at <= since:
                 try:
+                    self.confirm_if_due()
                     self._catch_up()
+                except Corrupt:
+                    if self.confirm():
+                        raise
                 except Unavailable as error:
                     self._failure = (time.monotonic(), error)
                     raise
@@ -105,13 +111,18 @@ class Follower:
         elif found:
             self.current_at = max(self.current_at, began)
 
-    def confirm(self) -> None:
-        """Check that the log is still the one that was read, and was not deleted or restored meanwhile."""
-        at = self._catalog.run(Catalog.position)
-        if not self._log_leads_to(at):
-            self._discard_catalog()
-            self._catch_up()
-        self.confirmed_at = time.monotonic()
+    def confirm(self) -> bool:
+        """Whether the log is still the one that was read. If it was restored or made anew, that one is read instead."""
+        self._confirmed_at = time.monotonic()
+        if self._log_leads_to(self._catalog.run(Catalog.position)):
+            return True
+        self._discard_catalog()
+        self._catch_up()
+        return False
+
+    def confirm_if_due(self) -> None:
+        if time.monotonic() > self._confirmed_at + CONFIRM_SECONDS:
+            self.confirm()
 
     def acknowledged(self, end: Position, segment: Segment, sent_at: float) -> None:
         """Take in a segment that this handle has written."""

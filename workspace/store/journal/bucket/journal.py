@@ -32,7 +32,6 @@ T = TypeVar("T")
 RACE_SECONDS = 60.0
 
 _SEGMENT_BYTES = 4 * 1024 * 1024
-_CONFIRM_SECONDS = 30.0
 _CONTENDED_COMMITS = 3  # for how many of its own segments a process expects another writer to be back
 
 _Outcome = tuple[Draft, Any] | BaseException
@@ -168,6 +167,9 @@ class BucketJournal:
                 yield scan
                 start = scan.end
 
+    def confirm(self) -> None:
+        self._follower.confirm()
+
     def leave_segment(self, number: int) -> None:
         """The erasure that hit it is in a later one."""
 
@@ -208,8 +210,7 @@ class BucketJournal:
         is_stale = follower.current_at < time.monotonic() - 1.5 * fairness.round_trip
         if paused or (is_contended and is_stale):
             follower.fetch_next(fairness.fetch_count)
-        if time.monotonic() > follower.confirmed_at + _CONFIRM_SECONDS:
-            follower.confirm()
+        follower.confirm_if_due()
         if follower.foreign_segments != queue.foreign_segments:
             queue.foreign_segments = follower.foreign_segments
             queue.contended_commits = _CONTENDED_COMMITS
