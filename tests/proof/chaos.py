@@ -4,6 +4,7 @@ Run as a program, since it forks: chaos.py LOCATION NOTES KILLS OPERATIONS.
 """
 
 import contextlib
+import functools
 import glob
 import json
 import os
@@ -16,6 +17,13 @@ import traceback
 from workspace import LeaseLost, Locked, NotFound, Unavailable, Workspace
 
 WORKERS = 4
+
+
+def counted(line, old):
+    lines = old.splitlines(keepends=True)
+    name, count = lines[line].split()
+    lines[line] = b"%b %d\n" % (name, int(count) + 1)
+    return b"".join(lines)
 
 
 def work(location, notes, number):
@@ -44,7 +52,16 @@ def work(location, notes, number):
             elif choice < 0.502:
                 ws.put(f"secret/{me}", "zq9x")
                 with contextlib.suppress(NotFound, Unavailable):
-                    ws.erase("secret/") if chance.random() < 0.5 else ws.gc()
+                    # Later workers leave the ended locks in the log, where the test checks their order.
+                    ws.erase("secret/") if chance.random() < 0.5 else ws.gc(prefix="" if number < 12 else "secret")
+            elif choice < 0.6:
+                label = f"{me}-{step}"
+                note("append", began, ws.append("pruned/log", label + " " * chance.choice([0, 0, 9000]) + "\n"), label)
+            elif choice < 0.65:
+                note("edit", began, ws.update("pruned/counters", functools.partial(counted, chance.randrange(400))), "")
+            elif choice < 0.655:
+                with contextlib.suppress(Unavailable):
+                    ws.gc(keep=chance.choice([1, 5]), prefix="pruned")
             else:
                 head = ws.stat(chance.choice([path, "updated", "locked"]))
                 note("read", began, head, ws.get(head).decode().strip())
@@ -66,6 +83,7 @@ def main(location, notes, kills, operations):
     with Workspace(location) as ws:
         for path in ("updated", "locked", *(f"f{n}" for n in range(8))):
             ws.put(path, "0")
+        ws.put("pruned/counters", "".join(f"{chance.getrandbits(100):x} 0\n" for _ in range(400)))
     numbers = list(range(WORKERS))
     pids = [start(location, notes, number) for number in numbers]
     try:

@@ -39,10 +39,17 @@ def test_kills_and_stops_lose_nothing(root, connect, backend, tmp_path):
     assert kills >= wanted[0] and len(told) >= wanted[1]
 
     ws = connect()
+    check_the_order_of_locks(ws, told)
     ws.gc(grace=0)
     assert ws.verify().ok
     assert not ws.list(glob="*.conflict-*")
-    for path in {one.path for one in told}:
+    appended = ws.get("pruned/log").decode().split()
+    assert len(set(appended)) == len(appended) == ws.stat("pruned/log").version, "an append was lost or doubled"
+    assert all(appended[one.version - 1] == one.data for one in told if one.kind == "append")
+    edits = sum(map(int, ws.get("pruned/counters").split()[1::2]))
+    assert edits + 1 == ws.stat("pruned/counters").version >= max(one.version for one in told if one.kind == "edit")
+
+    for path in {one.path for one in told if one.kind in ("read", "write")}:
         history = ws.history(path)
         contents = [
             ws._access.store.content.read(ws._access.store.read_cached(lambda c, a=a: c.by_ref(a.ref))).decode().strip()
@@ -60,9 +67,15 @@ def test_kills_and_stops_lose_nothing(root, connect, backend, tmp_path):
             assert (history[one.version - 1].ref, contents[one.version - 1]) == (one.ref, one.data), "a write was lost"
             assert one.version >= highest[bisect.bisect_left(ends, one.began)], "a read went backwards"
 
+
+def check_the_order_of_locks(ws, told):
+    by_version = [fence for _, fence in sorted((one.version, one.fence) for one in told if one.fence)]
+    assert by_version == sorted(set(by_version)), "a lost lease wrote"
+    removals = ws._access.store.read(lambda catalog: catalog.erasures.since(0))
+    freed = max((one.seq for one in removals if one.changes and not one.refs), default=0)
     holder, fences = None, {one.ref: one.fence for one in told if one.fence}
     for event in ws.events(prefix="locked"):
-        if event.kind == "put" and event.artifact.version > 1:
+        if event.kind == "put" and event.artifact.version > 1 and event.seq > freed:
             assert (event.agent, fences.get(event.artifact.ref, holder.seq)) == (holder.agent, holder.seq)
         elif event.kind in ("lock", "unlock"):
             assert (holder is None) == (event.kind == "lock"), "two held one lock"

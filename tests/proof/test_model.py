@@ -4,15 +4,25 @@ import contextlib
 import itertools
 import shutil
 from dataclasses import dataclass
+from unittest import mock
 
 import pytest
 from effort import LONG
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from workspace import Conflict, Denied, LeaseLost, Locked, NotFound, Workspace
 from workspace.mirror import plain
+from workspace.store import config
+from workspace.store.content import changes
 from workspace.store.draft import Draft
 from workspace.store.log import appender
 
@@ -68,10 +78,15 @@ class Machine(RuleBasedStateMachine):
         self.is_local = hasattr(self.root, "rglob")
         self.has_moved = False  # an earlier name does not count as deleted
         self.cache = [next(self.caches), next(self.caches)]
-        self.handles = [self.open(0), self.open(1)]
+        self.handles = []
         self.versions = {path: {} for path in PATHS}  # number: (reference, bytes, the file that it is a version of)
         self.owners = {}  # by reference
         self.heads, self.highest, self.gone, self.grants = {}, dict.fromkeys(PATHS, 0), [], []
+
+    @initialize(first_format=st.sampled_from([2, 2, 1]))
+    def create(self, first_format):
+        with mock.patch.object(config, "FORMAT", first_format):
+            self.handles = [self.open(0), self.open(1)]
 
     def open(self, side):
         self.monkeypatch.setenv("WORKSPACE_CACHE", self.cache[side])
@@ -81,7 +96,7 @@ class Machine(RuleBasedStateMachine):
 
     def teardown(self):
         try:
-            assert self.handles[0].verify().ok
+            assert all(handle.verify().ok for handle in self.handles[:1])
         finally:
             for handle in self.handles:
                 handle.close()
@@ -118,6 +133,9 @@ class Machine(RuleBasedStateMachine):
         file = file or (self.versions[path][self.heads[path]][2] if path in self.heads else artifact.ref)
         self.versions[path][artifact.version], self.heads[path] = (artifact.ref, data, file), artifact.version
 
+    def latest(self, path):
+        return self.versions[path][self.heads[path]][1] if path in self.heads else b""
+
     def owner(self, path):
         return self.owners[self.versions[path][self.heads[path]][0]] if path in self.heads else None
 
@@ -146,6 +164,32 @@ class Machine(RuleBasedStateMachine):
         if artifact := self.attempt(call, [path], self.grant(lease), refusal):
             assert artifact.path == view.local(path)
             self.written(path, artifact, data, user=view.user)
+
+    @rule(side=sides, view=views, path=paths, size=sizes, times=st.sampled_from([1, 1, 5]), lease=some_lease)
+    def append(self, side, view, path, size, times, lease):
+        view = view.reaching(path)
+        for _ in range(times):
+            added = self.fresh(size)
+
+            def call(lease, added=added):
+                with view.of(self.handles[side]) as handle:
+                    return handle.append(view.local(path), added, lease=lease)
+
+            refusal = None if view.shows(path, self.owner(path)) else Denied
+            if artifact := self.attempt(call, [path], self.grant(lease), refusal):
+                self.written(path, artifact, self.latest(path) + added, user=view.user)
+
+    @rule(side=sides, path=paths, at=st.sampled_from([0.5, 1]))
+    def edit_a_little(self, side, path, at):
+        old = self.latest(path)
+        cut = old.rfind(b" ", 0, int(len(old) * at)) + 1
+        data = old[:cut] + self.fresh(1) + old[cut:]
+        if artifact := self.attempt(lambda _: self.handles[side].put(path, data), [path]):
+            self.written(path, artifact, data)
+
+    @rule(side=sides)
+    def upgrade(self, side):
+        self.handles[side].upgrade()
 
     @rule(side=sides, view=views, path=paths, to=paths, lease=some_lease)
     def move(self, side, view, path, to, lease):
@@ -288,6 +332,7 @@ class Machine(RuleBasedStateMachine):
 @pytest.fixture
 def explore(root, tmp_path, monkeypatch):
     monkeypatch.setattr(plain, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(changes, "RADIX", 2)
     monkeypatch.setattr(appender, "SEGMENT_BYTES", 1500)
     monkeypatch.setattr(Machine, "places", (root / str(n) for n in itertools.count()))
     monkeypatch.setattr(Machine, "caches", (str(tmp_path / f"cache/{n}") for n in itertools.count()))

@@ -66,4 +66,4 @@ def test_blanking_removes_just_the_chosen_changes_and_moves_nothing(agent, parts
     for (_, _, chosen), old, new in zip(parts, changes, lines.decode(result[:-1])["changes"], strict=True):
         assert new == ({"op": "blank"} if chosen else old)
         if not chosen:
-            assert lines.inline_span(result, old["ref"], 0) == lines.inline_span(line, old["ref"], 0)
+            assert lines.inline_span(result, "put", old["ref"], 0) == lines.inline_span(line, "put", old["ref"], 0)

@@ -9,9 +9,11 @@ import fsspec
 import pytest
 from effort import LONG
 from faults import WAYS, Died, Fault, Platter
+from measures import decoded_bytes
 
 from workspace import OutcomeUnknown, Workspace, WorkspaceError
 from workspace.backends.disk import Disk
+from workspace.store import config
 from workspace.store.journal.bucket import journal
 from workspace.store.log import appender
 
@@ -28,17 +30,31 @@ OPERATIONS = {
     "put": lambda ws: ws.put("a", "new"),
     "update": lambda ws: ws.update("b", lambda old: old + b"!"),
     "transaction": transaction,
+    "append": lambda ws: ws.append("b", BIG),
+    "edit": lambda ws: ws.put("b", b"edited " + BIG),
+    "the append that joins a run": lambda ws: ws.append("log", BIG),
+    "gc of bases": lambda ws: ws.gc(keep=1),
+    "erase of a base": lambda ws: ws.erase("a"),
+    "upgrade": lambda ws: ws.upgrade(),
     "lock": lambda ws: ws.acquire("a"),
     "erase": lambda ws: ws.erase("a"),
     "gc": lambda ws: ws.gc(keep=1),
 }
 
 
-def prepared(place):
-    ws = Workspace(place)
+def prepared(place, operation):
+    with mock.patch.object(config, "FORMAT", 1 if operation == "upgrade" else config.FORMAT):
+        ws = Workspace(place)
     with ws.transaction() as tx:
         for path, data in (("a", b"zq9x" + BIG), ("a", "zq9x"), ("b", BIG)):
             tx.put(path, data)
+        for _ in range(16 if "run" in operation else 0):
+            tx.append("log", "line\n")
+    if "base" in operation:
+        ws.append("b", "more")
+        ws.put("a", b"zq9x" + BIG)
+        ws.put("a", BIG)
+        ws.move("a", "moved")
     getattr(ws._access.mirror, "flush", lambda: None)()
     return ws
 
@@ -48,21 +64,14 @@ def state(ws):
     return [(one.path, one.version, ws.get(one)) for one in versions], [one.path for one in (*ws.list(), *ws.locks())]
 
 
-def stored_bytes(ws):
-    storage = ws._access.store.storage
-    return b"".join(
-        storage.read(f"{folder}/{one.name}") for folder in ("log", "blobs") for one in storage.listing(folder)
-    )
-
-
 def sweep(places, operation, ways, monkeypatch):
-    with prepared(next(places)) as ws:
+    with prepared(next(places), operation) as ws:
         before = state(ws)
         OPERATIONS[operation](ws)
         after = state(ws)
     for way in ways:
         for n in itertools.count(1):
-            ws = prepared(place := next(places))
+            ws = prepared(place := next(places), operation)
             platter = Platter(place, monkeypatch) if way == "power" else None
             fault = Fault(ws, n, "dies" if platter else way)
             try:
@@ -71,7 +80,7 @@ def sweep(places, operation, ways, monkeypatch):
             except (Died, OutcomeUnknown):
                 allowed = [before, after]
             except WorkspaceError:
-                allowed = [before, after] if operation in ("erase", "gc") else [before]
+                allowed = [before, after] if operation.startswith(("erase", "gc")) else [before]
             fault.armed = False
             if fault.way != "dies":
                 assert state(ws) in allowed, (way, n)
@@ -88,7 +97,9 @@ def sweep(places, operation, ways, monkeypatch):
                     way,
                     n,
                 )
-                assert operation != "erase" or found == before or b"zq9x" not in stored_bytes(again), (way, n)
+                assert "erase" not in operation or found == before or b"zq9x" not in decoded_bytes(again), (way, n)
+                again.upgrade()
+                assert b'"format":2' in again._access.store.storage.read("config.json")
             if not fault.struck:
                 assert n > 1
                 break

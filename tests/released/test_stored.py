@@ -64,7 +64,10 @@ def test_the_archives_have_every_kind_of_entry(kind):
 
 
 @pytest.mark.backends("disk", "s3")
-def test_it_shows_what_it_showed_and_work_goes_on(known, connect):
+@pytest.mark.parametrize("upgraded", [False, True], ids=["as it is", "upgraded"])
+def test_it_shows_what_it_showed_and_work_goes_on(known, connect, upgraded):
+    if upgraded:
+        connect().upgrade()
     ws = connect()
     assert_shows(shown(ws), known["shown"])
     assert ws.verify().ok
@@ -86,6 +89,20 @@ def test_it_shows_what_it_showed_and_work_goes_on(known, connect):
         assert (task.state, task.step("first", lambda n: never(), 1)) == ({"next": "pay"}, b"\xff")
         with pytest.raises(OutcomeUnknown):
             ws.tool(lambda invoice: never(), once=True, name="pay")(7)
+
+
+@pytest.mark.backends("disk", "s3")
+def test_an_upgraded_one_can_be_appended_to_and_compacted(known, connect):
+    ws = connect()
+    ws.upgrade()
+    before = shown(ws)
+    appended = ws.append("data/Léon 東京.txt", "more")
+    ws.gc(keep=1)
+    ws = connect()
+    assert ws.get(appended).decode() == LONG_TEXT + "more"
+    after = shown(ws)
+    assert after["contents"].items() - before["contents"].items() == {(appended.ref, appended.sha256)}
+    assert (after["memories"], after["tasks"], ws.verify().ok) == (before["memories"], before["tasks"], True)
 
 
 def test_its_folder_is_in_step_and_its_tokens_work(known, root):

@@ -154,7 +154,7 @@ def test_a_read_that_an_erasure_overtakes_says_so(ws, other):
         stream.read()
 
 
-@pytest.mark.parametrize("step", ["_blank", "drop_packs", "clean_host"])
+@pytest.mark.parametrize("step", ["_rewrite", "drop_packs", "clean_host"])
 def test_gc_finishes_an_erasure_that_a_crash_cut_short(ws, root, spawn, step):
     ws.put("zq9x", f"zq9x {FILLER}")
     ws.put("zq9x", "zq9x")

@@ -10,7 +10,7 @@ from workspace.store.log import appender
 from workspace.store.log.segments import Position
 
 _LEAST = 1024 * 1024
-_STEP = 512 * 1024
+_STEP = 256 * 1024
 
 
 class Reserve:
@@ -21,19 +21,18 @@ class Reserve:
         self._size = 0  # what this handle last saw to
 
     def keep(self, end: Position) -> None:
-        """Make it large enough for a log that ends there, if the disk allows."""
+        """Make it large enough for a log that ends there, or as large as the disk allows."""
         segment = appender.SEGMENT_BYTES if end.segment > 1 else min(end.offset, appender.SEGMENT_BYTES)
         size = _LEAST + 2 * segment // _STEP * _STEP
         if size <= self._size:
             return
         self._size = size
         with contextlib.suppress(OSError), open(self._file, "ab", buffering=0) as file:
-            if file.tell() >= size:
-                return
-            if sys.platform == "linux":
-                os.posix_fallocate(file.fileno(), 0, size)
-            else:
-                file.write(bytes(size - file.tell()))
+            for start in range(file.tell(), size, _STEP):
+                if sys.platform == "linux":
+                    os.posix_fallocate(file.fileno(), start, _STEP)
+                else:
+                    file.write(bytes(_STEP))
 
     def give_up(self) -> None:
         self._size = sys.maxsize
