@@ -9,7 +9,7 @@ from workspace.store import paths
 
 
 class SavedLeases:
-    """Owns one agent's directory of lease files, each named by a lease's id and holding digests of its paths.
+    """Owns one agent's directory of lease files, each named by a lease's id, with digests of its paths or a job's id.
 
     Leases are saved only for an agent that was named, since several agents may run as one OS user. A lease is kept
     until its path is unlocked or locked again, so that a holder who lost it is refused.
@@ -22,10 +22,13 @@ class SavedLeases:
             self._directory = os.path.join(local, "locks", f"agent-{owner}")
 
     def add(self, lease: Lease) -> None:
-        if self._directory:
-            os.makedirs(self._directory, exist_ok=True)
-            with open(os.path.join(self._directory, lease.id), "w") as file:
-                file.write(" ".join(_digest(paths.key(path)) for path in lease.paths))
+        self._save(lease.id, [_digest(paths.key(path)) for path in lease.paths])
+
+    def add_claim(self, lease: str, job: str) -> None:
+        self._save(lease, [job])
+
+    def of_job(self, job: str) -> list[str]:
+        return [lease for lease, locked in self._all().items() if job in locked]
 
     def forget(self, lease: str) -> None:
         if self._directory and lease in self._all():
@@ -37,6 +40,12 @@ class SavedLeases:
         for name in names:
             wanted.update(_digest(key) for key in paths.enclosing(paths.key(name)))
         return [lease for lease, locked in self._all().items() if not wanted.isdisjoint(locked)]
+
+    def _save(self, lease: str, subjects: list[str]) -> None:
+        if self._directory:
+            os.makedirs(self._directory, exist_ok=True)
+            with open(os.path.join(self._directory, lease), "w") as file:
+                file.write(" ".join(subjects))
 
     def _all(self) -> dict[str, list[str]]:
         if not self._directory or not os.path.isdir(self._directory):

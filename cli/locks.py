@@ -22,6 +22,9 @@ def lock(
     ttl: Annotated[float, typer.Option(metavar="SECONDS", help="How long the lock lasts unrenewed.")] = 900,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long to wait for it.")] = 30,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown to those who are kept out.")] = "",
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="End your own earlier lease, if you have lost it.")
+    ] = False,
     lease: LeaseId = None,
 ) -> None:
     """Lock files and folders, all or none, and print the lease.
@@ -40,7 +43,9 @@ def lock(
     command = session.trailing
     if command == []:
         raise InvalidInput("There is no command after `--`.", "name one, or leave out the `--`.")
-    held = _own_lease(session, lease, names)
+    if command and take_over:
+        raise InvalidInput("--take-over does not go with a COMMAND.", "take the lock over first.")
+    held = None if take_over else _own_lease(session, lease, names)
     if held:
         held = ws.renew(held, ttl=ttl)
     if command and held:
@@ -53,7 +58,9 @@ def lock(
             code = _run(session, command, leases)
         raise typer.Exit(code)
     if not held:
-        held = ws.acquire(*names, ttl=ttl, timeout=timeout, reason=reason, edits=True)
+        held = ws.acquire(*names, ttl=ttl, timeout=timeout, reason=reason, edits=True, take_over=take_over)
+        for replaced in session.leases(None, *held.paths):  # none that covers these paths can still stand
+            session.saved_leases.forget(replaced)
         session.saved_leases.add(held)
     if session.json:
         output.as_json(held)
@@ -112,20 +119,22 @@ def wait(
     session: Session,
     path: Path,
     after_version: Annotated[int, typer.Option(metavar="N", help="Wait for a version above this.")] = 0,
+    after_seq: Annotated[int | None, typer.Option(metavar="SEQ", help="Wait for a write after this change.")] = None,
     timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="Then exit with 1. Default: never.")] = None,
 ) -> None:
-    """Wait until a path exists, or has a newer version, and print its reference.
+    """Wait until a file exists or has a newer version, or one is written in a folder, and print its reference.
 
     \b
-    Example:
+    Examples:
       workspace wait report.md --after-version 2 --timeout 600
+      workspace wait results/ --after-seq 120 --json
     """
-    artifact = session.ws.wait(session.path(path), after_version=after_version, timeout=timeout)
+    artifact = session.ws.wait(session.path(path), after_version=after_version, after_seq=after_seq, timeout=timeout)
     if artifact is None:
         if session.json:
             output.as_json(None)
         else:
-            output.remark(f"No new version of {path} came in {timeout:g} s.")
+            output.remark(f"Nothing new came at {path} in {timeout:g} s.")
         raise typer.Exit(1)
     output.written(artifact, session.json)
 

@@ -101,7 +101,7 @@ def tasks(
         return
     rows = []
     for task in found:
-        state = task.summary or task.state or ""
+        state = f"failed: {task.error}" if task.error else task.summary or task.state or ""
         rows.append((task.name, task.status, len(task.steps), output.local_time(task.updated), task.agent, state))
     headings = ("TASK", "STATUS", "STEPS", "UPDATED", "AGENT", "STATE")
     output.table(headings, rows, "No task is known." if all_ else "No task is open.")

@@ -5,11 +5,13 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, cast
 from urllib.parse import unquote
 
 from workspace import InvalidInput, Locked, NotFound, Workspace, WorkspaceError
+from workspace.api import access_of
 from workspace.store import checks
 from workspace.store.paths import SCHEME, is_record, key
 
@@ -17,7 +19,14 @@ REPLY_CHARS = 22_000
 MAX_CHARS = 20_000
 WAIT_SECONDS = 45
 
+TIMEOUT = ("number", f"Seconds to wait, up to {WAIT_SECONDS}.")
+USER = ("string", "The end user, if you serve several.")
+
 _PATH_ARGUMENTS = ("target", "path", "prefix", "copy_of", "diff_from")
+_MAY_BE_EMPTY = ("content",)
+"""The options of which a blank is a value."""
+_NAMES = ("path", "to", "name", "id", "lease", "queue", "tool")
+"""Where these are required, a blank is an error. Of any other required argument it is a value."""
 _TYPES: dict[str, type | tuple[type, ...]] = {"string": str, "integer": int, "number": (int, float), "boolean": bool}
 _STRINGS: dict[str, Any] = {"type": "array", "items": {"type": "string"}}
 _SCHEMAS = {"array": _STRINGS, "pairs": _STRINGS, "text": {"type": "string"}}
@@ -46,7 +55,7 @@ class Tool:
     run: Callable[..., Reply | str]
     parameters: dict[str, tuple[str, str]]
     """The type and description of each. An `array` is of strings. So are `pairs`, as `name=value`, which also
-    take an object. `text` is a string that also takes any JSON."""
+    take an object. `text` is a string that also takes any JSON. A name that says enough has no description."""
     required: tuple[str, ...] = ()
     hints: dict[str, bool] = field(default_factory=lambda: {"readOnlyHint": True})
     on_records: bool = False
@@ -54,10 +63,11 @@ class Tool:
 
     @property
     def schema(self) -> dict[str, Any]:
-        properties = {
-            name: {**_SCHEMAS.get(kind, {"type": kind}), "description": text}
-            for name, (kind, text) in self.parameters.items()
-        }
+        properties = {}
+        for name, (kind, text) in self.parameters.items():
+            properties[name] = dict(_SCHEMAS.get(kind, {"type": kind}))
+            if text:
+                properties[name]["description"] = text
         return {"type": "object", "properties": properties, "required": [*self.required], "additionalProperties": False}
 
     def call(self, ws: Workspace, arguments: dict[str, Any]) -> Reply:
@@ -68,7 +78,7 @@ class Tool:
                     given[name] = unescape_target(ws, given[name])
             result = self.run(ws, **given)
         except WorkspaceError as error:
-            result = failure(error)
+            result = failure(error, agent=ws.agent)
         reply = Reply(result) if isinstance(result, str) else result
         if len(reply.text) > REPLY_CHARS:
             return reply._replace(text=f"{reply.text[: REPLY_CHARS - 100]}\n[cut here; ask for less at a time]")
@@ -80,14 +90,23 @@ class Tool:
             raise self._unknown_argument(next(iter(unknown))[:80])
         given = {}
         for name, value in arguments.items():
-            if value is not None:
-                kind, _ = self.parameters[name]
+            kind, _ = self.parameters[name]
+            if not self._is_left_out(name, value, kind):
                 given[name] = _coerce(name, value, kind)
         for name in self.required:
             if name not in given:
                 _, description = self.parameters[name]
-                raise InvalidInput(f"{self.name} needs `{name}`.", description)
+                raise InvalidInput(f"{self.name} needs `{name}`.", description or "call again with it.")
         return given
+
+    def _is_left_out(self, name: str, value: object, kind: str) -> bool:
+        """Models fill the options that they do not use with blanks."""
+        is_blank = value == "" or (kind in ("array", "pairs") and value == [""])
+        if is_blank and name == "user_id":  # taken as not given, it would open one user's data to the others
+            raise InvalidInput("`user_id` is blank. Nothing was done.", "name the user, or leave it out for none.")
+        if is_blank and name in self.required and name in _NAMES:
+            raise InvalidInput(f"`{name}` is blank. Nothing was done.", "give it a value, and call again.")
+        return value is None or (is_blank and name not in self.required and name not in _MAY_BE_EMPTY)
 
     def _unknown_argument(self, name: str) -> InvalidInput:
         similar = difflib.get_close_matches(name, self.parameters, n=1)
@@ -115,11 +134,21 @@ def _coerce(name: str, value: object, kind: str) -> object:
     return value
 
 
-def failure(error: WorkspaceError, hint: str | None = None) -> Reply:
-    """An error as a model reads it. A model waits for a lock with a tool, and not with the command."""
-    if hint is None and isinstance(error, Locked) and error.path and not is_record(key(error.path)):
-        hint = "wait for it with workspace_lock."
+def failure(error: WorkspaceError, hint: str | None = None, *, agent: str | None = None) -> Reply:
+    """An error for the model that acts as `agent`. It waits for a lock with a tool, and not with the command."""
+    if isinstance(error, Locked) and error.path and not is_record(key(error.path)):
+        if error.holder == agent and error.expires:
+            hint = (
+                "that is your name. If the lock is yours, pass its lease or, if you have lost that, "
+                "call workspace_lock with take_over. Else wait for it with workspace_lock."
+            )
+        hint = hint or "wait for it with workspace_lock."
     return Reply(f"{type(error).__name__}: {error.message}\nNext: {hint or error.hint}", is_error=True)
+
+
+def acting_for(ws: Workspace, user_id: str | None) -> AbstractContextManager[None]:
+    """A block for the user that a call names. Raises `Denied` if the server is pinned to another."""
+    return ws.acting(user_id=access_of(ws).acting.for_user(user_id).user_id)
 
 
 def unescape_target(ws: Workspace, target: str) -> str:

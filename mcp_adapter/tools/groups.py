@@ -6,12 +6,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from workspace.mcp_adapter.tools import locks, memory, read, work, write
+from workspace.mcp_adapter.tools import jobs, locks, memory, read, work, write
 from workspace.mcp_adapter.tools.definitions import Tool
 
 from workspace import InvalidInput
 
-GROUPS = ("read", "write", "locks", "memory", "work")
+GROUPS = ("read", "write", "locks", "memory", "work", "jobs")
 
 
 def choose(groups: Sequence[str], *, read_only: bool, allow_import: Sequence[str]) -> list[Tool]:
@@ -32,6 +32,7 @@ def choose(groups: Sequence[str], *, read_only: bool, allow_import: Sequence[str
         "locks": locks.tools(),
         "memory": memory.tools(),
         "work": work.tools(),
+        "jobs": jobs.tools(),
     }
     tools = []
     for group in GROUPS:

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from workspace.mcp_adapter.tools.definitions import WAIT_SECONDS, Reply, Tool, failure
+from workspace.mcp_adapter.tools.definitions import TIMEOUT, WAIT_SECONDS, Reply, Tool, failure
 
 from workspace import InvalidInput, Lease, Locked, Workspace
 from workspace.store import paths
 from workspace.views.excerpt import listed, size_in_words
 
-_TIMEOUT = ("number", f"Seconds to wait. Default 30, at most {WAIT_SECONDS}; calling again is safe.")
-
 
 def covers(ws: Workspace, lease: Lease, path: str) -> bool:
     return paths.covers(lease.paths, paths.Paths(ws.location).prefix(path))
+
+
+def expected_version(ws: Workspace, path: str, if_version: int | None, lease: str | None) -> int | None:
+    """A model never overwrites what it has not seen, so with no version and no lock the path must be free."""
+    if if_version is not None:
+        return if_version
+    return None if lease and covers(ws, ws.renew(lease), path) else 0
 
 
 def lock(
@@ -23,18 +28,19 @@ def lock(
     ttl: float | None = None,
     timeout: float = 30,
     reason: str = "",
+    take_over: bool = False,
 ) -> Reply:
     wanted = [path, *(also or ())]
-    if lease is not None:
+    if lease is not None and not take_over:
         held = ws.renew(lease, ttl=ttl)
         if not all(covers(ws, held, name) for name in wanted):
             raise InvalidInput(f"That lease is on {listed(held.paths, 500)}.", "leave it out to lock other paths.")
         return Reply(f"Renewed {held.id} until {held.expires:%H:%M:%S}Z.")
     ttl = 900 if ttl is None else ttl
     try:
-        held = ws.acquire(*wanted, ttl=ttl, timeout=min(timeout, WAIT_SECONDS), reason=reason)
+        held = ws.acquire(*wanted, ttl=ttl, timeout=min(timeout, WAIT_SECONDS), reason=reason, take_over=take_over)
     except Locked as error:
-        return failure(error, "you hold nothing. Call again to wait longer, or do other work first.")
+        return failure(error, "you hold nothing. Call again to wait longer, or do other work first.", agent=ws.agent)
     advice = "Pass it as lease to every write there, and to workspace_unlock when you are done."
     return Reply(
         f"Locked {listed(held.paths, 2000)} for {ttl:g} s with {held.id}\n{advice}", undo=lambda: ws.release(held)
@@ -46,12 +52,14 @@ def unlock(ws: Workspace, lease: str) -> str:
     return "Unlocked."
 
 
-def wait(ws: Workspace, path: str, after_version: int = 0, timeout: float = 30) -> str:
+def wait(ws: Workspace, path: str, after_version: int = 0, after_seq: int | None = None, timeout: float = 30) -> str:
     seconds = min(timeout, WAIT_SECONDS)
-    found = ws.wait(path, after_version=after_version, timeout=seconds)
+    found = ws.wait(path, after_version=after_version, after_seq=after_seq, timeout=seconds)
     if found is None:
         return f"Nothing new at {path} after {seconds:g} s. Call again to wait longer."
-    return f"{found.ref}  {found.path}@{found.version}  {size_in_words(found.size)}  by {found.agent}"
+    line = f"{found.ref}  {found.path}@{found.version}  {size_in_words(found.size)}  by {found.agent}"
+    is_of_a_folder = found.path != paths.Paths(ws.location).prefix(path)
+    return f"{line}\n[after_seq={found.seq} waits for the next]" if is_of_a_folder else line
 
 
 def tools() -> list[Tool]:
@@ -59,36 +67,37 @@ def tools() -> list[Tool]:
     return [
         Tool(
             "workspace_lock",
-            "Keep others from writing a file or folder while you change it in several steps. Returns a lease, which "
-            "your own writes there must pass. A single write or edit needs no lock.",
+            "Keep others from writing a path while you change it in several steps. One write or edit needs no lock.",
             lock,
             {
-                "path": ("string", "A file, or a folder ending in /."),
-                "also": ("array", "Further paths, locked all or none."),
-                "reason": ("string", "Shown to those who are kept out."),
-                "ttl": ("number", "Seconds until others may take it over. Default 900."),
-                "timeout": _TIMEOUT,
-                "lease": ("string", "Your lease on the path, to renew it."),
+                "path": ("string", "A file, or folder/."),
+                "also": ("array", "More paths, all or none."),
+                "reason": ("string", ""),
+                "ttl": ("number", "Seconds, default 900."),
+                "timeout": TIMEOUT,
+                "lease": ("string", "To renew a lock."),
+                "take_over": ("boolean", "Get your own lock back if you lost its lease."),
             },
             ("path",),
             harmless,
         ),
         Tool(
             "workspace_unlock",
-            "Release a lock as soon as your writes are done.",
+            "Release a lock as soon as you are done.",
             unlock,
-            {"lease": ("string", "From workspace_lock.")},
+            {"lease": ("string", "")},
             ("lease",),
             {**harmless, "idempotentHint": True},
         ),
         Tool(
             "workspace_wait",
-            "Wait for another agent or a person to create or change a file, instead of polling.",
+            "Wait until a file exists or changes, or one is written in a folder/.",
             wait,
             {
-                "path": ("string", "The file to wait for."),
-                "after_version": ("integer", "The version that you have seen. Default 0: wait until it exists."),
-                "timeout": _TIMEOUT,
+                "path": ("string", ""),
+                "after_version": ("integer", "The one you have seen."),
+                "after_seq": ("integer", "For a folder, as the last reply said."),
+                "timeout": TIMEOUT,
             },
             ("path",),
         ),

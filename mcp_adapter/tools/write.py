@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from workspace.mcp_adapter.tools.definitions import Reply, Tool, failure
-from workspace.mcp_adapter.tools.locks import covers
+from workspace.mcp_adapter.tools.locks import expected_version
 
 from workspace import Artifact, Conflict, Denied, InvalidInput, NotFound, Workspace
-from workspace.views.excerpt import size_in_words
+from workspace.store import limits
+from workspace.store.paths import Paths
+from workspace.views.excerpt import counted, size_in_words
 
 _CHANGE_CHARS = 1500
-_PATH = ("string", "Such as reports/q3.md")
-_IF_VERSION = ("integer", "Refuse unless the file is still at this version.")
-_LEASE = ("string", "From workspace_lock, if you locked the path.")
+_PATH = ("string", "")
+_IF_VERSION = ("integer", "The version that you read.")
+_LEASE = ("string", "Of your lock or job.")
 _REPLACING = {"readOnlyHint": False, "destructiveHint": True}
 
 
@@ -33,6 +35,8 @@ def write(
     lease: str | None = None,
     **details: Any,
 ) -> Reply | str:
+    if content == "" and (copy_of or file):  # a blank beside the source that is meant
+        content = None
     sources = [source for source in (content, copy_of, file) if source is not None]
     if len(sources) != 1:
         choices = "content, copy_of and file" if importable else "content, copy_of"
@@ -44,10 +48,7 @@ def write(
         data = ws.stat(copy_of)
     else:
         data = content or ""
-    if if_version is None:
-        holds_lock = lease and covers(ws, ws.renew(lease), path)
-        if not holds_lock:
-            if_version = 0  # a model never overwrites what it has not seen
+    if_version = expected_version(ws, path, if_version, lease)
     put = functools.partial(ws.put, path, data, if_version=if_version, lease=lease, **details)
     return _apply(ws, "Wrote", put, if_version)
 
@@ -56,9 +57,24 @@ def edit(ws: Workspace, path: str, old: str, new: str, **options: Any) -> Reply 
     return _apply(ws, "Edited", lambda: ws.edit(path, old, new, **options), options.get("if_version"))
 
 
-def move(ws: Workspace, path: str, to: str, **options: Any) -> str:
-    moved = ws.move(path, to, **options)
-    return f"Moved to {moved.path}@{moved.version} as {moved.ref}."
+def move(ws: Workspace, path: str, to: str, if_version: int | None = None, lease: str | None = None) -> str:
+    source = Paths(ws.location).prefix(path)
+    if not source:
+        raise InvalidInput("That is the whole workspace.", "name a file or a folder in it.")
+    files = ws.list(source, limit=limits.CHANGES + 1, after=source)  # those beneath it, if it is a folder
+    if not files:
+        destination = to + source.rpartition("/")[2] if to.endswith("/") else to
+        moved = ws.move(path, destination, if_version=if_version, lease=lease)
+        return f"Moved to {moved.path}@{moved.version} as {moved.ref}."
+    if if_version:
+        raise InvalidInput("A folder has no version.", "leave out if_version.")
+    if len(files) > limits.CHANGES:
+        raise InvalidInput(f"{source}/ has more than {limits.CHANGES:,} files.", "move its subfolders one by one.")
+    folder = Paths(ws.location).prefix(to)
+    with ws.transaction(lease=lease) as tx:
+        for file in files:
+            tx.move(file.path, folder + file.path.removeprefix(source), if_version=file.version)
+    return f"Moved {counted(len(files), 'file')} to {folder}/."
 
 
 def delete(ws: Workspace, path: str, **options: Any) -> Reply | str:
@@ -109,36 +125,36 @@ def _may_import(file: Path, importable: Sequence[Path]) -> bool:
 
 def tools(importable: Sequence[Path]) -> list[Tool]:
     folders = ", ".join(map(str, importable))[:300]
-    importing = {"file": ("string", f"Instead of content: a file to bring in from {folders}")} if importable else {}
+    importing = {"file": ("string", f"Or a file in {folders}")} if importable else {}
     return [
         Tool(
             "workspace_write",
-            "Create a file that other agents and people will see. To replace one, pass the version that you read as "
-            "if_version, or a lease. For a small change, workspace_edit is cheaper and cannot undo others' work.",
+            "Create a file. To replace one, pass if_version or your lock's lease. For a small change, workspace_edit "
+            "is cheaper and cannot undo others' work.",
             functools.partial(write, importable),
             {
                 "path": _PATH,
-                "content": ("string", "The whole text."),
-                "copy_of": ("string", "Instead of content: a reference or path@version to copy or restore."),
+                "content": ("string", ""),
+                "copy_of": ("string", "Or a reference or path@version to copy or restore."),
                 **importing,
                 "if_version": _IF_VERSION,
                 "lease": _LEASE,
-                "description": ("string", "One line by which others will find it."),
-                "tags": ("array", "Labels to filter by."),
-                "parents": ("array", "References that it was made from."),
+                "description": ("string", "One line, for search."),
+                "tags": ("array", ""),
+                "parents": ("array", "What it was made from."),
             },
             ("path",),
             _REPLACING,
         ),
         Tool(
             "workspace_edit",
-            "Replace an exact piece of a text file. It is atomic and needs no lock: edits made at once are all kept.",
+            "Replace an exact piece of a text file. It needs no lock: edits made at once are all kept.",
             edit,
             {
                 "path": _PATH,
-                "old": ("string", "The text to replace. It must occur once, unless replace_all."),
-                "new": ("string", "What takes its place."),
-                "replace_all": ("boolean", "Replace every occurrence."),
+                "old": ("string", "Must occur once, unless replace_all."),
+                "new": ("string", ""),
+                "replace_all": ("boolean", ""),
                 "if_version": _IF_VERSION,
                 "lease": _LEASE,
             },
@@ -147,15 +163,15 @@ def tools(importable: Sequence[Path]) -> list[Tool]:
         ),
         Tool(
             "workspace_move",
-            "Rename a file. Its references keep working.",
+            "Rename a file or a folder.",
             move,
-            {"path": _PATH, "to": ("string", "A path that is free."), "if_version": _IF_VERSION, "lease": _LEASE},
+            {"path": _PATH, "to": ("string", ""), "if_version": _IF_VERSION, "lease": _LEASE},
             ("path", "to"),
             _REPLACING,
         ),
         Tool(
             "workspace_delete",
-            "Remove a file. Its history and references are kept.",
+            "Remove a file. Its history is kept.",
             delete,
             {"path": _PATH, "if_version": _IF_VERSION, "lease": _LEASE},
             ("path",),

@@ -28,7 +28,7 @@ async def test_the_definitions_suit_models(mcp_client, mode, tmp_path):
         assert 0 < len(client.instructions) < 400
         tools = (await client.list_tools()).tools
     sent = json.dumps([tool.model_dump(by_alias=True, exclude_none=True) for tool in tools])
-    assert len(sent) < 16_000
+    assert len(sent) < 19_000
     assert not re.search(r'"(anyOf|oneOf|allOf|\$ref)"', sent)
     for tool in tools:
         assert tool.input_schema["additionalProperties"] is False
@@ -39,7 +39,7 @@ async def test_the_definitions_suit_models(mcp_client, mode, tmp_path):
     }
     assert kinds == {
         **dict.fromkeys(("read", "search", "list", "wait", "memory_search", "task_resume"), (True, None)),
-        **dict.fromkeys(("query", "lock", "unlock"), (False, False)),
+        **dict.fromkeys(("query", "lock", "unlock", "job_add", "job_claim", "job_finish"), (False, False)),
         **dict.fromkeys(
             ("memory_store", "memory_update", "task_save", "action_begin", "action_finish"), (False, False)
         ),
@@ -264,4 +264,4 @@ def test_the_official_typescript_client(node, root):
     )
     assert [reply["isError"] for reply in got["replies"]] == [False, True, False, False, False, False]
     assert got["replies"][3]["content"][0]["text"].endswith("s\n6")
-    assert (len(got["tools"]), got["resources"][0]["uri"]) == (19, "workspace://a.csv")
+    assert (len(got["tools"]), got["resources"][0]["uri"]) == (22, "workspace://a.csv")

@@ -6,9 +6,11 @@ The exact state and results are kept apart, by `replay`.
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import json
 import re
+import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
@@ -18,15 +20,16 @@ from workspace.agents.memory_records import Labels, memory_entry
 from workspace.agents.model import Progress
 from workspace.agents.records import Records, as_json, readable
 from workspace.agents.results import for_record
-from workspace.errors import Conflict, InvalidInput, Locked
+from workspace.errors import Conflict, InvalidInput, Locked, WorkspaceError
 from workspace.store import checks, limits, media, paths
 from workspace.store.commits import Details, Put
 from workspace.store.content.model import Version
-from workspace.store.model import Actor
+from workspace.store.model import Actor, Artifact
 from workspace.store.selections import RecordFilter, Selection
 from workspace.views.excerpt import clipped
 
 _STEP_CHARS = 200
+_ERROR_CHARS = 600
 _PROCEDURE_STEPS = 100
 _PROCEDURE_STATE_CHARS = 2000
 
@@ -48,7 +51,7 @@ class Task:
     """Work that can be resumed after a crash. `ws.task(name)` returns it, for `with` and `async with`.
 
     Entering lets one runner in at a time, and loads what earlier runs saved. It raises `Locked` if another runner
-    outlasts the timeout. The methods work only inside the block.
+    outlasts the timeout. The methods work only inside the block. An exception that ends it is kept for the next runner.
 
     Attributes:
         name: The task's name. Each user has their own task of a name.
@@ -67,13 +70,14 @@ class Task:
         self.state: Any = None
         self.done = False
         self._actor = records.actor()
-        self._records = records.acting_as(
-            self._actor
-        )  # its steps stay this user's, whoever the block goes on to act for
+        # Its steps stay this user's, whoever the block goes on to act for.
+        self._records = records.acting_as(self._actor)
         self._key = _task_key(self.name, self._actor.user_id)
         self._lock = records.lock(f"tasks/{self._key}", timeout)
         self._folder = ""
         self._summary = ""
+        self._error = ""
+        self._readable_state: Any = None
         self._procedure_id = ""
         self._running = False
 
@@ -93,13 +97,18 @@ class Task:
             raise self._already_running(error) from None
         return await asyncio.to_thread(self._start, lease.id)
 
-    def __exit__(self, kind: object, *_: object) -> None:
-        self._running = False
-        self._lock.__exit__(kind)
+    def __exit__(self, kind: object, error: BaseException | None = None, *_: object) -> None:
+        try:
+            if kind is None or isinstance(error, Exception):
+                self._keep_error(error)
+        finally:
+            self._running = False
+            self._lock.__exit__(kind)
 
-    async def __aexit__(self, kind: object, *_: object) -> None:
-        self._running = False
-        await self._lock.__aexit__(kind)
+    async def __aexit__(self, kind: object, error: BaseException | None = None, *_: object) -> None:
+        import asyncio
+
+        await asyncio.shield(asyncio.to_thread(self.__exit__, kind, error))
 
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call `function` and save its result, or return the result that is already saved under this name.
@@ -176,7 +185,7 @@ class Task:
         """
         _require_exact(state, "The state")
         exact = replay.copy_entry(self._records, _state_key(self._key), state)
-        self._commit([exact, self._task_entry(state, "open")])
+        self._store([exact], json.loads(_state_as_text(state)), "open")
         self.state = state
         self.done = False
 
@@ -200,7 +209,7 @@ class Task:
             self._procedure_id = records.new_id("mem")
         labels = Labels("procedure", {"task": self.name}, pinned=False)
         procedure = memory_entry(records, self._procedure_id, self._procedure_text(), labels)
-        self._commit([self._task_entry(self.state, "done"), procedure])
+        self._store([procedure], json.loads(_state_as_text(self.state)), "done")
         self.done = True
 
     def _start(self, lease_id: str) -> Self:
@@ -222,6 +231,8 @@ class Task:
         self._folder = _folder_of(record)
         self.done = fields["status"] == "done"
         self._summary = fields["summary"]
+        self._error = fields.get("error", "")
+        self._readable_state = fields["state"]
         self._procedure_id = record.artifact.metadata["procedure"]
         self.state = exact_state(self._records, record)
 
@@ -229,14 +240,29 @@ class Task:
         masked_name = self._records.redactor().text(self.name)
         slug = re.sub(r"[^a-z0-9]+", "-", masked_name.lower()).strip("-")[:48]
         self._folder = f"{paths.RECORDS}/tasks/{slug}-{self._key[:12]}"
-        self._commit([self._task_entry(None, "open")])
+        self._store([], None, "open")
 
-    def _task_entry(self, state: Any, status: str) -> Put:
-        readable_state = json.loads(_state_as_text(state))
+    def _store(self, entries: list[Put], readable_state: Any, status: str, error: str = "") -> None:
+        """Commit `task.json` along with the entries."""
         fields = {"name": self.name, "status": status, "state": readable_state, "summary": self._summary}
+        if error:
+            fields["error"] = error
         metadata = {"key": self._key, "status": status, "record": "task", "procedure": self._procedure_id}
         data = as_json(self._records.redactor().value(fields))
-        return self._records.entry(f"{self._folder}/task.json", data, Details(media.JSON, "", (), metadata))
+        self._commit(
+            [*entries, self._records.entry(f"{self._folder}/task.json", data, Details(media.JSON, "", (), metadata))]
+        )
+        self._readable_state = readable_state
+        self._error = error
+
+    def _keep_error(self, error: BaseException | None) -> None:
+        """Say how this run ended, if that differs from what is stored. Failing to must not hide the error itself."""
+        text = "".join(traceback.format_exception_only(error)).strip() if error else ""
+        if self.done or not (text or self._error):
+            return
+        with contextlib.suppress(WorkspaceError):
+            masked = self._records.redactor().text(text)  # before it is cut, or half a secret would pass for none
+            self._store([], self._readable_state, "open", clipped(masked, _ERROR_CHARS))
 
     def _procedure_text(self) -> str:
         """The name and the summary, followed by the steps or, if there are none, by the state."""
@@ -301,9 +327,20 @@ def find(records: Records, name: str, user: str | None, *, fresh: bool = True) -
     return next(records.newest(wanted, fresh=fresh), None)
 
 
+def state_copy(records: Records, record: Version) -> Version | None:
+    """The record of a task's exact state, which has a version for each save."""
+    return records.head(replay.path_of(_state_key(record.artifact.metadata["key"])), fresh=False)
+
+
+def writes_of(records: Records, record: Version) -> list[Artifact]:
+    """All that its runners have stored of a task, which tells who they were."""
+    steps = [step.artifact for step in _steps_in(records, _folder_of(record))]
+    return [*records.access.history(record.artifact.path, fresh=False), *steps]
+
+
 def exact_state(records: Records, record: Version) -> Any:
     """A task's state as it was saved, with nothing masked."""
-    copy = records.head(replay.path_of(_state_key(record.artifact.metadata["key"])), fresh=False)
+    copy = state_copy(records, record)
     if copy is None:
         return None
     return replay.restore(records, copy, lenient=True)
@@ -335,6 +372,7 @@ def progress(records: Records, record: Version) -> Progress:
         agent=latest.agent,
         user_id=record.artifact.user_id,
         updated=latest.created,
+        error=fields.get("error", ""),
     )
 
 

@@ -27,7 +27,7 @@ class Watch:
         self._version = checks.whole(after_version, "after_version")
         self._seq = 0 if after_seq is None else checks.whole(after_seq, "after_seq")
         self._path = access.paths.prefix(path)
-        self._is_folder = not self._path or (isinstance(path, str) and path.endswith(("/", os.sep)))
+        self._is_folder = path == "." or (isinstance(path, str) and path.endswith(("/", os.sep)))
         if not self._is_folder:
             access.paths.file(path)
 

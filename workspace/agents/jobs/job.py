@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import traceback
 from typing import TYPE_CHECKING, Any, Self
 
@@ -52,25 +51,35 @@ class Job:
     def __init__(self, records: Records, stored: StoredJob, claim: Claim | None = None) -> None:
         self._records = records
         self._claim = claim
+        self._loaded: dict[str, Any] = {}  # `cached_property` would have all threads read one at a time before 3.12
         self.lease = claim.lease if claim else None
         self._show(stored)
         if claim:
             claim.on_end = self._show
 
-    @functools.cached_property
+    @property
     def payload(self) -> Any:
         """What was given to `add`. It is read on first use, and raises `NotFound` if it has been erased."""
-        from workspace.agents.jobs import values
+        from workspace.agents.jobs import values  # which `import workspace` need not wait for
 
-        return values.unpack(self._records, payload_version(self))
+        if "payload" not in self._loaded:
+            self._loaded["payload"] = values.unpack(self._records, payload_version(self))
+        return self._loaded["payload"]
 
-    @functools.cached_property
+    @property
     def result(self) -> Any:
         """What was given to `finish`, or `None` if the job is not done. It is read like `payload`."""
         from workspace.agents.jobs import values
 
-        version = result_version(self)
-        return values.unpack(self._records, version) if version else None
+        if "result" not in self._loaded:
+            version = result_version(self)
+            self._loaded["result"] = values.unpack(self._records, version) if version else None
+        return self._loaded["result"]
+
+    @property
+    def after(self) -> tuple[str, ...]:
+        """The ids of its prerequisites, whose results `Queue.get` leads to."""
+        return tuple(payload_version(self).artifact.metadata.get("after", ()))
 
     def finish(self, result: Any = None) -> None:
         """Mark the job as done, which readies those that wait for it. To do so along with writes, use `tx.finish`.
@@ -147,7 +156,7 @@ class Job:
         self._record = stored.record
         self.id, self.queue, self.key, self.to = state.id, state.queue, state.key, state.to
         self.status, self.attempt, self.agent, self.error = state.status, state.attempt, state.agent, state.error
-        vars(self).pop("result", None)
+        self._loaded.pop("result", None)
 
 
 # Functions, since methods of `Job` would be public.

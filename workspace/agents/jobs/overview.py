@@ -22,6 +22,16 @@ def queues(records: Records) -> list[QueueCounts]:
     return records.access.queues()
 
 
+def own_queues(records: Records) -> list[QueueCounts]:
+    """Only those that the caller's own claims go to. With no user acting, they are those of no user."""
+    user = records.actor().user_id
+    return [one for one in queues(records) if one.user_id == user]
+
+
+def has_any(records: Records, queue_name: str, statuses: tuple[str, ...]) -> bool:
+    return bool(records.access.jobs(JobQuery(queue_name, statuses)))
+
+
 def retry(records: Records, job_id: str, user_id: str | None = None) -> Job:
     """Retry a failed job in any queue of that user, or else of the acting one. Raises as `Queue.retry` does."""
     return queue.retry(records.acting_as(records.actor(user_id)), job_id)
@@ -34,6 +44,12 @@ def count_in_words(count: int) -> str:
 def counts_in_words(counts: dict[str, int]) -> str:
     """Such as `3 ready, 1 failed`."""
     return ", ".join(f"{count_in_words(count)} {status}" for status, count in counts.items() if count)
+
+
+def end_in_words(job: Job) -> str:
+    """What an attempt's end has made of a job."""
+    outcome = {"done": "is done", "ready": "is ready for another attempt", "failed": "has failed"}[job.status]
+    return f"{job.id} {outcome}."
 
 
 def as_data(records: Records, job: Job) -> dict[str, Any]:

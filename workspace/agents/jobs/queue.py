@@ -90,25 +90,7 @@ class Queue:
             NotFound: A prerequisite, or a reference in the payload, is not of this scope and user.
             LeaseLost: The call is inside the block of a claim or a lock that has been lost.
         """
-        records = self._records
-        state = JobState(
-            id=f"job_{token(_ID_DIGITS)}",
-            queue=self.name,
-            key=None if key is None else _key(key),
-            to=None if to is None else checks.name(to, "agent in `to`"),
-            attempts=checks.whole(attempts, "attempts", 1),
-        )
-        urgency = checks.whole(priority, "priority", -PRIORITY, PRIORITY)
-        named = () if after is None else checks.several(after, "prerequisites", limits.CHANGES)
-        prerequisites = tuple(dict.fromkeys(map(job_id, named)))
-        actor = records.access.acting.writer()
-        packed = values.pack(records, payload, "payload")
-        change = AddJob(state, packed.value, urgency, prerequisites)
-        try:
-            record = records.access.commit(Commit(actor, packed.outputs, jobs=[change]))[-1]
-        except Conflict as same_key:
-            return self.get(StoredJob.of(same_key.current).state.id)
-        return Job(records.acting_as(records.actor()), StoredJob.of(record))
+        return add(self._records, self.name, payload, key=key, after=after, to=to, priority=priority, attempts=attempts)
 
     def claim(self, *, timeout: float | None = 0, ttl: float = 60) -> Job | None:
         """Take the most urgent, and then the oldest, ready job that is for anybody or for this agent.
@@ -125,18 +107,18 @@ class Queue:
         return claim(self._records, self.name, timeout, ttl)
 
     def get(self, job: Job | str) -> Job:
-        """Look up how a job of this queue stands now, such as for the result of a prerequisite.
+        """Look up how a job stands now, such as for the result of a prerequisite.
 
         Args:
-            job: The job, or its id.
+            job: The job, or its id. It may be in another queue.
 
         Returns:
             A new object for it, which holds no claim.
 
         Raises:
-            NotFound: The queue has no such job, or `gc` has cleared it.
+            NotFound: This scope and user have no such job, or `gc` has cleared it.
         """
-        return find(self._records, job, self.name)
+        return find(self._records, job)
 
     def jobs(self, *, status: str | None = None, limit: int | None = 100) -> list[Job]:
         """List the jobs, in the order in which they are claimed.
@@ -163,10 +145,10 @@ class Queue:
             The job as it stands now.
 
         Raises:
-            NotFound: The queue has no such job.
+            NotFound: This scope and user have no such job.
             Conflict: It has not failed, or one of its prerequisites has. Retry that one.
         """
-        return retry(self._records, self.get(job).id)
+        return retry(self._records, job)
 
     def wait(self, *, timeout: float | None = None) -> bool:
         """Wait until every job of the queue is done or has failed.
@@ -187,6 +169,39 @@ class Queue:
         with contextlib.suppress(Denied):  # one who may only read waits for others to do this
             settle(self._records)
         return not self._records.access.jobs(JobQuery(self.name, UNFINISHED))
+
+
+def add(
+    records: Records,
+    queue: str,
+    payload: object,
+    *,
+    key: object,
+    after: object,
+    to: object,
+    priority: object,
+    attempts: object,
+    lease: object = None,
+) -> Job:
+    """A command presents its `lease` here, since it is in no block."""
+    state = JobState(
+        id=f"job_{token(_ID_DIGITS)}",
+        queue=queue,
+        key=None if key is None else _key(key),
+        to=None if to is None else checks.name(to, "agent in `to`"),
+        attempts=checks.whole(attempts, "attempts", 1),
+    )
+    urgency = checks.whole(priority, "priority", -PRIORITY, PRIORITY)
+    named = () if after is None else checks.several(after, "prerequisites", limits.CHANGES)
+    prerequisites = tuple(dict.fromkeys(map(job_id, named)))
+    actor = records.access.acting.writer(lease)
+    packed = values.pack(records, payload, "payload")
+    change = AddJob(state, packed.value, urgency, prerequisites)
+    try:
+        record = records.access.commit(Commit(actor, packed.outputs, jobs=[change]))[-1]
+    except Conflict as same_key:
+        return find(records, StoredJob.of(same_key.current).state.id)
+    return Job(records.acting_as(records.actor()), StoredJob.of(record))
 
 
 def claim(
@@ -218,13 +233,12 @@ def matching(records: Records, query: JobQuery) -> list[Job]:
     return [Job(fixed, stored) for stored in fixed.access.jobs(query)]
 
 
-def find(records: Records, job: object, queue: str | None = None) -> Job:
-    """A job of the acting user, in any queue unless one is named."""
+def find(records: Records, job: object) -> Job:
+    """A job of the acting user, in any queue."""
     wanted = job_id(job)
-    for found in matching(records, JobQuery(queue, id=wanted)):
+    for found in matching(records, JobQuery(id=wanted)):
         return found
-    where = "" if queue is None else f" in the queue {queue}"
-    raise NotFound(f"There is no job {wanted}{where}.", "list the jobs of this scope and user.")
+    raise NotFound(f"There is no job {wanted}.", "list the jobs of this scope and user.")
 
 
 def retry(records: Records, job: object) -> Job:

@@ -13,6 +13,7 @@ from __future__ import annotations
 import functools
 import json
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from workspace.agents import outputs
@@ -87,13 +88,20 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else _as_json(value)
 
 
-def as_bytes(records: Records, version: Version) -> bytes:
+def as_chunks(records: Records, version: Version) -> Iterable[bytes]:
     """The value for another program: text as it is, other data as JSON, and for a reference its content."""
     fields = _fields(records, version)
     value = brief(records, version)
     if isinstance(value, str) and ("value" not in fields or value in fields.get("references", ())):
-        return records.content(records.access.resolve(value))
-    return b"" if value is None else as_text(value).encode()
+        return records.access.content.chunks(records.access.resolve(value))
+    return [] if value is None else [as_text(value).encode()]
+
+
+def artifact_or_itself(records: Records, value: object) -> object:
+    """For commands and models, which can pass only text: one that is exactly a `workspace://` URI names a version."""
+    if not (isinstance(value, str) and value.startswith(paths.SCHEME)) or len(value.split()) > 1:
+        return value
+    return records.access.narrowed(files_only=True).resolve(value).artifact
 
 
 def _fields(records: Records, version: Version) -> dict[str, Any]:

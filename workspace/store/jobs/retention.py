@@ -5,7 +5,6 @@ from __future__ import annotations
 from workspace.store import paths
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.job_model import JOBS, UNFINISHED, StoredJob
-from workspace.store.jobs import layout
 
 
 def needed(catalog: Catalog, before: float) -> set[str]:
@@ -25,7 +24,7 @@ def needed(catalog: Catalog, before: float) -> set[str]:
     for job in jobs:
         if job.state.status in UNFINISHED:
             for version in catalog.history(job.record.path):
-                awaited.update(layout.prerequisites_of(version))
+                awaited.update(version.metadata.get("after", ()))
     for state, record in jobs:
         if state.status in UNFINISHED or state.id in awaited or record.created.timestamp() > before:
             names.add(record.path)

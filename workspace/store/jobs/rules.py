@@ -76,7 +76,7 @@ class JobWrites:
         state = _as_a_follower(state, bool(unfinished), failed[0] if failed else None)
         prefix = layout.rank_prefix(self._user, state.queue, change.priority)
         return self._write(
-            layout.next_path(prefix, self._last_path(prefix), state.id), state, change.payload, unfinished
+            layout.next_path(prefix, self._last_path(prefix), state.id), state, change.payload, unfinished, change.after
         )
 
     def _last_path(self, prefix: str) -> str | None:
@@ -240,10 +240,20 @@ class JobWrites:
         return StoredJob.of(head.artifact)
 
     def _write(
-        self, path: str, state: JobState, value: Value = _NOTHING, prerequisites: Iterable[str] = ()
+        self,
+        path: str,
+        state: JobState,
+        value: Value = _NOTHING,
+        prerequisites: Iterable[str] = (),
+        after: Sequence[str] = (),
     ) -> StoredJob:
-        fields = {name: field for name, field in state._asdict().items() if field is not None}
-        return StoredJob(state, self._put(path, value, layout.tags_of(state, prerequisites), {"job": fields}))
+        """`prerequisites` are those that it has to hear of. `after` has all, and is kept in the first version alone."""
+        metadata: dict[str, Any] = {
+            "job": {name: field for name, field in state._asdict().items() if field is not None}
+        }
+        if after:
+            metadata["after"] = list(after)
+        return StoredJob(state, self._put(path, value, layout.tags_of(state, prerequisites), metadata))
 
     def _put(self, path: str, value: Value, tags: tuple[str, ...], metadata: dict[str, Any]) -> Artifact:
         content = Content(len(value.data), hashlib.sha256(value.data).hexdigest(), value.data)

@@ -1,0 +1,131 @@
+"""`workspace jobs work`: a worker that runs a command for each job."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from typing import IO, Any
+
+import typer
+from workspace.cli import output, subprocesses
+from workspace.cli.session import Session
+
+from workspace import Corrupt, InvalidInput, Job, LeaseLost, NotFound
+from workspace.agents.jobs import overview, values
+from workspace.agents.jobs.job import claim_of, payload_version
+from workspace.api import records_of
+from workspace.store import checks, limits
+
+_TAIL_BYTES = 1500
+_LOOK_SECONDS = 0.25  # how often an idle worker asks whether anything may still come
+
+
+class Worker:
+    """Owns the loop of claims, each run of the command, and stopping when it is told to."""
+
+    def __init__(self, session: Session, queue: str, command: list[str], ttl: float) -> None:
+        self._session = session
+        self._records = records_of(session.ws)
+        self._queue = session.ws.queue(queue)
+        self._command = command
+        self._name = os.path.basename(command[0]) or "command"
+        self._ttl = ttl
+        self._stopped_by: int | None = None
+
+    def run(self, *, follow: bool, patience: float) -> None:
+        while job := self._next(follow, patience):
+            try:
+                with job:
+                    self._attempt(job)
+            except LeaseLost:  # another took over, or the command ended the job itself
+                job = self._queue.get(job)
+            except (Corrupt, InvalidInput, NotFound):  # its payload or its result, which costs that job alone
+                pass
+            self._report(job)
+            if self._stopped_by:
+                raise typer.Exit(128 + self._stopped_by)
+
+    def _next(self, follow: bool, patience: float) -> Job | None:
+        deadline = time.monotonic() + patience
+        timeout = 0.0
+        while True:
+            # Asked first, since a job that ends between the two questions may ready another.
+            is_last_look = timeout > 0 and not follow and not self._may_get_more()
+            job = self._queue.claim(timeout=0 if is_last_look else timeout, ttl=self._ttl)
+            timeout = min(_LOOK_SECONDS, deadline - time.monotonic())
+            if job or is_last_look or timeout <= 0:
+                return job
+
+    def _may_get_more(self) -> bool:
+        """A running job may fail or add others, and a waiting one may become ready."""
+        return overview.has_any(self._records, self._queue.name, ("running", "waiting"))
+
+    def _attempt(self, job: Job) -> None:
+        with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+            stdin.writelines(values.as_chunks(self._records, payload_version(job)))
+            stdin.seek(0)
+            code = self._run_command(job, stdin=stdin, stdout=stdout, stderr=stderr)
+            stderr.seek(0)
+            sys.stderr.buffer.writelines(iter(lambda: stderr.read(64 * 1024), b""))
+            sys.stderr.buffer.flush()
+            if code == 0:
+                job.finish(self._result(stdout))
+            elif self._stopped_by:
+                claim_of(job).give_back()
+            else:
+                job.fail(f"{self._name} exited with {code}. {_tail(stderr) or _tail(stdout)}".strip())
+
+    def _run_command(self, job: Job, **streams: IO[bytes]) -> int:
+        environment = {
+            **self._session.environment(),
+            "WORKSPACE_LEASE": claim_of(job).lease,
+            "WORKSPACE_JOB": job.id,
+        }
+        # A command that cannot be started is this worker's fault, and must not use up the jobs' attempts.
+        with subprocesses.running(
+            self._command, on_failure=lambda *_: claim_of(job).give_back(), env=environment, **streams
+        ) as child:
+            self._stop_at_signals(child)
+            return subprocesses.exit_code(child)
+
+    def _stop_at_signals(self, child: "subprocess.Popen[bytes]") -> None:
+        """For as long as the child runs. Its block puts the earlier handlers back."""
+
+        def stop(number: int, _: object) -> None:
+            self._stopped_by = number
+            child.terminate()
+
+        signal.signal(signal.SIGINT, stop)
+        signal.signal(signal.SIGTERM, stop)
+
+    def _result(self, stdout: IO[bytes]) -> object:
+        stdout.seek(0)
+        start = stdout.read(limits.OFFLOAD_CHARS + 1)
+        if not start:
+            return None
+        if len(start) <= limits.OFFLOAD_CHARS:
+            with contextlib.suppress(UnicodeDecodeError):
+                return typed_value(start.decode().removesuffix("\n").removesuffix("\r"))
+        stdout.seek(0)
+        return self._session.ws.offload(self._name, stdout)
+
+    def _report(self, job: Job) -> None:
+        if self._session.json:
+            with contextlib.suppress(Corrupt, NotFound):
+                output.as_json(overview.as_data(self._records, job))
+        else:
+            output.say(f"{job.id}  {job.status}  {overview.gist(self._records, job)}")
+
+
+def typed_value(text: str) -> Any:
+    """JSON as data, and anything else as text. As in metadata, `007` and `1.10` stay text."""
+    return (checks.pairs([f"value={text}"]) or {})["value"]
+
+
+def _tail(stream: IO[bytes]) -> str:
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(max(0, size - _TAIL_BYTES))
+    return stream.read().decode(errors="replace").strip()

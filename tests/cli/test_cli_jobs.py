@@ -1,0 +1,90 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+SQUARE = """
+import os, sys
+text = sys.stdin.read()
+if text == "bad":
+    sys.exit("cannot square " + text)
+print(int(text) ** 2 if text.isdigit() else text.upper())
+"""
+
+
+def test_a_command_is_a_worker(cli, ws):
+    large = ws.put("large.txt", "x" * 100_000)
+    ids = cli(
+        "jobs", "add", "q", "--lines", "--attempts", 2, input=f"\ufeff3\r\n\r\nbad\r\nworkspace://{large.path}\r\n"
+    ).stdout
+    queue = ws.queue("q")
+    queue.add({"a": "é"}, after=ids.split()[0])
+    queue.add("for another", to="nobody")
+    worked = cli("jobs", "work", "q", "--", sys.executable, "-X", "utf8", "-c", SQUARE)
+    assert worked.stderr.count("cannot square bad") == 2 and len(worked.stdout.splitlines()) == 5
+    squared, bad, shouted, follower, theirs = queue.jobs()
+    assert (squared.payload, squared.result, follower.result, theirs.status) == (3, 9, {"A": "É"}, "ready")
+    assert bad.error.endswith("exited with 1. cannot square bad") and ws.get(shouted.result).strip() == b"X" * 100_000
+    assert "1 ready, 3 done, 1 failed" in cli("jobs", "wait", "q", "--timeout", 0, code=1).stderr
+    assert "bad -> " in cli("jobs", "list", "q", "--status", "failed").stdout
+    cli("jobs", "retry", bad.id)
+    cli("jobs", "work", "q", "--", "no-such-command", code=127)
+    assert (queue.get(bad).status, queue.get(bad).attempt) == ("ready", 0)
+    (counts,) = json.loads(cli("jobs", "list", "--json").stdout)
+    assert (counts["name"], counts["ready"], counts["done"]) == ("q", 2, 3)
+
+
+def test_a_script_claims_and_ends_jobs(cli, ws):
+    added = ws.queue("q").add({"n": 1})
+    job, lease, payload = cli("jobs", "claim", "q").stdout.split()
+    assert (job, payload) == (added.id, '{"n":1}')
+    cli("jobs", "claim", "q", code=1)
+    cli("jobs", "finish", job, "--lease", ws.acquire("a").id, code=2)
+    assert "another attempt" in cli("jobs", "fail", job, "timed out", "--lease", lease).stdout
+    cli("jobs", "add", "q", "from a late worker", "--lease", lease, code=6)
+    claimed = json.loads(cli("jobs", "claim", "q", "--agent", "named", "--json").stdout)
+    assert (claimed["attempt"], claimed["error"]) == (2, "timed out")
+    cli("jobs", "finish", job, "007", "--agent", "named")
+    assert [job.result for job in ws.queue("q").jobs()] == ["007"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_worker_that_is_told_to_stop_gives_its_job_back(root, ws):
+    added = ws.queue("q").add("x", attempts=1)
+    script = """
+import os, time, workspace
+ws = workspace.Workspace(os.environ["WORKSPACE_URL"])
+ws.put("id", os.environ["WORKSPACE_JOB"], lease=os.environ["WORKSPACE_LEASE"])
+time.sleep(900)
+"""
+    command = [
+        sys.executable,
+        "-m",
+        "workspace",
+        "-w",
+        root,
+        "jobs",
+        "work",
+        "q",
+        "-f",
+        "--",
+        sys.executable,
+        "-c",
+        script,
+    ]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as worker:
+        try:
+            assert ws.get(ws.wait("id", timeout=120)).decode() == added.id
+        finally:
+            worker.send_signal(signal.SIGTERM)
+    assert (worker.returncode, ws.queue("q").claim().attempt) == (143, 1)
+
+
+def test_a_lock_is_taken_over_and_a_folder_is_waited_for(cli, ws):
+    old = ws.acquire("out/")
+    new = cli("lock", "out/", "--take-over", "--agent", "writer", "--timeout", 0).stdout.strip()
+    first, second = ws.put("out/b", "1", lease=new), ws.put("out/a", "2", lease=new)
+    assert new != old.id and cli("wait", "out/", "--after-seq", first.seq).stdout.strip() == second.ref
