@@ -20,9 +20,9 @@ from workspace.store.catalog.schema import term, terms
 from workspace.store.content.model import Version
 from workspace.store.content.store import ContentStore
 from workspace.store.model import Artifact
+from workspace.views.colours import without_colour
 from workspace.views.extraction import INSTALL, MissingExtra
 from workspace.views.source import Source
-from workspace.views.text import without_colour
 
 INDEXED_CHARS = 16 * 1024 * 1024
 PASSAGE_CHARS = 32 * 1024
@@ -30,6 +30,7 @@ _EMBEDDED_CHARS = 1000
 
 TOO_LONG = "only the first 16 million characters are searched"
 DAMAGED = "the content cannot be read"
+GUESSED = "its encoding is a guess, {}; a charset in its media type names it"
 NOT_TEXT = "the content is not plain text"
 
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt]')
@@ -82,8 +83,8 @@ def documents(content: ContentStore, version: Version) -> Iterator[Document]:
     yield first
     for passage in passages:
         yield _document(artifact, facts, passage)
-    for gap in gaps:
-        yield Document(ref=artifact.ref, facts=[*facts, fact("gap")], stored=gap.encode())
+    if gaps:
+        yield Document(ref=artifact.ref, facts=[*facts, fact("gap")], stored="; ".join(gaps).encode())
 
 
 def gist(content: ContentStore, version: Version) -> str:
@@ -182,6 +183,10 @@ def _passages(content: ContentStore, version: Version, gaps: list[str]) -> Itera
             if not wordless:
                 gaps.append(NOT_TEXT)
             return
+        if source.guessed_encoding:
+            gaps.append(GUESSED.format(source.guessed_encoding))
+        if source.document and source.format != "xlsx":
+            gaps.extend(source.document.gaps)
         is_json = source.format in ("json", "jsonl")
         rest = ""
         for offset, _, piece in source.text.pieces():

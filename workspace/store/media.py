@@ -20,6 +20,7 @@ _WELL_FORMED = re.compile(r"[\w!#$&^.+-]+/[\w!#$&^.+-]+(\s*;[ -~]*)?", re.ASCII)
 _BY_EXTENSION = {
     "csv": "text/csv",
     "docx": f"{_OFFICE}.wordprocessingml.document",
+    "eml": "message/rfc822",
     "gz": "application/gzip",
     "html": "text/html",
     "json": JSON,

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 
 from workspace.errors import Corrupt, InvalidInput
 from workspace.views import sandbox
-from workspace.views.excerpt import Excerpt, counted, listed
+from workspace.views.answers import grouped
+from workspace.views.excerpt import Excerpt, clipped, counted, listed
 from workspace.views.source import Source
-from workspace.views.text import encoding_in_words
 from workspace.views.workers import grep as worker
 
 _SPECIAL = re.compile(r"[.^$*+?{}\[\]\\|()]")
@@ -21,6 +21,7 @@ def grep(
     *,
     literal: bool,
     ignore_case: bool,
+    context: int,
     offset: int,
     max_chars: int,
     seconds: float,
@@ -29,19 +30,21 @@ def grep(
         raise InvalidInput("The pattern is empty or spans lines.", "grep matches within one line at a time.")
     literal = literal or not _SPECIAL.search(pattern)
     skipped: list[str] = []
+    doubts: list[tuple[str, str]] = []
 
     def messages() -> Iterator[object]:
         yield {
             "pattern": pattern,
             "literal": literal,
             "ignore_case": bool(ignore_case),
+            "context": context,
             "offset": offset,
             "max_chars": max_chars,
         }
         if isinstance(sources, Source):
             yield from _messages_of_one(sources, "")
         else:
-            yield from _messages_of_many(sources, skipped)
+            yield from _messages_of_many(sources, skipped, doubts)
 
     # A literal pattern cannot make the search run away, so it needs no process of its own.
     found = worker.work(messages()) if literal else sandbox.run("grep", messages(), "The pattern", seconds)
@@ -55,21 +58,26 @@ def grep(
         notes.append(f"more matches follow; continue with offset {next_offset}")
     if found["lines_cut"]:
         notes.append("long lines are cut at …; read from the offset beside a match for more")
-    if isinstance(sources, Source) and not sources.text.encoding.startswith("utf-8"):
-        notes.append(f"read as {encoding_in_words(sources.text.encoding)}")
+    if found["context_cut"]:
+        notes.append("some lines of context did not fit")
+    if isinstance(sources, Source):
+        notes += sources.text_notes
+    elif doubts:
+        notes.append(clipped("; ".join(grouped(doubts)), 400))
     if skipped:
         notes.append(f"not searched: {listed(skipped, 400)}")
     artifact = sources.artifact if isinstance(sources, Source) else None
     return Excerpt(found["text"], next_offset is not None, next_offset, artifact, "; ".join(notes))
 
 
-def _messages_of_many(sources: Iterable[Source], skipped: list[str]) -> Iterator[object]:
-    """A file that cannot be searched is added to `skipped`, with the reason."""
+def _messages_of_many(sources: Iterable[Source], skipped: list[str], doubts: list[tuple[str, str]]) -> Iterator[object]:
+    """A file that cannot be searched is added to `skipped`, with the reason. `doubts` gets those of the rest."""
     for source in sources:
         path = source.artifact.path
         try:
             if source.has_text:
                 yield from _messages_of_one(source, path)
+                doubts.extend((path, f": {doubt}") for doubt in source.doubts)
             elif source.format != "image":
                 skipped.append(f"{path} (not text)")
         except (Corrupt, InvalidInput) as error:
@@ -77,6 +85,10 @@ def _messages_of_many(sources: Iterable[Source], skipped: list[str]) -> Iterator
 
 
 def _messages_of_one(source: Source, label: str) -> Iterator[object]:
-    yield label, source.text.newline
+    if source.format == "pdf" and source.document:
+        yield label, "\n", True
+        yield source.document.text
+        return
+    yield label, source.text.newline, False
     for piece in source.text.pieces():
         yield piece.text

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from workspace.errors import InvalidInput
+from workspace.views.known import FORMATS
 
-FORMATS = ("text", "csv", "json", "jsonl", "markdown", "html", "pdf", "docx", "xlsx", "parquet")
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
 
@@ -64,7 +64,7 @@ def _count(value: str) -> int | None:
 
 
 _OPTIONS = {
-    "format": _one_of(*FORMATS),
+    "format": _one_of(*(name for name, known in FORMATS.items() if known.table)),
     "encoding": _Option(_name, "an encoding's name"),
     "delimiter": _Option(_delimiter, "one character, or 'tab'"),
     "quote": _Option(_quote, "a quotation mark, or 'none'"),

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from workspace.errors import InvalidInput
 from workspace.store import checks
 from workspace.store.paths import shown
+from workspace.views.colours import cut_outside_escapes, without_colour
 from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import Excerpt, counted
 from workspace.views.source import Source
-from workspace.views.text import encoding_in_words
 
 _RANGE = re.compile(r"\s*(?P<first>[0-9]{1,15})\s*(?:(?P<separator>-|–|:|,|\.\.)\s*(?P<last>[0-9]{1,15})?\s*)?")
 _FROM_THE_END = re.compile(r"-[1-9][0-9]{0,14}")
@@ -42,7 +42,7 @@ def read(source: Source, offset: object, lines: object, page: object, max_chars:
         given = checks.whole(offset, "offset", -(2**62))
         start = max(start, given if given >= 0 else text.length + given)
 
-    wanted = max_chars + 1  # the extra character shows whether more follows
+    wanted = max_chars + 200  # the extra characters show whether more follows, and the end of a colour code
     if span.end is not None:
         wanted = min(wanted, span.end - start)
     found = text.slice(start, wanted) if wanted > 0 else ""
@@ -52,17 +52,20 @@ def read(source: Source, offset: object, lines: object, page: object, max_chars:
     notes = [span.note] if span.note else []
     next_offset = None
     if len(found) > max_chars:
-        next_offset = start + max_chars
+        found = found[: cut_outside_escapes(found, max_chars)]
+        next_offset = start + len(found)
         total = f" of {text.length:,}" if text.is_cheap_to_count else ""
         note = f"cut at character {next_offset:,}{total}; continue with offset {next_offset}"
         if span.end is not None:
             note += " and the same page" if lines is None else " and the same lines"
         notes.append(note)
-    if source.format == "html":
-        notes.append("the text of the HTML; for its source, read as format=text")
-    elif not source.document and not text.encoding.startswith("utf-8"):
-        notes.append(f"read as {encoding_in_words(text.encoding)}")
-    return Excerpt(found[:max_chars], next_offset is not None, next_offset, source.artifact, "; ".join(notes))
+    if source.document and not source.known.is_binary:
+        notes.append(f"the text of the {source.known.title}; for its source, read as format=text")
+    shown = found if source.options.format == "text" else without_colour(found)
+    if len(shown) < len(found):
+        notes.append("colour codes are left out, though offsets count them; format=text keeps them")
+    notes += source.text_notes
+    return Excerpt(shown, next_offset is not None, next_offset, source.artifact, "; ".join(notes))
 
 
 def _span_of_lines(text: DecodedText, lines: object, path: str) -> _Span:

@@ -10,26 +10,32 @@ from workspace.store.content.text_offsets import NOT_ASCII
 
 _SAMPLE_BYTES = 8 * 1024
 
-# Among all single-byte encodings, a short Western text is often taken for another; `charset` names the rest.
+# Given a choice of Latin ones, chardet often takes a Western text for another, such as £ for Ł. `charset` names those.
 _RECOGNISED = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
+    *("cp1252", "cp1251", "koi8-r", "cp1253"),
+    *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
 )
+_CHARSET = re.compile(r'(?i)charset\s*=\s*"?([^\s";]+)')
 _NOT_CHARSETS = ("idna", "punycode", "utf-7", "unicode-escape", "raw-unicode-escape")
-_DISPLAY_NAMES = {"utf-8-sig": "UTF-8 with a BOM", "cp1252": "Windows-1252", "gb18030": "GB18030 (GBK)"}
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
+_DISPLAY_NAMES = {"utf-8-sig": "UTF-8 with a BOM", "gb18030": "GB18030 (GBK)"}
 
 
 def encoding_of(data: bytes, media_type: str, charset: str | None = None) -> str:
     """`charset`, or that of the media type, or else what the bytes look like. ASCII is read as UTF-8."""
     if charset:
         return _declared(charset, data)
-    if match := re.search(r'(?i)charset\s*=\s*"?([^\s";]+)', media_type):
+    if match := _CHARSET.search(media_type):
         return _declared(match[1], data)
     import chardet
 
     found = chardet.detect(_sample(data), include_encodings=_RECOGNISED, compat_names=False)
     return (found["encoding"] or "ascii").replace("ascii", "utf-8")
+
+
+def is_guess(encoding: str, media_type: str, charset: str | None) -> bool:
+    """Whether `encoding_of` could only guess. Unicode's encodings prove themselves, and no other does."""
+    return not (charset or _CHARSET.search(media_type) or encoding.startswith("utf"))
 
 
 def _sample(data: bytes) -> bytes:
@@ -78,9 +84,4 @@ def is_text(start: str) -> bool:
 
 
 def encoding_in_words(encoding: str) -> str:
-    return _DISPLAY_NAMES.get(encoding, encoding.upper())
-
-
-def without_colour(text: str) -> str:
-    """Text without the escape sequences with which commands colour their output."""
-    return _ESCAPES.sub("", text) if "\x1b" in text else text
+    return _DISPLAY_NAMES.get(encoding, encoding.upper().replace("CP125", "Windows-125"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pathlib
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from workspace.errors import InvalidInput, NotFound
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from workspace.operations.access import StoreAccess
 
 _PAGE = 500
+_MAX_FILES = 500
+_MAX_CONTEXT = 100
 
 
 class Viewer:
@@ -63,6 +66,7 @@ class Viewer:
         read_as: object,
         timeout: object,
         max_chars: object,
+        context: object = 0,
     ) -> Excerpt:
         from workspace.views.grep import grep
 
@@ -71,6 +75,7 @@ class Viewer:
             self._one_or_many(where, glob, options.parse(read_as)["t"]),
             literal=literal,
             ignore_case=ignore_case,
+            context=_context(context),
             offset=checks.whole(offset, "offset"),
             max_chars=_budget(max_chars),
             seconds=_seconds(timeout),
@@ -91,7 +96,7 @@ class Viewer:
         timeout: object,
         max_chars: object,
     ) -> Excerpt:
-        from workspace.views.answers import Ask
+        from workspace.views.answers import QueryRequest
 
         if (jq is None) == (sql is None) or (tables and jq is not None):
             raise InvalidInput(
@@ -102,7 +107,8 @@ class Viewer:
             raise InvalidInput("The query is empty or has a NUL.", "preview the target to see what to ask.")
         targets = {"t": target, **_tables(tables)}
         readings = options.parse(read_as, targets)
-        sources = {name: self._source(one, readings[name]) for name, one in targets.items()}
+        sources = {name: self._one_or_matching(one, readings[name]) for name, one in targets.items()}
+        inputs = [source.artifact for one in sources.values() for source in (one if isinstance(one, list) else [one])]
         destination = None if save_as is None else self._access.paths.writable(save_as)
         actor = self._access.acting.writer(lease)
 
@@ -113,13 +119,13 @@ class Viewer:
                 pathlib.Path(file),
                 if_version,
                 media_type=media_type,
-                parents=[source.artifact for source in sources.values()],
+                parents=inputs,
                 description=f"Result of the {'sql' if jq is None else 'jq'} query: {text}"[: limits.DESCRIPTION_CHARS],
-                user_id=next(filter(None, (source.artifact.user_id for source in sources.values())), None),
+                user_id=next(filter(None, (artifact.user_id for artifact in inputs)), None),
             )
             return writing.commit_one(self._access, actor, change)
 
-        ask = Ask(
+        request = QueryRequest(
             text,
             checks.whole(offset, "offset"),
             _budget(max_chars),
@@ -130,13 +136,29 @@ class Viewer:
         if jq is not None:
             from workspace.views import jq as with_jq
 
-            return with_jq.query(sources["t"], ask)
+            return with_jq.query(sources["t"], request)
         from workspace.views import sql as with_sql
 
-        return with_sql.query(sources, ask)
+        return with_sql.query(sources, request)
 
     def _source(self, target: object, how: options.ReadAs) -> Source:
         return Source(self._access.content, self._access.resolve(target), how)
+
+    def _one_or_matching(self, target: object, how: options.ReadAs) -> Source | list[Source]:
+        """A target or, if it names nothing and is a glob, the files that match."""
+        try:
+            return self._source(target, how)
+        except NotFound:
+            if not isinstance(target, str) or not re.search(r"[*?\[]", target):
+                raise
+            pattern = self._access.paths.prefix(target)
+            folder = re.split(r"[*?\[]", pattern)[0].rpartition("/")[0]
+            sources = list(islice(self._beneath(folder, f"/{pattern}", how), _MAX_FILES + 1))
+            if not sources:
+                raise
+        if len(sources) > _MAX_FILES:
+            raise InvalidInput(f"More than {_MAX_FILES} files match {paths.shown(target)}.", "narrow the glob.")
+        return sources
 
     def _one_or_many(self, where: object, glob: object, how: options.ReadAs) -> Source | Iterator[Source]:
         text = "" if hasattr(where, "ref") else str(where).removeprefix(paths.SCHEME)
@@ -159,6 +181,13 @@ class Viewer:
 
 def _budget(max_chars: object) -> int:
     return checks.whole(max_chars, "max_chars", 1)
+
+
+def _context(context: object) -> int:
+    lines = checks.whole(context, "context")
+    if lines > _MAX_CONTEXT:
+        raise InvalidInput(f"`context` is at most {_MAX_CONTEXT} lines.", "read by `lines` for more.")
+    return lines
 
 
 def _seconds(timeout: object) -> float:

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from workspace.errors import InvalidInput
+
+UNPACKED_BYTES = 512 * 1024**2
+DOCUMENT_CHARS = 64 * 1024**2
 
 
 class Heading(NamedTuple):
@@ -14,7 +19,7 @@ class Heading(NamedTuple):
 
 
 class Document(NamedTuple):
-    """What is extracted from HTML, PDF, docx or xlsx. It is cached and sent between processes as plain sequences."""
+    """What is extracted from a file whose text is not its bytes. It is cached, and sent between processes, as JSON."""
 
     text: str
     title: str = ""
@@ -22,6 +27,10 @@ class Document(NamedTuple):
     """The fields of each `Heading`."""
     pages: Sequence[tuple[str, int]] = ()
     """The name of each page or sheet, and the offset of the line, such as `[page 3]`, that announces it."""
+    gaps: Sequence[str] = ()
+    """What the file has and the text lacks, each as a clause."""
+    column_notes: Sequence[tuple[str, int, str]] = ()
+    """A sheet's name, a column's index, and what its cells do not show."""
 
     def span(self, index: int) -> tuple[int, int]:
         """Where a page's own text begins and ends."""
@@ -31,3 +40,36 @@ class Document(NamedTuple):
             return start, len(self.text)
         _, end = self.pages[index + 1]
         return start, end
+
+
+def paged(pages: Iterable[tuple[str, str]], name: str, prefix: str = "") -> Document:
+    """Join titled pages into one text, each announced by a line such as `[page 3]`."""
+    parts = []
+    starts = []
+    length = 0
+    for title, text in pages:
+        parts.append(f"[{prefix}{title}]\n{text}")
+        starts.append((title, length))
+        length += len(parts[-1])
+        if length > DOCUMENT_CHARS:
+            break
+    return Document(within_limit("".join(parts), name), pages=starts)
+
+
+def within_limit(text: str, name: str) -> str:
+    if len(text) > DOCUMENT_CHARS:
+        raise too_much_text(name)
+    return text
+
+
+def too_much_text(name: str) -> InvalidInput:
+    return InvalidInput(f"{name} has more than {DOCUMENT_CHARS:,} characters of text.", "split it.")
+
+
+def unpacks_too_far(name: str) -> InvalidInput:
+    return InvalidInput(f"{name} unpacks to more than {UNPACKED_BYTES >> 20} MiB.", "split it.")
+
+
+def first_few(names: Sequence[object], count: int = 5) -> str:
+    more = f" and {len(names) - count:,} more" if len(names) > count else ""
+    return ", ".join(str(name)[:80] for name in names[:count]) + more

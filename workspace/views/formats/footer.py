@@ -1,16 +1,17 @@
-"""The totals and remarks that stand under a table."""
+"""What stands under a table: totals, remarks, or another table."""
 
 from __future__ import annotations
 
-import math
 import re
+from itertools import pairwise
+from typing import NamedTuple
 
-from workspace.views.formats.columns import MISSING, is_typed
-from workspace.views.formats.layout import Row
+from workspace.views.formats import totals
+from workspace.views.formats.cells import is_typed, is_word
+from workspace.views.formats.records import Row, is_comment_or_rule, typed_columns
+from workspace.views.formats.totals import Habits, Verdict
 
-_MAX_ROWS = 12
-TOTAL = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt\w*|insgesamt|合计|合計|итого)\b", re.I)
-
+_MAX_ROWS = 25
 _REMARK = re.compile(
     r"[#*©]|```|\(c\)|(sources?|notes?|quelle|stand)\s*:|(generated|exported|printed|copyright|end of|page [0-9])\b"
     r"|\(?[0-9,]+ (rows?|records?)\b",
@@ -18,64 +19,93 @@ _REMARK = re.compile(
 )
 
 
-def find(last_rows: list[Row], body: list[Row], width: int) -> list[Row]:
-    """Those of a file's last rows that are no data. `body` is the same list if it is the whole file, else a sample."""
-    sample = [row for row in body[: max(1, len(body) - _MAX_ROWS)][:20] if row.filled]
-    first_column_is_typed = bool(sample) and all(is_typed(row.cells[0].strip()) for row in sample)
+class Footer(NamedTuple):
+    rows: list[Row]
+    """The last rows, which are no data."""
+    doubtful: Row | None = None
+    """The row before them, if it is kept but may be a total."""
+
+
+def find(last_rows: list[Row], body: list[Row], width: int) -> Footer:
+    """`body` is the same list as `last_rows` if that is the whole table, and otherwise its first rows."""
+    is_all = last_rows is body
+    data = [row for row in body if _has_content(row)]
+    habits = Habits(data)
     start = len(last_rows)
-    for index in reversed(range(max(0, start - _MAX_ROWS), start)):
+    for index in reversed(range(max(0, start - _MAX_ROWS - _blank_rows_at_end(last_rows)), start)):
         row = last_rows[index]
-        if row.filled:
+        if _has_content(row):
             if width < 2:
                 break
-            follows_blank = index > 0 and not last_rows[index - 1].filled
-            above = body[:index] if last_rows is body else None
-            if not _is_remark(row, width, follows_blank or first_column_is_typed) and not _is_total(row, above):
-                break
+            if is_all:
+                data.pop()
+            is_apart = index > 0 and not _has_content(last_rows[index - 1])
+            if not _is_remark(row, width, habits, is_apart or _is_in_closing_block(last_rows, index, width)):
+                verdict = totals.judge(row, data, habits, is_apart=is_apart, is_all=is_all)
+                if verdict is Verdict.DOUBTFUL:
+                    return Footer(last_rows[start:], row)
+                if verdict is Verdict.DATA:
+                    break
         start = index
-    return last_rows[start:]
+    return Footer(last_rows[start:])
 
 
-def _is_remark(row: Row, width: int, stands_out: bool) -> bool:
-    """`stands_out` is whether a lone word is out of place here: after a blank line, or under numbers or dates."""
-    first = row.filled[0]
-    if _REMARK.match(first) and len(row.filled) * 2 <= width:
-        return True
-    if row.used_width != 1 or is_typed(first):
+def next_table(body: list[Row], header: list[str]) -> tuple[int, Row] | None:
+    """If a table of other columns follows: how many of these rows come before it and its title, and its header."""
+    gaps = [index for index, (above, row) in enumerate(pairwise(body), 1) if not any(above.cells) and any(row.cells)]
+    if not gaps:
+        return None
+    kinds = typed_columns([row for row in body[: gaps[0]][:30] if row.filled], share=0.6)
+    for index in gaps[:200]:
+        block = [row for row in body[index : index + 30] if row.filled]
+        titles = next((count for count, row in enumerate(block) if len(row.filled) > 1), len(block))
+        if titles + 1 < len(block) and _heads_other_columns(block[titles], block[titles + 1 :], header, kinds):
+            return index, block[titles]
+    return None
+
+
+def _heads_other_columns(row: Row, below: list[Row], header: list[str], kinds: dict[int, str]) -> bool:
+    names = row.filled
+    if not kinds or not all(map(is_word, names)) or len(set(names)) < len(names) or names == list(filter(None, header)):
         return False
-    is_sentence = len(row.cells) == 1 and " " in first
-    return stands_out or is_sentence
-
-
-def _is_total(row: Row, above: list[Row] | None) -> bool:
-    """A total adds up, since a firm may be called Total. Where the rows above are not at hand, its label decides."""
-    label, *rest = row.filled
-    if not all(is_typed(cell) or cell.lower() in MISSING for cell in rest):
+    own_kinds = typed_columns(below[:3], share=0.6)
+    if not own_kinds or not all(row.cell(index) for index in own_kinds):
         return False
-    if above is None:
-        return bool(TOTAL.fullmatch(label.rstrip(" :")))
-    is_labelled = bool(TOTAL.match(label))
-    # A total with no label has an empty first cell, under rows that all fill theirs.
-    if not is_labelled and (row.cells[0].strip() or not is_typed(label)):
-        return False
-    data = [other for other in above if other.filled and not TOTAL.match(other.filled[0])]
-    if not is_labelled and (len(data) < 3 or not all(other.cells[0].strip() for other in data)):
-        return False
-    return any(_adds_up(cell, data, column) for column, cell in enumerate(row.cells) if is_typed(cell.strip()))
+    return not own_kinds.items() <= kinds.items() or row.used_width != Row(0, 0, header).used_width
 
 
-def _adds_up(cell: str, rows: list[Row], column: int) -> bool:
-    for decimal_mark in ".,":
-        total = math.fsum(_amount(row.cell(column), decimal_mark) for row in rows)
-        if total and math.isclose(total, _amount(cell, decimal_mark), rel_tol=0.001):
+def _has_content(row: Row) -> bool:
+    joined = "".join(row.cells).strip()
+    return bool(joined) and not is_comment_or_rule(row.cells, joined)
+
+
+def _blank_rows_at_end(rows: list[Row]) -> int:
+    return next((count for count, row in enumerate(reversed(rows)) if row.filled), len(rows))
+
+
+def _is_in_closing_block(rows: list[Row], index: int, width: int) -> bool:
+    """Whether only short lines stand between a row and the blank line or rule above it."""
+    for row in reversed(rows[max(0, index - _MAX_ROWS) : index + 1]):
+        if not _has_content(row):
             return True
+        if len(row.cells) * 2 > width:
+            return False
     return False
 
 
-def _amount(cell: str, decimal_mark: str) -> float:
-    digits = re.sub(f"[^0-9{decimal_mark}]", "", cell).replace(",", ".")
-    try:
-        size = float(digits[:40])
-    except ValueError:
-        return 0.0
-    return -size if re.search(r"[-−(]", cell) else size
+def _is_remark(row: Row, width: int, habits: Habits, is_apart: bool) -> bool:
+    """A remark fills few cells, has none of the table's amounts, and is out of place in one more way."""
+    first = row.filled[0]
+    if len(row.filled) * 2 > width:
+        return False
+    if _REMARK.match(first) and (first[0] != "#" or not habits.amounts_in(row)):
+        return True
+    if is_typed(first) or habits.amounts_in(row):
+        return False
+    is_short_line = len(row.cells) * 2 <= width
+    if habits.has_word_for_value(row) and (is_short_line or is_apart or len(row.filled) == 1):
+        return True
+    if len(row.filled) > 1:
+        return is_apart and (is_short_line or not row.is_words)
+    is_sentence = " " in first and (len(row.cells) == 1 or row.used_width > width)
+    return is_apart or is_sentence

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from html.parser import HTMLParser
+from typing import BinaryIO
 
 from workspace.errors import InvalidInput
-from workspace.views.formats.document import Document, Heading
+from workspace.views.formats.document import DOCUMENT_CHARS, Document, Heading, within_limit
 
 _HIDDEN = ("script", "style", "template", "svg", "title")
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_MAX_COLUMNS = 200
 _OPENING_MARKS = {"sup": "^", "del": " ~~", "s": " ~~", "strike": " ~~"}
 _CLOSING_MARKS = {"sup": "", "del": "~~ ", "s": "~~ ", "strike": "~~ "}
 _BLOCKS = {
@@ -32,6 +34,8 @@ class _TextExtractor(HTMLParser):
         self._open_link = ""
         self._hidden_tag = ""
         self._cell_span = 0  # the columns that the open cell spans
+        self._column = 0  # the next in the open row
+        self._rows_covered: dict[int, int] = {}  # by column, how many rows a cell still spans, counting the open one
         self._in_pre = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
@@ -40,14 +44,17 @@ class _TextExtractor(HTMLParser):
         if tag in _HIDDEN:
             self._hidden_tag = tag
         elif tag in ("td", "th"):
-            self._parts.append(" | " * self._cell_span)
-            span = dict(attrs).get("colspan") or ""
-            self._cell_span = max(1, int(span)) if re.fullmatch("[0-9]{1,2}", span) else 1
+            self._begin_cell(dict(attrs))
         elif tag in _OPENING_MARKS:
             self._parts.append(_OPENING_MARKS[tag])
         elif tag in _BLOCKS:
             self._block_boundary(tag)
-            if tag == "pre":
+            if tag == "table":
+                self._rows_covered = {}
+            elif tag == "tr":
+                self._column = 0
+                self._rows_covered = {column: rows - 1 for column, rows in self._rows_covered.items() if rows > 1}
+            elif tag == "pre":
                 self._in_pre = True
             elif tag == "li":
                 self._line_prefix = "- "
@@ -99,11 +106,32 @@ class _TextExtractor(HTMLParser):
             self.outline.append(Heading(self._line_prefix.count("#"), text, f"line {len(self.lines)}"))
         self._line_prefix = ""
 
+    def _begin_cell(self, attributes: dict[str, str | None]) -> None:
+        """A place that another cell spans is left empty, so that each value keeps its column."""
+        self._parts.append(" | " * self._cell_span)
+        while self._column in self._rows_covered:
+            self._parts.append(" | ")
+            self._column += 1
+        self._cell_span = _span(attributes.get("colspan"))
+        rows = _span(attributes.get("rowspan"))
+        if rows > 1 and self._column < _MAX_COLUMNS:
+            self._rows_covered.update(dict.fromkeys(range(self._column, self._column + self._cell_span), rows))
+        self._column += self._cell_span
+
     def _block_boundary(self, tag: str) -> None:
         if self._cell_span and tag in ("p", "br", "div", "li", "ul", "ol"):  # a table's row stays one line
             self._parts.append(" ")
         else:
             self.end_line()
+
+
+def _span(attribute: str | None) -> int:
+    return max(1, int(attribute)) if attribute and re.fullmatch("[0-9]{1,2}", attribute) else 1
+
+
+def extract_file(stream: BinaryIO, name: str) -> Document:
+    """`stream` has UTF-8."""
+    return extract(within_limit(stream.read(4 * DOCUMENT_CHARS + 1).decode(errors="replace"), name), name)
 
 
 def extract(source: str, name: str) -> Document:

@@ -7,31 +7,14 @@ import re
 from typing import NamedTuple
 
 from workspace.store import media
-from workspace.views.formats import json_sample, layout
+from workspace.views.formats import json_sample, layout, markdown
+from workspace.views.known import FORMATS
 
-_SIGNATURES = [
-    (re.compile(pattern, re.DOTALL), kind, media_type)
-    for pattern, kind, media_type in (
-        (rb"\s*%PDF-\d", "pdf", "application/pdf"),
-        (rb"PAR1[\x00-\x1f]", "parquet", "application/vnd.apache.parquet"),
-        (rb"PK\x03\x04.*?word/document", "docx", media.from_name(".docx")),
-        (rb"PK\x03\x04.*?xl/workbook", "xlsx", media.from_name(".xlsx")),
-        (rb"PK\x03\x04", "binary", "application/zip"),
-        (rb"\x1f\x8b\x08", "binary", "application/gzip"),
-        (rb"\x89PNG\r\n", "image", "image/png"),
-        (rb"\xff\xd8\xff", "image", "image/jpeg"),
-        (rb"GIF8[79]a", "image", "image/gif"),
-        (rb"RIFF....WEBP", "image", "image/webp"),
-        (rb"II\*\x00|MM\x00\*", "image", "image/tiff"),
-        (rb"BM....\x00\x00\x00\x00", "image", "image/bmp"),
-        (rb"....ftypavif", "image", "image/avif"),
-    )
-]
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
-_BY_SUBTYPE = {"csv": "csv", "tab-separated-values": "csv", "markdown": "markdown", "html": "html", "xhtml+xml": "html"}
+_BEFORE_MEMBER = rb"PK(\x01\x02.{42}|\x03\x04.{26})/?"
+_OPENING_CHARS = 8000
 _GENERIC_EXTENSIONS = ("", "txt", "dat", "bin", "out", "tab", "psv", "xls")
 _OPENS_JSON = re.compile(r'\s*(\{\s*["}]|\[\s*([\]{\["]|(-?[0-9][0-9.eE+-]*|true|false|null)\s*(,|\]\s*$)))')
-_OPENS_HTML = re.compile(r"\s*(<!--.*?-->\s*)?<(!doctype html|html)", re.IGNORECASE | re.DOTALL)
 
 
 class Signature(NamedTuple):
@@ -43,10 +26,23 @@ def by_signature(start: bytes, path: str) -> Signature | None:
     """What a file's first bytes prove it to be, if anything."""
     if start.startswith(_OLD_OFFICE) and path.lower().endswith(".xls"):
         return Signature("xlsx", "application/vnd.ms-excel")
-    for pattern, kind, media_type in _SIGNATURES:
-        if pattern.match(start):
-            return Signature(kind, media_type or "")
+    members = _zip_directory(start) if start.startswith(b"PK\x03\x04") else b""
+    for kind, known in FORMATS.items():
+        for member, media_type in known.zip_members.items():
+            if member in members and re.search(_BEFORE_MEMBER + member, members, re.DOTALL):
+                return Signature(kind, media_type)
+        for pattern, media_type in known.signatures.items():
+            if re.match(pattern, start, re.DOTALL):
+                return Signature(kind, media_type)
     return None
+
+
+def _zip_directory(data: bytes) -> bytes:
+    """The list of members at a zip file's end, if `data` has that end. An archive of documents holds theirs too."""
+    end = data.rfind(b"PK\x05\x06")
+    size = int.from_bytes(data[end + 12 : end + 16], "little")
+    is_whole = 0 < size <= end and data.startswith(b"PK\x01\x02", end - size)
+    return data[end - size : end] if is_whole else data
 
 
 def by_text(start: str, media_type: str, path: str, *, tables: bool = True) -> str:
@@ -55,17 +51,19 @@ def by_text(start: str, media_type: str, path: str, *, tables: bool = True) -> s
     declared_jsonl = subtype in ("jsonl", "x-ndjson", "ndjson", "jsonlines")
     if declared_jsonl or media.is_json(media_type):
         return "jsonl" if _is_jsonl(start, declared=declared_jsonl) else "json"
-    if subtype in _BY_SUBTYPE:
-        return _BY_SUBTYPE[subtype]
     name = path.rpartition("/")[2].lower()
     extension = name.rpartition(".")[2] if "." in name else ""
+    for kind, known in FORMATS.items():
+        if subtype in known.subtypes or extension in known.extensions:
+            return kind
     name_is_vague = extension in _GENERIC_EXTENSIONS or media.from_name(name) is None
     if _OPENS_JSON.match(start) and (name_is_vague or extension == "log") and _begins_as_json(start):
         return "jsonl" if _is_jsonl(start, declared=False) else "json"
-    if name_is_vague and _OPENS_HTML.match(start[:2000]):
-        return "html"
+    for kind, known in FORMATS.items():
+        if name_is_vague and known.opening and re.match(known.opening, start[:_OPENING_CHARS]):
+            return kind
     if tables and extension in _GENERIC_EXTENSIONS and layout.looks_like_a_table(start):
-        return "csv"
+        return "text" if markdown.HAS_TABLE.search(start[:2000]) and start.lstrip().startswith("|") else "csv"
     return "text"
 
 

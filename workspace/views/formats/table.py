@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import io
+import re
 from typing import NamedTuple
 
 from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import clipped, counted
-from workspace.views.formats import columns, footer, layout
-from workspace.views.formats.columns import ColumnType
-from workspace.views.formats.layout import Broken, Cleaner, Layout, Row
+from workspace.views.formats import columns, footer, layout, records, totals
+from workspace.views.formats.cells import ColumnType, is_typed
+from workspace.views.formats.delimiters import ONE_COLUMN
+from workspace.views.formats.footer import Footer
+from workspace.views.formats.layout import Cleaner, Layout
+from workspace.views.formats.records import Broken, Row
 from workspace.views.options import ReadAs
 
 WHOLE_CHARS = 2_500_000
@@ -27,6 +31,8 @@ class Table(NamedTuple):
     """The distinct cells of each column."""
     types: list[ColumnType]
     first_rows: list[list[str]]
+    spread_rows: list[list[str]]
+    """A few hundred rows from all over the sample."""
     row_count: int
     is_complete: bool
     """Whether the sample is the whole file, so that `row_count` and `types` are certain."""
@@ -52,14 +58,24 @@ def examine(text: DecodedText, options: ReadAs, *, is_sheet: bool = False) -> Ta
     sample = _sample(text, is_complete)
     found = layout.find(sample, options._replace(delimiter=",") if is_sheet else options)
     lines = io.StringIO(sample, newline="").readlines()
-    body, broken = _parse(lines, found, is_complete)
+    body, broken = _parse(lines, found, is_complete, exact=options.types == "text")
+    is_all = is_complete and not broken
 
-    if is_complete and not broken:
-        footer_rows = _footer(body, body, found, options)
-        del body[len(body) - len(footer_rows) :]
-    else:
-        footer_rows = _footer(_last_rows(text, found), body, found, options)
-    footer_lines = _lines_spanned(footer_rows)
+    other_table: list[Row] = []
+    remarks = []
+    following = footer.next_table(body, found.header) if options.footer is None else None
+    if following:
+        end, other_header = following
+        how = "left out" if is_all else "kept"
+        remarks.append(f"another table {how}; for that, read as header={other_header.line}")
+        if is_all:
+            body, other_table = body[:end], body[end:]
+    last = _footer(body if is_all else _last_rows(text, found), body, found, options)
+    if is_all:
+        del body[len(body) - len(last.rows) :]
+    footer_lines = _lines_spanned(last.rows + other_table)
+    if len(found.header) > 1:
+        remarks += _on_totals(body, last, is_all)
 
     cleaner = Cleaner(found)
     rows = []
@@ -88,13 +104,15 @@ def examine(text: DecodedText, options: ReadAs, *, is_sheet: bool = False) -> Ta
         values=values,
         types=types,
         first_rows=rows[:5],
+        spread_rows=rows[:: len(rows) // 200 + 1],
         row_count=row_count,
         is_complete=is_complete,
         footer_lines=footer_lines,
         is_regular=_is_regular(lines, found, cleaner),
         decimal_marks=decimal_marks,
         default_decimal=default_decimal,
-        remarks=_remarks(found, cleaner, [row for row in footer_rows if row.filled], rows),
+        remarks=remarks
+        + _remarks(found, cleaner, [row for row in last.rows if re.search(r"\w", "".join(row.cells))], rows),
         broken=broken,
     )
 
@@ -107,11 +125,11 @@ def _sample(text: DecodedText, is_complete: bool) -> str:
     return sample
 
 
-def _parse(lines: list[str], found: Layout, is_complete: bool) -> tuple[list[Row], Broken | None]:
+def _parse(lines: list[str], found: Layout, is_complete: bool, *, exact: bool) -> tuple[list[Row], Broken | None]:
     """The rows under the header as far as they can be parsed, and what stopped that."""
     body: list[Row] = []
     try:
-        body.extend(layout.rows(lines[found.skip :], found.delimiter, found.quote, found.skip + 1))
+        body.extend(records.rows(lines[found.skip :], found.delimiter, found.quote, found.skip + 1, exact=exact))
     except Broken as error:
         if is_complete or not error.at_end:  # a sample may well end within a quoted cell
             return body, error
@@ -125,10 +143,12 @@ def _estimate_lines(text: DecodedText, sample: str, sample_lines: int) -> int:
 
 
 def _is_regular(lines: list[str], found: Layout, cleaner: Cleaner) -> bool:
-    if cleaner.saw_blank_cells or cleaner.dropped_rows or found.delimiter == layout.ONE_COLUMN:
+    if cleaner.saw_blank_cells or cleaner.dropped_rows or found.delimiter == ONE_COLUMN:
         return False
     header_and_first_row = "".join(lines[max(0, found.skip - 1) : found.skip + 1])
-    return f"{found.delimiter} " not in header_and_first_row
+    first_rows = "".join(lines[found.skip : found.skip + 100])
+    is_dressed = "\x1b" in first_rows or '="' in first_rows or (found.delimiter != "\t" and "\t" in first_rows)
+    return not is_dressed and f"{found.delimiter} " not in header_and_first_row
 
 
 def _lines_spanned(rows: list[Row]) -> int:
@@ -142,10 +162,10 @@ def _last_rows(text: DecodedText, found: Layout) -> list[Row]:
     lines = whole_lines[-30:]
     if found.quote and any(line.count(found.quote) % 2 == 1 for line in lines):
         return []
-    return list(layout.rows(lines, found.delimiter, found.quote, strict=False))
+    return list(records.rows(lines, found.delimiter, found.quote, strict=False))
 
 
-def _footer(last_rows: list[Row], body: list[Row], found: Layout, options: ReadAs) -> list[Row]:
+def _footer(last_rows: list[Row], body: list[Row], found: Layout, options: ReadAs) -> Footer:
     """`last_rows` is the same list as `body` if that is the whole file."""
     is_whole_file = last_rows is body
     if options.footer is not None:
@@ -154,11 +174,19 @@ def _footer(last_rows: list[Row], body: list[Row], found: Layout, options: ReadA
         unseen_lines = options.footer - _lines_spanned(rows)
         if unseen_lines and not is_whole_file:
             rows.insert(0, Row(1, unseen_lines, []))  # stands for the lines above those that were read
-        return rows
-    rows = footer.find(last_rows, body, len(found.header))
-    if is_whole_file and not any(row.filled for row in body[: len(body) - len(rows)]):
-        return []  # with nothing above them, they are the data
-    return rows
+        return Footer(rows)
+    last = footer.find(last_rows, body, len(found.header))
+    if is_whole_file and not any(row.filled for row in body[: len(body) - len(last.rows)]):
+        return Footer([])  # with nothing above them, they are the data
+    return last
+
+
+def _on_totals(body: list[Row], last: Footer, is_all: bool) -> list[str]:
+    """Remarks on the rows that were kept and may be totals."""
+    data = [row for row in body if "".join(row.cells).strip() and row is not last.doubtful]
+    remarks = [totals.doubt_about(last.doubtful)] if last.doubtful else []
+    among_data = totals.among(data, is_all=is_all)
+    return [*remarks, among_data] if among_data else remarks
 
 
 def _column_names(header: list[str], values: list[set[str]], is_complete: bool) -> list[str]:
@@ -181,12 +209,14 @@ def _column_names(header: list[str], values: list[set[str]], is_complete: bool) 
 def _remarks(found: Layout, cleaner: Cleaner, footer_rows: list[Row], rows: list[list[str]]) -> list[str]:
     """What was decided about the file, where it is not a plain CSV."""
     remarks = []
-    if found.delimiter not in (",", layout.ONE_COLUMN):
+    if found.delimiter not in (",", ONE_COLUMN):
         remarks.append(f"{_DELIMITER_NAMES.get(found.delimiter, repr(found.delimiter))} between cells")
     if found.header and found.header_line != 1:
         remarks.append(f"header on line {found.header_line}" if found.header_line else "no header")
-    if found.header_line and found.skip > found.header_line + "".join(found.header).count("\n"):
-        remarks.append("the units under the header left out")
+    if found.header_rows > 1:
+        remarks.append(f"names from {found.header_rows} rows of header")
+    if found.units:
+        remarks.append(f"the units under the header left out ({clipped(found.units, 40)!r})")
     if footer_rows:
         first_cell = clipped(footer_rows[0].filled[0], 30)
         remarks.append(f"footer of {counted(len(footer_rows), 'row')} left out ({first_cell!r})")
@@ -194,10 +224,8 @@ def _remarks(found: Layout, cleaner: Cleaner, footer_rows: list[Row], rows: list
         remarks.append(f"{counted(cleaner.dropped_rows, 'line')} of comments, rules or repeated headers left out")
     if cleaner.short_rows:
         remarks.append(f"{counted(cleaner.short_rows, 'short row')} filled with nulls")
-    if len(found.header) > 1:
-        total = next((row[0] for row in rows if footer.TOTAL.match(row[0])), None)
-        if total:
-            remarks.append(f"a row {clipped(total, 30)!r} kept, which a sum counts twice if it is a total")
     if found.header_line and found.header in rows:
         remarks.append("a header that recurs as a row; if it is data, read as header=0")
+    elif any(map(is_typed, found.header)):
+        remarks.append("numbers or dates among the columns' names; if they are data, read as header=0")
     return remarks

@@ -16,6 +16,15 @@ def sheets(document: Document) -> dict[str, str]:
     return texts
 
 
+def column_notes(document: Document, sheet: str) -> dict[int, str]:
+    """What the cells of a sheet's columns do not show, by the column's index."""
+    notes: dict[int, list[str]] = {}
+    for name, column, note in document.column_notes:
+        if name == sheet:
+            notes.setdefault(column, []).append(note)
+    return {column: ", ".join(several) for column, several in notes.items()}
+
+
 def choose_sheet(texts: dict[str, str], wanted: str | None, path: str) -> str:
     """The name of the sheet with the `wanted` name or number, or of the default sheet."""
     if wanted is None:

@@ -9,6 +9,9 @@ from workspace.views.source import Source
 
 def preview(source: Source, budget: int) -> Preview:
     media_type = media.essence(source.media_type)
+    if source.unpacking_error:
+        summary = summary_line(source, f"Binary ({media_type})")
+        return Preview(f"{summary}\n{source.unpacking_error.message}", "get its bytes to use it")
     if source.format == "image":
         subtype = media_type.partition("/")[2].upper()
         return Preview(summary_line(source, f"{subtype} image", _dimensions(source)), "get its bytes to see it")

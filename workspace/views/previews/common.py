@@ -20,8 +20,11 @@ class Preview(NamedTuple):
 def summary_line(source: Source, kind: str, *facts: str) -> str:
     """The first line: the kind, the size, and the encoding where it is not plain UTF-8."""
     parts = [kind, size_in_words(source.artifact.size)]
-    is_decoded = source.has_text and source.format not in ("pdf", "docx", "xlsx")
-    if is_decoded and source.raw.encoding != "utf-8":
+    if source.unpacked:
+        parts[1] = f"{size_in_words(source.size)} (gzip of {parts[1]})"
+    if source.guessed_encoding:
+        parts.append(f"{source.guessed_encoding} (a guess; else read as encoding=…)")
+    elif source.is_decoded and source.raw.encoding != "utf-8":
         parts.append(encoding_in_words(source.raw.encoding))
     parts += [fact for fact in facts if fact]
     return ", ".join(parts)

@@ -2,30 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from workspace.errors import InvalidInput
+from workspace.views import known
 from workspace.views.excerpt import Excerpt, clipped, heading, size_in_words
-from workspace.views.previews import binary, documents, json, plain, tables
 from workspace.views.previews.common import Preview
 from workspace.views.source import Source
 
 ADVICE_CHARS = 100
-
-_BY_FORMAT: dict[str, Callable[[Source, int], Preview]] = {
-    "text": plain.preview,
-    "json": json.preview,
-    "jsonl": json.preview,
-    "csv": tables.preview_delimited,
-    "xlsx": tables.preview_workbook,
-    "parquet": tables.preview_parquet,
-    "markdown": documents.preview,
-    "html": documents.preview,
-    "pdf": documents.preview,
-    "docx": documents.preview,
-    "image": binary.preview,
-    "binary": binary.preview,
-}
 
 
 def preview(source: Source, max_chars: int) -> Excerpt:
@@ -33,7 +16,7 @@ def preview(source: Source, max_chars: int) -> Excerpt:
     overhead = len(heading(source.artifact)) + ADVICE_CHARS + 4  # two newlines, and the note's brackets
     budget = max_chars - overhead if max_chars >= 2 * overhead else max_chars
     try:
-        found = _BY_FORMAT[source.format](source, budget)
+        found: Preview = known.function("previews", source.known.preview)(source, budget)
     except InvalidInput as error:
         # A file that cannot be parsed still gets a preview, unless the caller's own options may be at fault.
         if any(option is not None for option in source.options):

@@ -1,17 +1,18 @@
-"""Markdown, HTML, PDF and docx: the title, the outline or the pages, and the opening."""
+"""Documents of all kinds: the title, the outline or the pages, and the opening."""
 
 from __future__ import annotations
 
 import re
 
+from workspace.views.colours import without_colour
 from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import clipped, counted
 from workspace.views.formats.document import Document, Heading
+from workspace.views.formats.markdown import HAS_TABLE
 from workspace.views.previews import plain
 from workspace.views.previews.common import Preview, chars_in, lines_that_fit, summary_line
 from workspace.views.source import Source
 
-_KINDS = {"markdown": "Markdown", "html": "HTML", "pdf": "PDF", "docx": "Word document"}
 _OUTLINED_CHARS = 4_000_000
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
 _UNDERLINE = re.compile(r"=+|-{2,}")
@@ -25,29 +26,30 @@ def preview(source: Source, budget: int) -> Preview:
         lines.append(f"Title: {clipped(' '.join(document.title.split()), 150)}")
     if source.format == "pdf" and not re.sub(r"\[page [0-9]+\]", "", text.head).strip():
         return Preview("\n".join([*lines, "It has no text, as a scan has none."]), "get its bytes to see it")
+    lines += [clipped(f"{gap[0].upper()}{gap[1:]}.", 200) for gap in document.gaps]
     budget -= chars_in(lines)
     whole = plain.whole_if_it_fits(text, budget)
     if whole is not None:
-        advice = "for its source, read as format=text" if source.format == "html" else ""
+        advice = "for its source, read as format=text" if source.document and not source.known.is_binary else ""
         return Preview("\n".join([*lines, whole]).rstrip(), advice)
     outline = _outline(document, budget * 3 // 5)
     budget -= chars_in([*outline, "Opening:"])
     advice = "grep it, or read it by page" if document.pages else "grep it, or read it by lines"
+    if source.format == "markdown" and HAS_TABLE.search(text.head):
+        advice += "; sql reads its tables"
     return Preview("\n".join([*lines, *outline, "Opening:", _opening(text, budget)]), advice)
 
 
 def _summary(source: Source, document: Document) -> str:
-    size = counted(len(document.pages), "page") if source.format == "pdf" else plain.line_count_in_words(source.text)
+    size = counted(len(document.pages), "page") if document.pages else plain.line_count_in_words(source.text)
     length = f"{counted(source.text.length, 'character')} of text" if source.document else ""
-    return summary_line(source, _KINDS[source.format], size, length)
+    return summary_line(source, source.known.title, size, length)
 
 
 def _opening(text: DecodedText, budget: int) -> str:
-    """The first of the text, without blank lines or runs of spaces."""
-    opening = text.head[: 4 * max(budget, 0)]
-    opening = re.sub(r"[ \t]+", " ", opening)
-    opening = re.sub(r"\s*\n\s*", "\n", opening)
-    return clipped(opening.strip(), budget)
+    """The first of the text, without blank lines or indentation."""
+    lines = without_colour(text.head[: 4 * max(budget, 0)]).split(text.newline)
+    return clipped("\n".join(line.strip() for line in lines if line.strip()), budget)
 
 
 def _outline(document: Document, budget: int) -> list[str]:

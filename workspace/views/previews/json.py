@@ -1,9 +1,14 @@
-"""JSON and JSON Lines: the shape, with a line for each kind of object that starts with its jq path."""
+"""JSON, and what is read as JSON: the shape, with a line for each kind of object that starts with its jq path."""
 
 from __future__ import annotations
 
+import re
+
+from workspace.errors import InvalidInput
+from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import clipped, counted
-from workspace.views.formats import json_sample, shape
+from workspace.views.formats import json_sample, loose_json, shape
+from workspace.views.formats.data import Data
 from workspace.views.previews import plain
 from workspace.views.previews.common import Preview, chars_in, summary_line
 from workspace.views.source import Source
@@ -14,8 +19,47 @@ _KEYS_HINT_CHARS = 70
 def preview(source: Source, budget: int) -> Preview:
     is_jsonl = source.format == "jsonl"
     sample = json_sample.of_lines(source.raw) if is_jsonl else json_sample.of_json(source.raw)
+    are_pages = is_jsonl and source.raw.head.lstrip().startswith("[{")
+    data = plain.loose_data(source) if sample.problem or are_pages else None
+    if data is None or (are_pages and source.artifact.media_type.endswith("jsonl")):
+        return _preview(source, source.raw, sample, is_jsonl, [], budget)
+    # Comments are a dialect, but a stray comma is a fault that other programs will stumble over.
+    is_faulty = data.how == loose_json.LENIENT and not re.search(r"(?m)(^|\s)/[/*]", source.raw.head)
+    return preview_data(source, data, budget, [f"Broken at {sample.problem}"] if is_faulty else [])
+
+
+def preview_yaml(source: Source, budget: int) -> Preview:
+    """A template, or a file that is broken or long, is shown as text."""
+    problem = ""
+    try:
+        data = source.data if source.size <= plain.CONVERTED_BYTES else None
+    except InvalidInput as error:
+        data = None
+        problem = clipped(error.message, budget // 4)
+    if data:
+        return preview_data(source, data, budget, [])
+    return plain.preview_lines(source, budget, [problem] if problem else [])
+
+
+def preview_data(source: Source, data: Data, budget: int, remarks: list[str]) -> Preview:
+    """The shape of data that was written in another way than JSON."""
+    text = DecodedText.of(data.text)
+    sample = json_sample.of_lines(text) if data.is_lines else json_sample.of_json(text)
+    if data.how != source.known.title:
+        remarks = [*remarks, f"Read as {data.how}"]
+    return _preview(source, text, sample, data.is_lines, remarks, budget)
+
+
+def _preview(
+    source: Source,
+    text: DecodedText,
+    sample: json_sample.Sample,
+    is_jsonl: bool,
+    remarks: list[str],
+    budget: int,
+) -> Preview:
     root = shape.shape_of(sample.value)
-    lines = [summary_line(source, "JSON Lines" if is_jsonl else "JSON", _top_level(sample, root, is_jsonl))]
+    lines = [summary_line(source, source.known.title, _top_level(sample, root, is_jsonl)), *remarks]
     if sample.too_deep:
         lines.append(f"Not parsed: {sample.problem}")
     elif sample.problem:
@@ -30,7 +74,7 @@ def preview(source: Source, budget: int) -> Preview:
     shown = root.item if is_jsonl and root.item else root
     body, incomplete_path = shape.render(shown, budget - _KEYS_HINT_CHARS)
     if not body:
-        body = "\n".join(plain.first_lines(source.raw, min(budget, 400)))
+        body = "\n".join(plain.first_lines(text, min(budget, 400)))
     elif incomplete_path:
         body += f"\nMore keys: {_how_to_list_keys(incomplete_path, is_jsonl)}"
     return Preview("\n".join([*lines, body]), _advice(sample, root, is_jsonl))
@@ -73,4 +117,7 @@ def _advice(sample: json_sample.Sample, root: shape.Shape, is_jsonl: bool) -> st
         return "query with sql on table t, or with jq on each record; `[inputs]` is all of them"
     if root.item and root.item.object_count and root.map_key is None:
         return "query with jq, or with sql on table t"
+    for key, member in root.keys.items():
+        if member.item and member.item.keys and member.map_key is None and re.fullmatch(r"[a-zA-Z_]\w{0,19}", key):
+            return f"query with jq, or with sql: FROM (SELECT unnest({key}, max_depth := 2) FROM t)"
     return "query with jq"

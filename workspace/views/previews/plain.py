@@ -1,50 +1,68 @@
-"""Logs and other text: the beginning, the end, and the lines that look like errors."""
+"""Showing a text by its lines: the beginning, the end, and what sums up the rest."""
 
 from __future__ import annotations
 
-import re
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice, takewhile
-from typing import NamedTuple
+import contextlib
 
-from workspace.views.decoded import DecodedText, Piece
+from workspace.errors import InvalidInput
+from workspace.views.colours import last_state, without_colour
+from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import clipped, counted
+from workspace.views.formats import markdown
+from workspace.views.formats.data import Data
 from workspace.views.previews.common import Preview, chars_in, lines_that_fit, summary_line
+from workspace.views.previews.errors import error_lines
 from workspace.views.source import Source
-from workspace.views.text import without_colour
 
-_SCANNED_CHARS = 4_000_000
+CONVERTED_BYTES = 3_000_000
+"""The most that a preview converts to JSON to show its shape."""
+
 _LINE_CHARS = 150
-_MAX_CANDIDATES = 20_000
-_KEYWORDS = ("error", "warn", "fail", "fatal", "critical", "exception", "traceback", "panic", "severe")
-_ERROR = re.compile(
-    r"\b(ERROR|FATAL|CRITICAL|SEVERE|PANIC|FAIL(?:ED|URE)?)\b|\b\w*(?:Exception|Error)\b|^Traceback"
-    r"|(?i:\b(?:error|fatal|panic)\s*[:\]\[]|level\W{1,3}(?:error|fatal))"
-)
-_WARNING = re.compile(r"\b(WARN(?:ING)?)\b|(?i:\bwarning\s*[:\]]|level\W{1,3}warn|\bfailed\b)")
-_LEVEL = re.compile(r"\b(?:FATAL|CRITICAL|SEVERE|ERROR|WARN(?:ING)?|FAILED)\b")
+_REDRAWN_CHARS = 2_000_000
 
 
-class _Example(NamedTuple):
-    """The first line with one kind of error. Errors sort before warnings, and then by line."""
+def loose_data(source: Source) -> Data | None:
+    """The file's data as JSON, if it has any and is short enough to convert for a preview."""
+    with contextlib.suppress(InvalidInput):
+        return source.data if source.size <= CONVERTED_BYTES else None
+    return None
 
-    is_warning: bool
-    line_number: int
-    text: str
 
-
-def preview(source: Source, budget: int) -> Preview:
+def preview_lines(source: Source, budget: int, remarks: list[str]) -> Preview:
     text = source.raw
-    summary = summary_line(source, "Text", line_count_in_words(text))
-    budget -= len(summary)
-    whole = whole_if_it_fits(text, budget - 1)
+    top = [summary_line(source, source.known.title, line_count_in_words(text)), *remarks]
+    budget -= chars_in(top)
+    whole = whole_if_it_fits(text, budget)
+    if whole is not None:
+        return Preview("\n".join([*top, whole]).rstrip("\n"))
+    if "\r" in text.head.replace("\r\n", "") and text.newline == "\n" and text.size <= _REDRAWN_CHARS:
+        lines = _nonblank_lines(text.slice(0, text.size), text.newline)
+        if chars_in(lines) <= budget:
+            return Preview("\n".join([*top, *lines]), "lines that were redrawn are shown in their last state")
+    errors = error_lines(text, budget * 2 // 5) if source.format == "text" else []
+    each_end = (budget - chars_in(errors)) // 2 - 1
+    lines = [*top, *first_lines(text, each_end), "…", *_last_lines(text, each_end), *errors]
+    has_table = markdown.HAS_TABLE.search(text.head)
+    advice = "sql reads its table" if has_table else "in sql, t has n and line"
+    return Preview("\n".join(lines), f"grep it, or read it by lines; {advice}")
+
+
+def preview_digest(source: Source, budget: int, fact: str, digest: list[str], advice: str) -> Preview:
+    """A short text whole, and a longer one as the lines that sum it up, with its opening if there is room."""
+    summary = summary_line(source, source.known.title, line_count_in_words(source.raw), fact)
+    budget -= len(summary) + 1
+    whole = whole_if_it_fits(source.raw, budget)
     if whole is not None:
         return Preview(f"{summary}\n{whole}".rstrip("\n"))
-    errors = _error_lines(text, budget * 2 // 5)
-    each_end = (budget - chars_in(errors)) // 2 - 1
-    lines = [summary, *first_lines(text, each_end), "…", *_last_lines(text, each_end), *errors]
-    return Preview("\n".join(lines), "grep it, or read it by lines")
+    if not digest:
+        return preview_lines(source, budget + len(summary) + 1, [])
+    lines = digest if chars_in(digest) <= budget else lines_that_fit(digest, budget - 20)
+    if len(lines) < len(digest):
+        lines.append(f"+{len(digest) - len(lines):,} more")
+    room = min(400, budget - chars_in([*lines, "Opening:"]))
+    if room > 100:
+        lines += ["Opening:", *first_lines(source.raw, room)]
+    return Preview("\n".join([summary, *lines]), advice)
 
 
 def line_count_in_words(text: DecodedText) -> str:
@@ -57,11 +75,17 @@ def line_count_in_words(text: DecodedText) -> str:
 
 def whole_if_it_fits(text: DecodedText, budget: int) -> str | None:
     start = text.slice(0, max(0, budget) + 1)
-    return without_colour(start) if len(start) <= budget else None
+    if len(start) > budget:
+        return None
+    return "\n".join(map(last_state, without_colour(start).split(text.newline)))
 
 
 def first_lines(text: DecodedText, budget: int) -> list[str]:
-    lines = _nonblank_lines(text.slice(0, 20 * max(budget, 0)), text.newline)
+    start = text.slice(0, 20 * max(budget, 0))
+    whole_lines, newline, rest = start.rpartition(text.newline)
+    if newline and "\r" in rest and text.size > len(start):  # its last state is further on
+        start = whole_lines
+    lines = _nonblank_lines(start, text.newline)
     width = _LINE_CHARS if len(lines) > 3 else budget - 1
     shown = lines_that_fit([clipped(line, width) for line in lines], budget)
     if lines and not shown:
@@ -70,96 +94,17 @@ def first_lines(text: DecodedText, budget: int) -> list[str]:
 
 
 def _last_lines(text: DecodedText, budget: int) -> list[str]:
-    lines = _nonblank_lines(text.tail(20 * max(budget, 1)), text.newline)
+    tail = text.tail(20 * max(budget, 1))
+    lines = _nonblank_lines(tail, text.newline)
     if not lines:
         return []
-    if len(lines) <= 3:
+    if "\r" not in tail.partition(text.newline)[0].rstrip():
+        lines = lines[1:] or lines  # the first may lack its beginning
+    if len(lines) <= 2 and chars_in(lines) > budget:
         return [lines[-1][-max(1, budget - 1) :]]
-    last_first = [clipped(line, _LINE_CHARS) for line in reversed(lines[1:])]  # the first may lack its beginning
+    last_first = [clipped(line, _LINE_CHARS if len(lines) > 2 else budget) for line in reversed(lines)]
     return list(reversed(lines_that_fit(last_first, budget)))
 
 
 def _nonblank_lines(text: str, newline: str) -> list[str]:
-    return [line.rstrip() for line in without_colour(text).split(newline) if line.strip()]
-
-
-def _error_lines(text: DecodedText, budget: int) -> list[str]:
-    """A title, and one line for each kind of error or warning. Lines that differ only in numbers are of one kind."""
-    examples: dict[str, _Example] = {}
-    repeats: Counter[str] = Counter()
-    levels: Counter[str] = Counter()
-    candidates = list(islice(_candidate_lines(text), _MAX_CANDIDATES))
-    for number, line in candidates:
-        error = _ERROR.search(line)
-        match = error or _WARNING.search(line)
-        if not match:
-            continue
-        kind = re.sub(r"\w*[0-9]\w*", "", line[match.start() : match.start() + 80])
-        if kind not in examples:
-            start = match.start() if match.start() < 60 else match.start() - 30
-            examples[kind] = _Example(is_warning=not error, line_number=number, text=line[start:].strip())
-        repeats[kind] += 1
-        if level := _LEVEL.search(line):
-            levels[level[0]] += 1
-    if not examples:
-        return []
-
-    is_partial = len(candidates) == _MAX_CANDIDATES or text.size > 2 * _SCANNED_CHARS
-    lines = [_errors_title(repeats.total(), levels, is_partial)]
-    for kind in sorted(examples, key=lambda kind: examples[kind])[:40]:
-        example = examples[kind]
-        times = f" (×{repeats[kind]:,})" if repeats[kind] > 1 else ""
-        lines.append(f"{example.line_number}: {clipped(example.text, _LINE_CHARS)}{times}")
-    return lines_that_fit(lines, budget)
-
-
-def _errors_title(total: int, levels: Counter[str], is_partial: bool) -> str:
-    title = f"{counted(total, 'line')} like errors"
-    if is_partial:
-        title += " near the start and end"
-    if levels:
-        by_level = ", ".join(f"{count:,} {level}" for level, count in levels.most_common())
-        title += f" ({by_level})"
-    return f"{title}:"
-
-
-def _candidate_lines(text: DecodedText) -> Iterator[tuple[int, str]]:
-    """The number and the text of each line that has a keyword."""
-    for piece in _scanned_pieces(text):
-        number = piece.line
-        counted_to = 0
-        for start, end in _keyword_spans(piece.text, text.newline):
-            number += piece.text.count(text.newline, counted_to, start)
-            counted_to = start
-            yield number, without_colour(piece.text[start:end])
-
-
-def _keyword_spans(text: str, newline: str) -> list[tuple[int, int]]:
-    """Where the lines with a keyword begin and end. Plain searches find them far quicker than a pattern could."""
-    if not text.isascii():
-        text = text.encode("ascii", "replace").decode()  # `lower` changes the length of some other characters
-    text = text.lower()
-    spans: dict[int, int] = {}
-    for keyword in _KEYWORDS:
-        line_end = 0
-        while len(spans) < _MAX_CANDIDATES:
-            found = text.find(keyword, line_end)
-            if found < 0:
-                break
-            earliest = max(0, found - 500)  # of a long line, only the part around the keyword is taken
-            start = max(earliest, text.rfind(newline, earliest, found) + 1)
-            line_end = text.find(newline, found)
-            if line_end < 0:
-                line_end = len(text)
-            spans[start] = min(line_end, found + 500)
-    return sorted(spans.items())
-
-
-def _scanned_pieces(text: DecodedText) -> Iterator[Piece]:
-    """All of a short text, and the two ends of a long one."""
-    if text.size <= 2 * _SCANNED_CHARS:
-        yield Piece(0, 1, text.slice(0, text.size))
-        return
-    yield from takewhile(lambda piece: piece.offset < _SCANNED_CHARS // 2, text.pieces())
-    if text.is_cheap_to_count and text.length > _SCANNED_CHARS * 2:
-        yield from text.pieces(offset=text.length - _SCANNED_CHARS // 2)
+    return [last_state(line).rstrip() for line in without_colour(text).split(newline) if line.strip()]

@@ -12,7 +12,7 @@ import orjson
 from workspace.views.answers import QueryRequest
 from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import clipped, counted, listed
-from workspace.views.formats import layout, table, workbook
+from workspace.views.formats import records, table, workbook
 from workspace.views.previews.common import Preview, chars_in, lines_that_fit, summary_line
 from workspace.views.source import Source
 from workspace.views.workers.limits import SECONDS
@@ -36,7 +36,7 @@ _DESCRIBE_PARQUET = (
 def preview_delimited(source: Source, budget: int) -> Preview:
     found = table.examine(source.raw, source.options)
     summary = summary_line(source, "TSV" if found.layout.delimiter == "\t" else "CSV", _dimensions(found))
-    return Preview("\n".join([summary, *_describe(found, budget - len(summary))]), _ADVICE)
+    return Preview("\n".join([summary, *_describe(found, budget - len(summary), {})]), _ADVICE)
 
 
 def preview_workbook(source: Source, budget: int) -> Preview:
@@ -44,6 +44,7 @@ def preview_workbook(source: Source, budget: int) -> Preview:
     sheets = workbook.sheets(source.document)
     chosen = workbook.choose_sheet(sheets, source.options.sheet, source.artifact.path)
     lines = [summary_line(source, "Workbook", counted(len(sheets), "sheet"))]
+    lines += [f"{gap[0].upper()}{gap[1:]}." for gap in source.document.gaps]
     if len(sheets) > 1:
         sizes = []
         for name, text in sheets.items():
@@ -52,7 +53,7 @@ def preview_workbook(source: Source, budget: int) -> Preview:
         lines.append(f"Sheets, each a table by its name: {listed(sizes, budget // 4)}")
     found = table.examine(DecodedText.of(sheets[chosen]), source.options, is_sheet=True)
     lines.append(f"Table t is {_sql_name(chosen)}: {_dimensions(found)}")
-    lines += _describe(found, budget - len("\n".join(lines)))
+    lines += _describe(found, budget - len("\n".join(lines)), workbook.column_notes(source.document, chosen))
     return Preview("\n".join(lines), _ADVICE)
 
 
@@ -60,7 +61,7 @@ def preview_parquet(source: Source, budget: int) -> Preview:
     from workspace.views import sql
 
     answer = sql.query({"t": source}, QueryRequest(_DESCRIBE_PARQUET, offset=0, max_chars=10**7, seconds=SECONDS))
-    _header, result = layout.rows(io.StringIO(answer.text, newline=""), ",", '"')
+    _header, result = records.rows(io.StringIO(answer.text, newline=""), ",", '"')
     row_count, columns_json, rows_json = result.cells
     columns = orjson.loads(columns_json)
     rows = orjson.loads(rows_json or "[]")
@@ -76,24 +77,30 @@ def _dimensions(found: table.Table) -> str:
     return f"{rows}, {counted(len(names), 'column')}"
 
 
-def _describe(found: table.Table, budget: int) -> list[str]:
-    notes = lines_that_fit(_notes(found), budget // 3)
+def _describe(found: table.Table, budget: int, column_notes: dict[int, str]) -> list[str]:
+    notes = lines_that_fit(
+        [clipped(note, budget * 2 // 5 - 1) for note in _notes(found, column_notes)], budget * 2 // 5
+    )
     named = [index for index, name in enumerate(found.names) if name]
     columns = [(found.names[index], found.types[index].sql_type) for index in named]
     rows = [[row[index] for index in named] for row in found.first_rows]
     delimiter = ";" if found.layout.delimiter == ";" else ","
-    return notes + _columns_and_rows(columns, rows, budget - chars_in(notes), delimiter)
+    lines = notes + _columns_and_rows(columns, rows, budget - chars_in(notes), delimiter)
+    if found.layout.above:  # a title may say what the figures are, as in "thousands of euros"
+        lines += lines_that_fit([f"Above it: {clipped(found.layout.above, 120)}"], budget - chars_in(lines) - 1)
+    return lines
 
 
-def _notes(found: table.Table) -> list[str]:
+def _notes(found: table.Table, column_notes: dict[int, str]) -> list[str]:
     """Where the table breaks, how it was read, and which columns may have been misread."""
     remarks = list(found.remarks)
-    warnings = []
-    for name, column_type in zip(found.names, found.types, strict=True):
+    warned: dict[str, list[str]] = {}
+    for index, (name, column_type) in enumerate(zip(found.names, found.types, strict=True)):
         if name and column_type.remark and column_type.remark not in remarks:
             remarks.append(column_type.remark)
-        if name and column_type.warning:
-            warnings.append(f"{_sql_name(name)}: {column_type.warning}")
+        for warning in (column_type.warning, column_notes.get(index)):
+            if name and warning:
+                warned.setdefault(warning, []).append(_sql_name(name))
     if not found.is_complete:
         remarks.append("types from the first rows, which a query corrects if later ones differ")
     notes = []
@@ -101,7 +108,7 @@ def _notes(found: table.Table) -> list[str]:
         notes.append(f"Broken: {found.broken.message}")
     if remarks:
         notes.append(f"Read with {', '.join(remarks)}")
-    return notes + warnings
+    return notes + [f"{listed(names, 100)}: {warning}" for warning, names in warned.items()]
 
 
 def _columns_and_rows(
@@ -126,12 +133,18 @@ def _row_lines(rows: Sequence[Sequence[str]], delimiter: str, budget: int) -> li
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
     for row in rows:
-        writer.writerow([clipped(" ".join(cell.split()), 40) for cell in row])
-    lines = text.getvalue().splitlines()
+        writer.writerow([_beginning(cell) for cell in row])
+    lines = text.getvalue().split("\n")[:-1]
     shown = lines_that_fit(lines, budget)
     if lines and not shown and budget > 80:
         return [clipped(lines[0], budget - 1)]
     return shown
+
+
+def _beginning(cell: str) -> str:
+    """A cell exactly as SQL has it, up to an ellipsis where it is long or has another line."""
+    first_line = re.split(r"[\r\n]", cell[:100], maxsplit=1)[0]
+    return clipped(first_line if first_line == cell else f"{first_line}…", 40)
 
 
 def _sql_name(name: str) -> str:

@@ -6,8 +6,6 @@ SECONDS = 30.0
 MAX_SECONDS = 3600
 MEMORY_BYTES = 2 * 1024**3
 FILE_BYTES = 8 * 1024**3
-UNPACKED_BYTES = 512 * 1024**2
-DOCUMENT_CHARS = 64 * 1024**2
 
 
 def out_of_memory(what: str) -> InvalidInput:

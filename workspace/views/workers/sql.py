@@ -12,11 +12,20 @@ from typing import Any
 import duckdb
 
 from workspace.errors import InvalidInput
+from workspace.views.workers.delimited import Delimited
+from workspace.views.workers.json_tables import Json, Sqlite
 from workspace.views.workers.limits import FILE_BYTES, MEMORY_BYTES, out_of_memory
-from workspace.views.workers.tables import Delimited, Json, Parquet, Table, literal, quoted
+from workspace.views.workers.tables import Lines, Parquet, Table, literal, quoted
+from workspace.views.workers.views import View
 from workspace.views.workers.window import Window
 
-_TABLE_CLASSES: dict[str, type[Table]] = {"csv": Delimited, "json": Json, "parquet": Parquet}
+_TABLE_CLASSES: dict[str, type[Table]] = {
+    "csv": Delimited,
+    "json": Json,
+    "parquet": Parquet,
+    "sqlite": Sqlite,
+    "lines": Lines,
+}
 _COPY_OPTIONS = {
     "csv": "FORMAT csv",
     "tsv": "FORMAT csv, DELIMITER '\t'",
@@ -37,22 +46,22 @@ def work(messages: Iterator[Any]) -> dict[str, object]:
     for number, plan in enumerate(request["tables"]):
         table_class = _TABLE_CLASSES[plan["kind"]]
         tables.append(table_class(db, plan, request["sql"], scratch_file=f"{folder}/own{number}"))
+    views = [
+        View(db, [table for table in tables if table.name == name], request["sql"], name in request["globs"])
+        for name in dict.fromkeys(table.name for table in tables)
+    ]
     while True:
         try:
-            for table in tables:
-                table.define()
-            return {**_answer(db, request), "warnings": _warnings(tables)}
+            for view in views:
+                view.define()
+            return {**_answer(db, request), "warnings": [note for view in views for note in view.notes()]}
         except (duckdb.OutOfMemoryException, MemoryError):
             raise out_of_memory("The query") from None
         except duckdb.Error as error:
             # A long file's types come from its beginning, and are checked as it is read. A miss corrects them.
             revised = [table.revise(error) for table in tables]
             if not any(revised):
-                raise _explain(db, error, tables, folder) from None
-
-
-def _warnings(tables: list[Table]) -> list[str]:
-    return [warning for table in tables for warning in table.warnings()]
+                raise _explain(error, views, folder) from None
 
 
 def _connect(folder: str, files: list[str]) -> duckdb.DuckDBPyConnection:
@@ -157,10 +166,11 @@ def _message(error: duckdb.Error) -> str:
     return " ".join(_ADVICE_LINES.sub("", str(error)).split())[:400]
 
 
-def _explain(db: duckdb.DuckDBPyConnection, error: duckdb.Error, tables: list[Table], folder: str) -> InvalidInput:
+def _explain(error: duckdb.Error, views: list[View], folder: str) -> InvalidInput:
     message = _message(error)
-    for table in tables:
-        message = message.replace(table.file, table.path)
+    for view in views:
+        for table in view.tables:
+            message = re.sub(rf"{re.escape(table.file)}\b", table.path.replace("\\", "/"), message)
     message = message.replace(folder, "")
     if isinstance(error, duckdb.PermissionException):
         return InvalidInput(
@@ -168,27 +178,11 @@ def _explain(db: duckdb.DuckDBPyConnection, error: duckdb.Error, tables: list[Ta
         )
     if "Malformed JSON" in message:  # DuckDB has no class of error for it
         return InvalidInput(message, "its preview says where it breaks; read or grep it as text.")
+    notes = [f"{note}." for view in views for note in view.notes(has_failed=True)]
     if not isinstance(error, duckdb.BinderException | duckdb.CatalogException):
-        return InvalidInput(
-            message, "preview it to see how it is read; TRY_CAST gives null for a value that does not fit."
-        )
+        advice = "preview it to see how it is read; TRY_CAST gives null for a value that does not fit."
+        return InvalidInput(message, " ".join([advice, *notes])[:1500])
     quoted_names = re.findall(r'"([^"]+)"', message)
     wanted = quoted_names[-1].lower() if quoted_names else ""
-    hints = [f"{table.name} has {_column_list(db, table, wanted, 900 // len(tables))}." for table in tables]
-    hints += [f"{warning}." for warning in _warnings(tables)]
-    return InvalidInput(message, " ".join(hints)[:1500])
-
-
-def _column_list(db: duckdb.DuckDBPyConnection, table: Table, wanted: str, budget: int) -> str:
-    """A table's columns. If not all fit, those most like the one that was asked for."""
-    from difflib import SequenceMatcher
-
-    try:
-        names = db.table(quoted(table.name)).columns
-    except duckdb.Error:
-        return "no columns that can be read"
-    if len(", ".join(map(quoted, names))) <= budget:
-        return ", ".join(map(quoted, names))
-    names.sort(key=lambda name: -SequenceMatcher(None, name.lower()[:100], wanted[:100]).ratio())
-    shown = ", ".join(map(quoted, names))[:budget].rpartition(", ")[0]
-    return f"{shown} and more, {len(names):,} in all, which `DESCRIBE {table.name}` lists"
+    hints = [f"{view.name} has {view.column_list(wanted, 900 // len(views))}." for view in views]
+    return InvalidInput(message, " ".join(hints + notes)[:1500])
