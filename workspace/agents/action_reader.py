@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from typing import Any
 
 from workspace.agents import outputs
 from workspace.agents.model import Action
@@ -19,6 +22,11 @@ from workspace.views.previews.dispatch import preview
 STATUSES = ("running", "succeeded", "failed", "unknown")
 
 _PREVIEW_CHARS = 300
+_FIELDS: dict[str, Any] = {
+    **dict.fromkeys(("id", "tool", "summary", "status", "agent", "started", "description"), str),
+    "arguments": dict,
+    "output": str | None,
+}
 
 
 class ActionReader:
@@ -77,11 +85,20 @@ class ActionReader:
             is_running = lock is not None and lock.fence == metadata["fence"]
         return "running" if is_running else "unknown"
 
-    def load(self, version: Version) -> Action:
-        record = version.artifact
+    def fields(self, version: Version) -> dict[str, Any]:
+        """What an action's file has. Raises `Corrupt` if that is not an action."""
         fields = self._records.json(version)
+        with contextlib.suppress(KeyError, TypeError, ValueError):
+            if all(isinstance(fields[name], kind) for name, kind in _FIELDS.items()):
+                datetime.fromisoformat(fields["started"])
+                return dict(fields)
+        raise Corrupt(f"The record {version.artifact.path} is not an action.", "erase it.", path=version.artifact.path)
+
+    def load(self, version: Version, *, with_preview: bool = True) -> Action:
+        record = version.artifact
+        fields = self.fields(version)
         summary = fields["summary"]
-        if not summary and fields["output"]:
+        if with_preview and not summary and fields["output"]:
             summary = self._preview(fields["output"])
         return Action(
             id=fields["id"],
@@ -108,3 +125,15 @@ class ActionReader:
             return "The output cannot be read."
         masked = self._records.redactor().text(text)
         return clipped(" ".join(masked.split()), _PREVIEW_CHARS)
+
+
+def in_words(action: Action) -> str:
+    """An action as `tool(name=value) [status] -> outcome`."""
+    arguments = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in action.arguments.items())
+    text = f"{action.tool}({arguments})"
+    if action.status != "succeeded":
+        text += f" [{action.status}]"
+    outcome = " ".join(part for part in (action.output, action.summary) if part)
+    if outcome:
+        text += f" -> {outcome}"
+    return text

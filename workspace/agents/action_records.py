@@ -53,6 +53,15 @@ class ActionRecord:
     def id(self) -> str:
         return str(self.fields["id"])
 
+    @property
+    def has_masked(self) -> bool:
+        return self._redactor.has_masked
+
+    def set_arguments(self, masked: dict[str, Any]) -> None:
+        self.fields["arguments"] = {
+            name: self._inline_or_uri(number, value) for number, (name, value) in enumerate(masked.items(), 1)
+        }
+
     def set_timing(self, started: datetime, duration: float) -> None:
         self.fields["started"] = started.isoformat()
         self.fields["duration"] = round(duration, 3)
@@ -119,9 +128,7 @@ class ActionRecord:
         # The arguments come first, so that the redactor knows their secrets if the description repeats one.
         masked = self._redactor.value({str(name): _as_json_data(value) for name, value in arguments.items()})
         self.fields["description"] = self._redactor.text(description)[: limits.DESCRIPTION_CHARS]
-        self.fields["arguments"] = {
-            name: self._inline_or_uri(number, value) for number, (name, value) in enumerate(masked.items(), 1)
-        }
+        self.set_arguments(masked)
         self.fields["agent"] = self.actor.agent
         self.fields["started"] = self._records.time_before(0).isoformat()
 

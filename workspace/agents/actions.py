@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import dataclasses
 import itertools
 from typing import Any
 
@@ -55,7 +56,7 @@ class Actions:
             duration: How many seconds the call took. It is taken to have ended just now.
 
         Returns:
-            The action as it was recorded.
+            The action as it was recorded. Its `masked` says whether anything was.
 
         Raises:
             InvalidInput: The name, the arguments, the description or the duration is malformed.
@@ -75,7 +76,7 @@ class Actions:
             record.set_timing(records.time_before(seconds), seconds)
         status = "succeeded" if success else "failed"
         records.commit(record.actor, record.final_entries(status, result, offload_over=limits.OFFLOAD_CHARS))
-        return self._reader.load(self._reader.head(record.id))
+        return dataclasses.replace(self._reader.load(self._reader.head(record.id)), masked=record.has_masked)
 
     def list(
         self,
@@ -168,7 +169,7 @@ class Actions:
         head = self._unsettled(id)
         key = head.artifact.metadata["once"]
         actor = Actor(records.actor().agent, head.artifact.user_id)
-        record = ActionRecord(records, actor, records.json(head), dict(head.artifact.metadata))
+        record = ActionRecord(records, actor, self._reader.fields(head), dict(head.artifact.metadata))
         record.metadata[settling.SETTLED_BY] = actor.agent
         if happened:
             entries = record.final_entries("succeeded", result, offload_over=limits.OFFLOAD_CHARS, replay_key=key)

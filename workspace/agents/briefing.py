@@ -5,14 +5,18 @@ from __future__ import annotations
 import itertools
 import json
 
-from workspace.agents import tasks
+from workspace.agents import memory_finding, memory_records, tasks
 from workspace.agents.action_reader import ActionReader
+from workspace.agents.action_reader import in_words as in_words
 from workspace.agents.model import Action, Memory, Progress
 from workspace.agents.records import Records
+from workspace.store import memories
+from workspace.store.selections import RecordFilter
 from workspace.views.excerpt import clipped
 
 _LATEST_ACTIONS = 10
 _LINE_CHARS = 300
+_UNPINNED = "{} not pinned; search the memory (memory_search) for what you need."
 _FOOTER = "[{} left out; search or list for more]"
 _FOOTER_CHARS = len(_FOOTER) + 8  # with its number and its line break
 
@@ -20,40 +24,38 @@ Sections = dict[str, list[str]]
 """Lines by their section's title."""
 
 
-def in_words(action: Action) -> str:
-    """An action as `tool(name=value) [status] -> outcome`."""
-    arguments = ", ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in action.arguments.items())
-    text = f"{action.tool}({arguments})"
-    if action.status != "succeeded":
-        text += f" [{action.status}]"
-    outcome = " ".join(part for part in (action.output, action.summary) if part)
-    if outcome:
-        text += f" -> {outcome}"
-    return text
-
-
-def compose(
-    records: Records,
-    actions: ActionReader,
-    pinned: list[Memory],
-    unreadable: set[str],
-    user: str | None,
-    max_chars: int,
-) -> str:
-    """`unreadable` has the paths of the records that were left out so far."""
+def compose(records: Records, user: str | None, max_chars: int, *, shared: bool) -> str:
+    """With `shared`, a user's briefing also has the memories that are pinned for no user."""
+    actions = ActionReader(records)
+    unreadable: set[str] = set()
+    for_everybody = _pinned(records, None, unreadable) if shared and user is not None else []
     unknown = actions.find(user, status="unknown", unreadable=unreadable)
     latest = (action for action in actions.find(user, unreadable=unreadable) if action.status != "unknown")
     sections = {
         "Unknown outcomes, to check before repeating": [_action_line(action) for action in unknown],
-        "Pinned": [f"{memory.id} {_one_line(memory.text)}" for memory in pinned],
+        "Pinned": [f"{memory.id} {_one_line(memory.text)}" for memory in _pinned(records, user, unreadable)],
+        "Pinned for everybody": [_one_line(memory.text) for memory in for_everybody],  # not the user's to change
         "Open tasks": [_task_line(task) for task in tasks.listed(records, user, done=False, unreadable=unreadable)],
         "Latest actions": [_action_line(action) for action in itertools.islice(latest, _LATEST_ACTIONS)],
     }
     sections["Left out, because they cannot be read"] = sorted(unreadable)
-    text = _render(sections)
-    if len(text) > max_chars:
-        return _render_within(sections, max_chars)
-    return text or "Nothing is remembered yet."
+    unpinned = memory_records.count(records, user, [False]).get(user, 0)
+    ending = _UNPINNED.format(f"{unpinned:,} memories are" if unpinned > 1 else "1 memory is") if unpinned else ""
+    text = f"{_render(sections)}\n{ending}".strip()
+    if len(text) <= max_chars:
+        return text or "Nothing is remembered yet."
+    if len(ending) > max_chars // 2:
+        ending = f"Unpinned memories: {unpinned:,}"
+    return f"{_render_within(sections, max_chars - len(ending) - 1)}\n{ending}".strip()
+
+
+def _pinned(records: Records, user: str | None, unreadable: set[str]) -> list[Memory]:
+    """The latest of each text."""
+    versions = memory_records.current(records, RecordFilter("memory", {memories.PINNED: True}, user))
+    by_text: dict[str, Memory] = {}
+    for memory in memory_finding.loaded(records, versions, unreadable):
+        by_text.setdefault(memories.plain(memory.text), memory)
+    return list(by_text.values())
 
 
 def _action_line(action: Action) -> str:

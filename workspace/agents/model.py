@@ -24,6 +24,7 @@ class Action:
         duration: How many seconds it took, if that is known.
         description: What the tool does. For `ws.tool`, the first paragraph of the function's docstring.
         cached: Whether the result of an earlier call was given, and the tool did not run.
+        masked: Whether `ws.actions.record`, which returned it, masked anything. False from any other call.
     """
 
     id: str
@@ -38,6 +39,7 @@ class Action:
     duration: float | None
     description: str
     cached: bool
+    masked: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,14 @@ class Memory:
         metadata: What was stored with it. For an action, its `tool`, `status`, `agent` and `output`.
         created: When this text was written, or when the action began, in UTC.
         pinned: Whether briefings include it.
+        time: When it was said, if that was given, and else when it was written or the action was recorded.
+        thread: The conversation that it belongs to, if any.
+        expires: When it stops being found, if ever.
+        replaces: The ids of the memories whose place it took.
+        source: For a fact from `remember`, the reference of the messages that it came from. `ws.get` reads them.
+        status: `current` or, in a history, `replaced` or `expired`.
+        score: From a search, how well it matches. Higher is better, and it means nothing beyond that search.
+        masked: Whether the call that wrote and returned it masked anything. False from any other call.
     """
 
     id: str
@@ -61,6 +71,29 @@ class Memory:
     metadata: dict[str, Any] = field(hash=False)
     created: datetime
     pinned: bool
+    time: datetime = field(default=None)  # type: ignore[assignment]
+    thread: str | None = None
+    expires: datetime | None = None
+    replaces: tuple[str, ...] = ()
+    source: str | None = None
+    status: str = field(default="current", compare=False)
+    score: float | None = field(default=None, compare=False)
+    masked: bool = field(default=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.time is None:
+            object.__setattr__(self, "time", self.created)
+
+
+class MemoryList(list[Memory]):
+    """A list of `Memory`.
+
+    Attributes:
+        note: Names the records that were left out because they cannot be read, or says why a filter may have found
+            nothing. Mostly empty.
+    """
+
+    note: str = ""
 
 
 @dataclass(frozen=True)

@@ -93,9 +93,9 @@ class Records:
     def require(self, ref: str) -> Version:
         return self.access.require(Address(ref), fresh=False)
 
-    def newest(self, wanted: RecordFilter, *, fresh: bool = True) -> Iterator[Version]:
-        """The latest first, fetched a page at a time."""
-        page = self.access.records(wanted, None, fresh=fresh)
+    def newest(self, wanted: RecordFilter, *, fresh: bool = True, before: str | None = None) -> Iterator[Version]:
+        """The latest first, fetched a page at a time. With `before`, only those whose paths sort before that."""
+        page = self.access.records(wanted, before, fresh=fresh)
         yield from page.records
         while page.before is not None:
             page = self.access.records(wanted, page.before, fresh=False)
@@ -111,7 +111,7 @@ class Records:
     def json(self, version: Version) -> Any:
         try:
             return json.loads(self.content(version))
-        except ValueError:
+        except (ValueError, RecursionError):
             raise Corrupt(f"The record {version.artifact.path} is not JSON.", "erase it.") from None
 
     def entry(self, path: str, data: bytes, details: Details, ref: str | None = None) -> Put:
@@ -156,6 +156,12 @@ def readable(
 
 def action_path(action_id: object, extension: str = ".json") -> str:
     return _dated_path("actions", action_id, extension)
+
+
+def actions_before(moment: datetime) -> str:
+    """A path before which sort the records of the calls that began before a moment."""
+    tick = _encode_tick(int(moment.timestamp() * _TICKS_PER_SECOND))
+    return action_path(f"act_{tick}{ALPHABET[0] * _RANDOM_DIGITS}")
 
 
 def memory_path(memory_id: object) -> str:
