@@ -6,11 +6,13 @@ import json
 import random
 import zlib
 
+import zstandard
+
 from workspace.store.log import appender
 
 
 def read_log(meta):
-    assert json.loads((meta / "config.json").read_text())["format"] == 1
+    assert json.loads((meta / "config.json").read_text())["format"] == 2
     seq, last_id = 0, ""
     for number, segment in enumerate(sorted((meta / "log").glob("*.jsonl")), 1):
         for index, line in enumerate(segment.read_bytes().split(b"\n")[:-1]):
@@ -24,6 +26,9 @@ def read_log(meta):
                 for change in fields["changes"]:
                     seq += 1
                     yield seq, fields["agent"], change
+            elif "skipped" in fields:
+                assert fields["seq"] == seq + 1
+                seq, last_id = seq + fields["skipped"], fields["id"]
             else:
                 assert fields.get("synced", fields.get("sealed")) == seq
 
@@ -70,3 +75,31 @@ def test_an_independent_reader(ws, other, root, monkeypatch):
     assert sorted(latest) == ["blob", "d/text", "text"]
     assert locks == {lease.id: lease.fence}
     assert len(list((meta / "log").iterdir())) > 2
+
+
+def test_an_independent_reader_of_bases_and_a_compacted_log(ws, root):
+    def read_version(ref):
+        change = stored[ref]
+        piece, base = read_content(meta, change), change.get("base")
+        if base is None:
+            return piece
+        assert len(piece) == base["size"] and ("blobs" in change or base["crc32"] == f"{zlib.crc32(piece):08x}")
+        if base["how"] == "append":
+            return read_version(base["ref"]) + piece
+        dictionary = zstandard.ZstdCompressionDict(read_version(base["ref"]), dict_type=zstandard.DICT_TYPE_RAWCONTENT)
+        return zstandard.ZstdDecompressor(dict_data=dictionary).decompress(piece)
+
+    ws.put("code", random.Random(6).randbytes(20_000).hex())
+    for n in range(40):
+        ws.append("log", f"{n}\n" * 300)
+        ws.update("code", lambda old, n=n: old[: n * 900] + b"edit" + old[n * 900 :])
+    ws.gc(keep=20)
+
+    meta, stored, hashes = root / ".workspace", {}, {}
+    for _, _, change in read_log(meta):
+        if change["op"] in ("put", "rebase"):
+            stored[change["ref"]] = change
+            hashes.setdefault(change["ref"], change.get("sha256"))
+    assert set(stored) == {one.ref for path in ("log", "code") for one in ws.history(path)} and len(stored) == 40
+    assert {ref: hashlib.sha256(read_version(ref)).hexdigest() for ref in stored} == hashes
+    assert {change["op"] for change in stored.values()} == {"put", "rebase"}

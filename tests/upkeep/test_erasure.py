@@ -1,6 +1,7 @@
 """Erasing and pruning, judged by the raw bytes that are left."""
 
 import json
+import os
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -184,7 +185,10 @@ for n in range(8):
 
 
 def test_pruning_by_a_policy(ws, other, root, clock, connect):
-    old = {path: [ws.put(path, f"{path} {n} {FILLER}") for n in range(4)] for path in ("a/x", "a/gone", "b/x")}
+    old = {
+        path: [ws.put(path, f"{path} {n} {os.urandom(9000).hex()}") for n in range(4)]
+        for path in ("a/x", "a/gone", "b/x")
+    }
     ws.delete("a/gone")
     clock.now += 40 * 86400
     ws.put("a/x", "recent")

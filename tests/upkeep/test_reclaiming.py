@@ -152,3 +152,18 @@ def test_gc_and_erase_work_on_a_disk_with_no_byte_free(tmp_path):
         [*mount, tmp_path, sys.executable, "-c", textwrap.dedent(script), tmp_path], capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_pruning_keeps_the_index_and_a_later_erasure_still_clears_it(ws, root):
+    def parts():
+        return {file.parent for file in (root / ".workspace/cache").glob("index*/*/meta.json")}
+
+    for path, text in (("kept", "old"), ("kept", "quince"), ("gone", "quince zq9x")):
+        ws.put(path, text)
+    assert len(ws.search("quince")) == 2
+    before = parts()
+    ws.delete("gone")
+    assert ws.gc(keep=1, deleted=True).pruned == 2
+    assert ([hit.artifact.path for hit in ws.search("quince zq9x", limit=1)], parts()) == (["kept"], before)
+    ws.erase("gone")
+    assert not parts() & before

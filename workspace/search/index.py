@@ -70,6 +70,8 @@ class _Plan(NamedTuple):
     """For each part to update, the latest version of each path that changed, or `None` if it was deleted."""
     rebuilt: dict[str, list[HeadSummary]]
     """For each part to build anew, all that belongs in it."""
+    pruned: dict[str, list[str]]
+    """For each part, the references of pruned versions that it may have."""
 
 
 class Index:
@@ -146,6 +148,8 @@ class Index:
         before = self._table
         table, plan = self._store.snapshot(lambda catalog: _plan(catalog, before), fresh=False)
         self._table = Table(table.salt)  # in memory, work that fails midway leaves nothing to build on
+        for name, refs in plan.pruned.items():
+            self._drop_pruned(table.parts[name], refs)
         for name, heads in plan.changed.items():
             part = table.parts[name]
             assert part is not None
@@ -174,6 +178,17 @@ class Index:
     def _update_part(self, part: Part, changed: dict[str, HeadSummary | None]) -> Part:
         heads = [head for head in changed.values() if head]
         return self._write(part, self._open_part(part.folder).handle, list(changed), heads)
+
+    def _drop_pruned(self, part: Part | None, refs: list[str]) -> None:
+        """Most were never the latest here. The others' files were pruned whole, with the events that would tell."""
+        assert part is not None
+        known = self._open_part(part.folder)
+        if indexed := [ref for ref in refs if known.searcher.doc_freq("ref", ref)]:
+            writer = known.handle.writer(_WRITER_BYTES, 1)
+            for ref in indexed:
+                writer.delete_documents_by_term("ref", ref)
+            writer.commit()
+            writer.wait_merging_threads()
 
     def _write(self, part: Part, handle: tantivy.Index, outdated: list[str], heads: list[HeadSummary]) -> Part:
         """Delete the documents of the `outdated` paths, and add those of `heads`."""
@@ -279,11 +294,11 @@ def _plan(catalog: Catalog, before: Table) -> tuple[Table, _Plan]:
         # The index is far behind, or the log went backwards: start from nothing.
         table = Table(before.salt, seq, anchor)
         changes = []
-    table.drop_erased(catalog.erasures.since(table.purged))
+    table.drop_erased(catalog.erasures.to_purge(table.purged))
     changed_paths = {change.path for change in changes if paths.record_kind(change.path) != paths.REPLAY}
     changed = _plan_updates(catalog, table, changed_paths)
     rebuilt = _plan_rebuilds(catalog, table)
-    return table, _Plan(changed, rebuilt)
+    return table, _Plan(changed, rebuilt, _plan_prunings(catalog, table, before.seq))
 
 
 def _plan_updates(catalog: Catalog, table: Table, changed_paths: set[str]) -> dict[str, dict[str, HeadSummary | None]]:
@@ -303,6 +318,16 @@ def _plan_updates(catalog: Catalog, table: Table, changed_paths: set[str]) -> di
             table.parts[name] = None
             del changed[name]
     return changed
+
+
+def _plan_prunings(catalog: Catalog, table: Table, after: int) -> dict[str, list[str]]:
+    pruned: dict[str, list[str]] = {}
+    for intent in catalog.erasures.since(after) if any(table.parts.values()) else []:
+        hit = {table.part_of(one) for one in intent.paths} if intent.salt == table.salt else set(table.parts)
+        for name in hit:
+            if table.parts[name]:
+                pruned.setdefault(name, []).extend(intent.refs)
+    return pruned
 
 
 def _plan_rebuilds(catalog: Catalog, table: Table) -> dict[str, list[HeadSummary]]:

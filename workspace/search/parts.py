@@ -123,4 +123,4 @@ def purge(store: Store) -> None:
 
 
 def _erasures_since(catalog: Catalog, seq: int) -> list[ErasureIntent]:
-    return catalog.erasures.since(seq)
+    return catalog.erasures.to_purge(seq)
