@@ -1,5 +1,6 @@
 """The entry point: the table of commands, and the one place where errors become messages and exit codes."""
 
+import errno
 import gc
 import importlib
 import os
@@ -93,15 +94,21 @@ def _before_the_command(
 def main() -> None:
     # Imports leave no garbage, and looking for it takes a tenth of the start-up. The command turns this back on.
     gc.disable()
-    for stream in (sys.stdout, sys.stderr):
-        if hasattr(stream, "reconfigure"):
-            stream.reconfigure(errors="backslashreplace")
+    output.prepare_streams()
     try:
-        app(prog_name="workspace")
+        # On Windows, typer would expand `*`, `$` and `%` in every argument, even in text that was quoted.
+        app(prog_name="workspace", windows_expand_args=False)
     except OSError as error:  # on a file or stream of the caller's; the library has translated its own
+        if sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None:
+            _end_quietly()  # this is how Windows says that the reader of a pipe has gone
         _fail(from_os_error(error, f"use {error.filename or 'the output'}"))
     except WorkspaceError as error:
         _fail(error)
+
+
+def _end_quietly() -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush would fail aloud
+    sys.exit(1)
 
 
 def _fail(error: WorkspaceError) -> None:

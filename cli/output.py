@@ -1,5 +1,7 @@
 """Printing: tables for people and JSON for programs."""
 
+import io
+import os
 import re
 import shutil
 import sys
@@ -14,6 +16,15 @@ from workspace import Artifact, Conflict, Excerpt, Locked, WorkspaceError
 from workspace.views.excerpt import clipped, size_in_words
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def prepare_streams() -> None:
+    """Make printing never fail for a character. On Windows, have pipes get UTF-8 and line ends as they are stored."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            if sys.platform == "win32" and not stream.isatty():
+                stream.reconfigure(encoding=None if os.environ.get("PYTHONIOENCODING") else "utf-8", newline="")
+            stream.reconfigure(errors="backslashreplace")
 
 
 def as_json(value: object) -> None:

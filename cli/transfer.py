@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from typing import IO
 
 from workspace import InvalidInput, NotFound
+from workspace.backends import ownership, system
 
 LONG_TRANSFER_BYTES = 32_000_000
 
 
 @contextlib.contextmanager
 def source(file: str) -> Iterator[IO[bytes]]:
+    file = _from_home(file)
     if file == "-":
         yield sys.stdin.buffer
     elif not os.path.exists(file):
@@ -27,7 +29,8 @@ def source(file: str) -> Iterator[IO[bytes]]:
 @contextlib.contextmanager
 def destination(file: str | None) -> Iterator[IO[bytes]]:
     """A file is replaced only by content that was read whole and found sound."""
-    if file is None or file == "-":
+    file = "-" if file is None else _from_home(file)
+    if file == "-":
         yield sys.stdout.buffer
     elif os.path.exists(file) and not os.path.isfile(file):  # a device or a pipe cannot be replaced
         with open(file, "wb") as stream:
@@ -35,6 +38,11 @@ def destination(file: str | None) -> Iterator[IO[bytes]]:
     else:
         with _replacing(os.path.realpath(file)) as replacement:
             yield replacement
+
+
+def _from_home(file: str) -> str:
+    """Windows' shells leave `~` to the program."""
+    return os.path.expanduser(file) if sys.platform == "win32" and file.startswith(("~/", "~\\")) else file
 
 
 @contextlib.contextmanager
@@ -47,9 +55,9 @@ def _replacing(file: str) -> Iterator[IO[bytes]]:
     try:
         with open(partial, "xb") as stream:
             if os.path.exists(file):
-                os.chmod(partial, os.stat(file).st_mode)
+                ownership.copy_access(stream.fileno(), os.stat(file))
             yield stream
-        os.replace(partial, file)
+        system.when_free(lambda: os.replace(partial, file))
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(partial)

@@ -23,9 +23,11 @@ def scratch() -> Iterator[str]:
             files = os.path.join(os.path.realpath(folder), "files")
             os.mkdir(files)
             with OsLock(f"{folder}/new") as lock:
-                # The lock gets the name that `sweep` looks for only once it is held. Windows cannot rename it then.
-                with contextlib.suppress(OSError):
+                # `sweep` must not find the lock before it is held, so it gets its name only now.
+                try:
                     os.rename(lock.path, f"{folder}/in-use")
+                except OSError:  # Windows cannot rename an open file, so there a mark says that `new` counts
+                    os.mkdir(f"{folder}/held")
                 yield files
     except OSError as error:
         raise from_os_error(error, "work in the directory for temporary files") from error
@@ -33,6 +35,10 @@ def scratch() -> Iterator[str]:
 
 def sweep() -> None:
     """Remove the directories of processes that were killed."""
-    for lock in glob.glob(f"{glob.escape(tempfile.gettempdir())}/{_PREFIX}*/in-use"):
-        if OsLock(lock).is_free():
-            shutil.rmtree(os.path.dirname(lock), ignore_errors=True)
+    for folder in glob.glob(f"{glob.escape(tempfile.gettempdir())}/{_PREFIX}*"):
+        lock = "new" if os.path.exists(f"{folder}/held") else "in-use"
+        if OsLock(f"{folder}/{lock}").is_free():
+            # The copies go first: while a worker that outlived its parent has one open, the lock stays for next time.
+            shutil.rmtree(f"{folder}/files", ignore_errors=True)
+            if not os.path.exists(f"{folder}/files"):
+                shutil.rmtree(folder, ignore_errors=True)
