@@ -22,6 +22,7 @@ COMMANDS = {
     "locks": ("lock", "unlock", "locks", "wait", "events"),
     "run": ("run",),
     "records": ("actions", "tasks"),
+    "jobs": ("jobs",),
     "memory": ("memory",),
     "mcp": ("mcp", "proxy"),
     "sync": ("status", "sync"),

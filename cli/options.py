@@ -112,7 +112,7 @@ ReadAs = Annotated[
     ),
 ]
 Semantic = Annotated[bool, typer.Option("--semantic", help="Search by meaning too (WORKSPACE_MODEL).")]
-Groups = Annotated[str, typer.Option("--tools", metavar="GROUPS", help="Of read, write, locks, memory, work.")]
+Groups = Annotated[str, typer.Option("--tools", metavar="GROUPS", help="Of read, write, locks, memory, work, jobs.")]
 Offset = Annotated[int, typer.Option(metavar="N", help="Continue here, as the last note says.")]
 MaxChars = Annotated[int, typer.Option(metavar="N", help="The most characters to show.")]
 

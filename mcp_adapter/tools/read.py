@@ -7,8 +7,10 @@ import re
 from typing import Any
 
 from workspace.mcp_adapter.tools.definitions import MAX_CHARS, WAIT_SECONDS, Reply, Tool, unescape_target
+from workspace.mcp_adapter.tools.locks import expected_version
 
 from workspace import Artifact, Excerpt, InvalidInput, Workspace
+from workspace.api import access_of
 from workspace.store import checks, paths
 from workspace.views.excerpt import clipped, size_in_words
 
@@ -17,13 +19,13 @@ IMAGE_BYTES = 3_750_000
 
 _LOCKS_SHOWN = 10
 _IMAGE = re.compile(r"(PNG|JPEG|GIF|WEBP) image")
-_TARGET = ("string", "A path, path@3 for a version, or a reference such as art_7k3m9q2xfa.")
+_TARGET = ("string", "A path, path@3 or art_ reference.")
 _READ_AS = (
     "array",
-    "Overrides for a misread file, as key=value: format, encoding, delimiter, header, decimal, dates, sheet.",
+    "If misread, key=value: format, encoding, delimiter, header, decimal, dates, sheet.",
 )
-_MAX_CHARS = ("integer", f"Default 8000, at most {MAX_CHARS}.")
-_OFFSET = ("integer", "Where to continue, as the last reply said.")
+_MAX_CHARS = ("integer", f"Default 8000, up to {MAX_CHARS}.")
+_OFFSET = ("integer", "To continue.")
 
 
 def read(
@@ -77,11 +79,14 @@ def query(
     tables: list[str] | None = None,
     read_as: list[str] | None = None,
     max_chars: int = 8000,
+    if_version: int | None = None,
+    lease: str | None = None,
     **question: Any,
 ) -> str:
     others: dict[str, Any] = {name: unescape_target(ws, table) for name, table in checks.text_pairs(tables).items()}
     if "save_as" in question:
-        question["if_version"] = 0  # a model never overwrites what it has not seen
+        question["if_version"] = expected_version(ws, question["save_as"], if_version, lease)
+        question["lease"] = lease
     found = ws.query(
         target,
         tables=others,
@@ -103,8 +108,14 @@ def search(ws: Workspace, query: str, limit: int = 10, **filters: Any) -> str:
     return "\n".join(lines)
 
 
-def list_(ws: Workspace, prefix: str = "", history: bool = False, limit: int = 50, **filters: Any) -> str:
+def list_(
+    ws: Workspace, prefix: str = "", history: bool = False, one_level: bool = False, limit: int = 50, **filters: Any
+) -> str:
     limit = max(1, min(limit, 200))
+    if one_level:
+        if history or any(value for name, value in filters.items() if name != "after"):
+            raise InvalidInput("`one_level` takes no filters.", "pass only the folder, `limit` and `after`.")
+        return "\n".join(_level(ws, prefix, limit, filters.get("after", "")) + _lock_notes(ws, prefix))
     # One more than the limit shows whether another page follows.
     found = _versions(ws, prefix, filters)[: limit + 1] if history else ws.list(prefix, limit=limit + 1, **filters)
     lines = _listing(found[:limit], max_chars=MAX_CHARS - 2500)  # the notes below need the rest
@@ -115,6 +126,24 @@ def list_(ws: Workspace, prefix: str = "", history: bool = False, limit: int = 5
         advice = " A pattern goes in `glob`." if "*" in prefix else ""
         lines.append(f"Nothing is there.{advice}")
     return "\n".join(lines + _lock_notes(ws, prefix))
+
+
+def _level(ws: Workspace, prefix: str, limit: int, after: str) -> list[str]:
+    """A line for each file and subfolder, from the name after `after`."""
+    access = access_of(ws)
+    folder = access.paths.prefix(prefix)
+    children = access.children(folder, after, limit + 1)
+    lines: list[str] = []
+    room = MAX_CHARS - 2500
+    for child in children[:limit]:
+        line = _listing([child.artifact], MAX_CHARS)[0] if child.artifact else f"{folder}/{child.name}".lstrip("/")
+        room -= len(line) + 1
+        if room < 0:
+            break
+        lines.append(line)
+    if len(lines) < len(children):
+        lines.append(f"[more follow; continue with after={children[len(lines) - 1].name}]")
+    return lines or ["Nothing is there."]
 
 
 def _versions(ws: Workspace, path: str, filters: dict[str, Any]) -> list[Artifact]:
@@ -163,25 +192,28 @@ def _heading(artifact: Artifact) -> str:
 
 
 def tools(*, can_save: bool) -> list[Tool]:
-    saving = {"save_as": ("string", "A new path at which to store the whole result.")} if can_save else {}
+    saving = {
+        "save_as": ("string", "A path for the whole result."),
+        "if_version": ("integer", ""),
+        "lease": ("string", ""),
+    }
     return [
         Tool(
             "workspace_read",
-            "Read a file or a stored tool output. A small one comes whole and an image as an image. A large one is "
-            "a preview of its shape: then use grep, lines or workspace_query, and do not page through it. The reply "
-            "begins with the reference and path@version.",
+            "Read a file, image or stored output. A large one gives a preview: then use grep, lines or "
+            "workspace_query, and do not page through it.",
             read,
             {
                 "target": _TARGET,
                 "grep": (
                     "string",
-                    "Show only lines matching this regular expression. The target may be a folder, or /.",
+                    "A regular expression. The target may be a folder, or /.",
                 ),
-                "lines": ("string", "Such as 10-20, or -30 for the last 30."),
-                "page": ("integer", "A PDF's page or a workbook's sheet, from 1."),
+                "lines": ("string", "10-20, or -30 for the last 30."),
+                "page": ("integer", "Or sheet, from 1."),
                 "offset": _OFFSET,
-                "preview": ("boolean", "Show only the shape."),
-                "diff_from": ("string", "Show what changed since this version number or target."),
+                "preview": ("boolean", "Only the shape."),
+                "diff_from": ("string", "Changes since this version number or target."),
                 "read_as": _READ_AS,
                 "max_chars": _MAX_CHARS,
             },
@@ -189,17 +221,17 @@ def tools(*, can_save: bool) -> list[Tool]:
         ),
         Tool(
             "workspace_query",
-            "Get exact facts from data of any size without reading it: filter, count, sum, join. Give jq for JSON and "
-            "JSON Lines, or sql for CSV, xlsx, Parquet, JSON Lines and JSON arrays. Take the names from the preview.",
+            "Filter, count, sum or join data of any size without reading it: jq for JSON, sql for tables. Take the "
+            "names from the preview.",
             query,
             {
                 "target": _TARGET,
-                "jq": ("string", "A jq filter, such as max_by(.forks).name"),
+                "jq": ("string", ""),
                 "sql": ("string", "One DuckDB SELECT. The target is table t."),
-                "tables": ("array", "Further tables for sql, as name=target."),
-                **saving,
+                "tables": ("array", "More, as name=target."),
+                **(saving if can_save else {}),
                 "offset": _OFFSET,
-                "read_as": _READ_AS,
+                "read_as": ("array", "As in workspace_read."),
                 "max_chars": _MAX_CHARS,
             },
             ("target",),
@@ -207,30 +239,30 @@ def tools(*, can_save: bool) -> list[Tool]:
         ),
         Tool(
             "workspace_search",
-            "Find files and stored tool outputs by words in their names, descriptions or text, best first. Use it when "
-            "you do not know the path, and before fetching something that another agent may have stored.",
+            "Find files and stored outputs by their words. Search before fetching what another agent may have stored.",
             search,
             {
-                "query": ("string", "Plain words; there is no syntax."),
-                "prefix": ("string", "Only in this folder."),
-                "tags": ("array", "Only with all these tags."),
-                "agent": ("string", "Only what this agent wrote."),
-                "limit": ("integer", "Default 10, at most 30."),
+                "query": ("string", "Plain words."),
+                "prefix": ("string", "A folder."),
+                "tags": ("array", ""),
+                "agent": ("string", "The writer."),
+                "limit": ("integer", ""),
             },
             ("query",),
         ),
         Tool(
             "workspace_list",
-            "See what is in the workspace or a folder, with versions, authors and locks, or one file's history.",
+            "List files with their versions, authors and locks.",
             list_,
             {
-                "prefix": ("string", "A folder. Default: everything."),
-                "glob": ("string", "Such as *.csv"),
-                "tags": ("array", "Only with all these tags."),
-                "agent": ("string", "Only what this agent wrote."),
-                "newest": ("boolean", "The latest writes first."),
-                "history": ("boolean", "List the versions of the file that prefix names."),
-                "limit": ("integer", "Default 50, at most 200."),
+                "prefix": ("string", "A folder."),
+                "glob": ("string", ""),
+                "tags": ("array", ""),
+                "agent": ("string", "The writer."),
+                "newest": ("boolean", ""),
+                "history": ("boolean", "The versions of the file in prefix."),
+                "one_level": ("boolean", "Name subfolders instead of their files."),
+                "limit": ("integer", ""),
                 "after": ("string", _OFFSET[1]),
             },
         ),

@@ -32,6 +32,8 @@ def parameters(function):
     for place, one in enumerate(own):
         spelled = str(one.replace(annotation=one.empty)).replace(" ", "")
         yield f"{place}:{spelled}" if one.kind <= one.POSITIONAL_OR_KEYWORD else spelled
+        if one.default == groups.GROUPS:  # "all groups", which is a promise that holds as groups are added
+            yield f"{place}:{one.name}={groups.GROUPS[:5]}".replace(" ", "")
 
 
 def members(name, kind, instance=None):
