@@ -64,6 +64,7 @@ def grep(
     glob: Annotated[str | None, typer.Option(metavar="PATTERN", help="In a folder, only these files.")] = None,
     ignore_case: Annotated[bool, typer.Option("--ignore-case", "-i", help="Match in any case.")] = False,
     literal: Annotated[bool, typer.Option("--literal", "-F", help="The pattern is plain text.")] = False,
+    context: Annotated[int, typer.Option("--context", "-C", metavar="N", help="Lines to show around each.")] = 0,
     offset: Offset = 0,
     read_as: ReadAs = None,
     timeout: Timeout = 30,
@@ -73,7 +74,7 @@ def grep(
 
     \b
     Examples:
-      workspace grep 'ERROR|WARN' build.log
+      workspace grep 'ERROR|WARN' build.log -C 2
       workspace grep -i todo src --glob '*.py'
     """
     found = session.ws.grep(
@@ -82,6 +83,7 @@ def grep(
         glob=glob,
         ignore_case=ignore_case,
         literal=literal,
+        context=context,
         offset=offset,
         read_as=text_pairs(read_as),
         timeout=timeout,
@@ -93,7 +95,7 @@ def grep(
 def query(
     session: Session,
     target: Target,
-    jq: Annotated[str | None, typer.Option(metavar="FILTER", help="For JSON and JSON Lines.")] = None,
+    jq: Annotated[str | None, typer.Option(metavar="FILTER", help="For JSON, JSON Lines and YAML.")] = None,
     sql: Annotated[str | None, typer.Option(metavar="SELECT", help="DuckDB SQL. The target is table t.")] = None,
     table: Annotated[list[str] | None, typer.Option(metavar="NAME=TARGET", help="Another table. Repeatable.")] = None,
     save_as: Annotated[str | None, typer.Option(metavar="PATH", help="Store the whole result here.")] = None,
@@ -110,6 +112,7 @@ def query(
     Examples:
       workspace query repos.json --jq 'max_by(.forks).name'
       workspace query sales.csv --sql 'SELECT region, sum(total) FROM t GROUP BY ALL'
+      workspace query 'logs/*.log' --sql "SELECT file, count(*) FROM t WHERE line LIKE '%ERROR%' GROUP BY 1"
       workspace query sales.csv --table u=users.xlsx --sql 'FROM t JOIN u USING (id)' --save-as joined.csv
     """
     destination = session.path(save_as) if save_as else save_as

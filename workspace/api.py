@@ -567,6 +567,7 @@ class Workspace:
         glob: str | None = None,
         ignore_case: bool = False,
         literal: bool = False,
+        context: int = 0,
         offset: int = 0,
         read_as: ReadAs | None = None,
         timeout: float = 30,
@@ -580,6 +581,7 @@ class Workspace:
             glob: In a folder, only the files that match this, as for `list`.
             ignore_case: Match letters in either case.
             literal: Take the pattern as plain text.
+            context: How many lines to show before and after each match, up to 100.
             offset: How many matches to skip. Pass `next_offset` for more.
             read_as: Overrides how the file is read, as for `preview`.
             timeout: The most seconds that it may take, up to 3,600.
@@ -598,6 +600,7 @@ class Workspace:
             glob=glob,
             literal=literal,
             ignore_case=ignore_case,
+            context=context,
             offset=offset,
             read_as=read_as,
             timeout=timeout,
@@ -619,10 +622,11 @@ class Workspace:
         timeout: float = 30,
         max_chars: int = 8000,
     ) -> Excerpt:
-        """Ask a question of JSON with jq, or of a table with SQL. It runs in a child process with limits.
+        """Ask a question of JSON or YAML with jq, or of a table or text with SQL. It runs in a limited child process.
 
         Args:
-            target: A path, `path@3`, a reference, an `Artifact` or a `Reference`.
+            target: A path, `path@3`, a reference, an `Artifact` or a `Reference`. Or a glob such as `logs/*.csv`:
+                each row then has its path in the column `file`, and jq runs on each file with its path in `$file`.
             jq: A jq filter. The answer is compact JSON, a result a line.
             sql: Or else one DuckDB SELECT, in which the target is the table `t`. The answer is CSV with a header.
             tables: Further targets for SQL, by the name of their table.

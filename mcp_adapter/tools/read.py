@@ -33,6 +33,7 @@ def read(
     target: str,
     preview: bool = False,
     grep: str | None = None,
+    context: int = 0,
     diff_from: str | None = None,
     read_as: list[str] | None = None,
     max_chars: int = 8000,
@@ -43,8 +44,10 @@ def read(
     modes = [preview, grep is not None, diff_from is not None, "lines" in position or "page" in position]
     if modes.count(True) > 1:
         raise InvalidInput("preview, grep, diff_from, lines and page do not go together.", "pass one of them.")
+    if context and grep is None:
+        raise InvalidInput("`context` goes with `grep`.", "pass a pattern, or use `lines`.")
     if grep is not None:
-        return str(ws.grep(grep, target, **position, **options))
+        return str(ws.grep(grep, target, context=context, **position, **options))
     if diff_from is not None:
         earlier = f"{ws.stat(target).path}@{diff_from}" if diff_from.isdigit() else diff_from
         return str(ws.diff(earlier, target, **position, **options))
@@ -209,6 +212,7 @@ def tools(*, can_save: bool) -> list[Tool]:
                     "string",
                     "A regular expression. The target may be a folder, or /.",
                 ),
+                "context": ("integer", "Lines around each match of grep."),
                 "lines": ("string", "10-20, or -30 for the last 30."),
                 "page": ("integer", "Or sheet, from 1."),
                 "offset": _OFFSET,
@@ -221,11 +225,11 @@ def tools(*, can_save: bool) -> list[Tool]:
         ),
         Tool(
             "workspace_query",
-            "Filter, count, sum or join data of any size without reading it: jq for JSON, sql for tables. Take the "
-            "names from the preview.",
+            "Filter, count, sum or join data of any size without reading it: jq for JSON and YAML, sql for tables. In "
+            "sql any other text has the columns n and line. Take the names from the preview.",
             query,
             {
-                "target": _TARGET,
+                "target": ("string", f"{_TARGET[1]} Or a glob: each row then has its file."),
                 "jq": ("string", ""),
                 "sql": ("string", "One DuckDB SELECT. The target is table t."),
                 "tables": ("array", "More, as name=target."),

@@ -35,7 +35,7 @@ def diff(old: Source, new: Source, offset: int, max_chars: int) -> Excerpt:
     new_name = f"{new.artifact.path}@{new.artifact.version}"
     if old.artifact.sha256 == new.artifact.sha256:
         return Excerpt("", False, None, new.artifact, f"the same bytes as {old_name}")
-    if max(old.artifact.size, new.artifact.size) > MAX_BYTES:
+    if max(old.size, new.size) > MAX_BYTES:
         raise InvalidInput(f"diff compares up to {MAX_BYTES >> 20} MiB a side.", "get both and use a diff program.")
     before = _lines(old)
     after = _lines(new)
