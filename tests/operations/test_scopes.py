@@ -141,3 +141,9 @@ def test_export_as_a_zip(cli, ws, outside, root, tmp_path):
     assert outside.ref not in manifest["parents"]
     cli("export", "acme", tmp_path / "acme.zip", code=2)
     cli("export", "absent", tmp_path / "new", code=3)
+
+
+def test_a_write_in_a_scope_returns_its_whole_manifest(ws):
+    scope = ws.scoped("acme")
+    written = scope.put("a", "x", description="d", tags=["t"], metadata={"m": 1}, user_id="ann")
+    assert written == scope.stat("a")

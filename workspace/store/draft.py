@@ -97,9 +97,10 @@ class Draft:
 
     def add(self, change: dict[str, Any], **optional: object) -> int:
         """Add a change, with those optional members that have a value, and return its number."""
+        change.update({name: value for name, value in optional.items() if value})  # the caller makes a manifest of it
         if self._scope.folder and "path" in change:
             change = {**change, "path": self._scope.to_global(change["path"])}
-        return self.add_global(change, **optional)
+        return self.add_global(change)
 
     def add_global(self, change: dict[str, Any], **optional: object) -> int:
         """Add a change that was worked out from the whole catalog."""
