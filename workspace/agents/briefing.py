@@ -24,18 +24,22 @@ Sections = dict[str, list[str]]
 """Lines by their section's title."""
 
 
-def compose(records: Records, user: str | None, max_chars: int, *, shared: bool) -> str:
-    """With `shared`, a user's briefing also has the memories that are pinned for no user."""
+def compose(records: Records, user: str | None, max_chars: int, *, shared: bool, known_task: str | None = None) -> str:
+    """With `shared`, a user's briefing also has the memories that are pinned for no user.
+
+    `known_task` names a task that the reader is told of already.
+    """
     actions = ActionReader(records)
     unreadable: set[str] = set()
     for_everybody = _pinned(records, None, unreadable) if shared and user is not None else []
     unknown = actions.find(user, status="unknown", unreadable=unreadable)
     latest = (action for action in actions.find(user, unreadable=unreadable) if action.status != "unknown")
+    open_tasks = tasks.listed(records, user, done=False, unreadable=unreadable)
     sections = {
         "Unknown outcomes, to check before repeating": [_action_line(action) for action in unknown],
         "Pinned": [f"{memory.id} {_one_line(memory.text)}" for memory in _pinned(records, user, unreadable)],
         "Pinned for everybody": [_one_line(memory.text) for memory in for_everybody],  # not the user's to change
-        "Open tasks": [_task_line(task) for task in tasks.listed(records, user, done=False, unreadable=unreadable)],
+        "Open tasks": [_task_line(task) for task in open_tasks if task.name != known_task],
         "Latest actions": [_action_line(action) for action in itertools.islice(latest, _LATEST_ACTIONS)],
     }
     sections["Left out, because they cannot be read"] = sorted(unreadable)
@@ -69,6 +73,8 @@ def _task_line(task: Progress) -> str:
     line = f"{task.name} ({task.status})"
     if task.steps:
         line += f"; {len(task.steps)} steps done, the last {task.steps[-1]}"
+    if task.error:
+        line += f"; its last run failed: {clipped(_one_line(task.error), _LINE_CHARS)}"
     if task.state is not None:
         line += f"; state {clipped(json.dumps(task.state, ensure_ascii=False), _LINE_CHARS)}"
     return line
