@@ -17,6 +17,11 @@ def test_a_block_s_lock_does_not_stop_writes_in_another_scope(ws):
         assert ws.scoped("north").put("plan.md", "1").version == 1
 
 
+def test_a_write_through_a_scope_returns_what_is_stored(ws):
+    scope = ws.scoped("north")
+    assert scope.put("plan.md", "1", description="The plan", tags=["q3"], user_id="ann") == scope.stat("plan.md")
+
+
 def test_a_lost_lock_stops_writes_in_every_scope(ws, other):
     with pytest.raises(LeaseLost), ws.lock("notes.md"):
         other.unlock("notes.md", force=True)
