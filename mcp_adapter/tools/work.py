@@ -94,8 +94,8 @@ def resume(ws: Workspace, name: str | None = None, user_id: str | None = None) -
     records = records_of(ws)
     with acting_for(ws, user_id):
         record = None if name is None else tasks.find(records, name, records.actor().user_id)
-        if record:
-            parts = [_task_in_words(records, record), *handover.of_task(records, record)]
+        if name and record:
+            parts = [_task_in_words(records, record), *handover.of_task(records, record, name)]
         else:
             absent = "" if name is None else f"There is no task {clipped(name, 256)} yet; task_save starts it."
             parts = [absent, *handover.of_workspace(records)]

@@ -13,8 +13,8 @@ from workspace.mcp_adapter.tools.definitions import Reply, Tool, failure
 from workspace.mcp_adapter.tools.locks import expected_version
 
 from workspace import Artifact, Conflict, Denied, InvalidInput, NotFound, Workspace
-from workspace.store import limits
-from workspace.store.paths import Paths
+from workspace.api import access_of
+from workspace.operations import folders
 from workspace.views.excerpt import counted, size_in_words
 
 _CHANGE_CHARS = 1500
@@ -33,6 +33,7 @@ def write(
     file: str | None = None,
     if_version: int | None = None,
     lease: str | None = None,
+    append: bool = False,
     **details: Any,
 ) -> Reply | str:
     if content == "" and (copy_of or file):  # a blank beside the source that is meant
@@ -48,6 +49,11 @@ def write(
         data = ws.stat(copy_of)
     else:
         data = content or ""
+    if append:
+        if any(details.values()):
+            raise InvalidInput("An append keeps the file's description and tags.", "leave those and parents out.")
+        add = functools.partial(ws.append, path, data, if_version=if_version, lease=lease)
+        return _apply(ws, "Appended to", add, if_version)
     if_version = expected_version(ws, path, if_version, lease)
     put = functools.partial(ws.put, path, data, if_version=if_version, lease=lease, **details)
     return _apply(ws, "Wrote", put, if_version)
@@ -58,22 +64,17 @@ def edit(ws: Workspace, path: str, old: str, new: str, **options: Any) -> Reply 
 
 
 def move(ws: Workspace, path: str, to: str, if_version: int | None = None, lease: str | None = None) -> str:
-    source = Paths(ws.location).prefix(path)
-    if not source:
-        raise InvalidInput("That is the whole workspace.", "name a file or a folder in it.")
-    files = ws.list(source, limit=limits.CHANGES + 1, after=source)  # those beneath it, if it is a folder
-    if not files:
+    access = access_of(ws)
+    source = access.paths.prefix(path)
+    is_folder = path.endswith("/") or not source or any(file.path != source for file in ws.list(source, limit=1))
+    if not is_folder:
         destination = to + source.rpartition("/")[2] if to.endswith("/") else to
         moved = ws.move(path, destination, if_version=if_version, lease=lease)
         return f"Moved to {moved.path}@{moved.version} as {moved.ref}."
     if if_version:
         raise InvalidInput("A folder has no version.", "leave out if_version.")
-    if len(files) > limits.CHANGES:
-        raise InvalidInput(f"{source}/ has more than {limits.CHANGES:,} files.", "move its subfolders one by one.")
-    folder = Paths(ws.location).prefix(to)
-    with ws.transaction(lease=lease) as tx:
-        for file in files:
-            tx.move(file.path, folder + file.path.removeprefix(source), if_version=file.version)
+    folder = access.paths.prefix(to)
+    files = folders.move(access, access.acting.writer(lease), source, folders.files_in(access, source), folder)
     return f"Moved {counted(len(files), 'file')} to {folder}/."
 
 
@@ -137,6 +138,7 @@ def tools(importable: Sequence[Path]) -> list[Tool]:
                 "content": ("string", ""),
                 "copy_of": ("string", "Or a reference or path@version to copy or restore."),
                 **importing,
+                "append": ("boolean", "Add to the end, exactly. Needs no version."),
                 "if_version": _IF_VERSION,
                 "lease": _LEASE,
                 "description": ("string", "One line, for search."),

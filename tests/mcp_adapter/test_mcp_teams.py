@@ -266,3 +266,30 @@ def test_a_blank_in_any_option_counts_as_not_given(connect, clock):
     assert "0 B" in filling("workspace_write", path="empty", content="")
     filling("workspace_write", path="copy", content="", copy_of="empty", tags=[""])
     assert "`path` is blank" in filling("workspace_lock", True, path="")
+
+
+def test_appending_needs_no_version_and_respects_locks(ws, first, second):
+    first("workspace_write", path="log.md", content="one\n", append=True, tags=[])
+    assert "Appended to log.md@2" in second("workspace_write", path="log.md", content="two\n", append=True)
+    second("workspace_write", True, path="log.md", content="stale", append=True, if_version=1)
+    second("workspace_write", True, path="log.md", content="x", append=True, description="would be lost")
+    lease = lease_in(first("workspace_lock", path="log.md"))
+    second("workspace_write", True, path="log.md", content="locked out", append=True)
+    first("workspace_write", path="log.md", copy_of="log.md@1", append=True, lease=lease)
+    assert ws.get("log.md") == b"one\ntwo\none\n"
+
+
+def test_a_task_labels_its_writes_so_a_runner_that_saved_nothing_is_still_named(ws, other, second):
+    async def run():
+        async with other.task("tidy up"):
+            await asyncio.to_thread(other.put, "async", "x")
+        other.put("after async", "x")
+
+    with ws.acting(label="outer"):
+        with ws.task("tidy up") as task:
+            task.step("write", lambda: ws.put("step", "x").ref)
+        ws.put("after", "x")
+    asyncio.run(run())
+    labels = {event.path: event.label for event in ws.events()}
+    assert labels == {"step": "tidy up", "after": "outer", "async": "tidy up", "after async": ""}
+    assert "- async@1 written by other" in second("task_resume", name="tidy up")

@@ -32,6 +32,7 @@ def work(location, notes, slot, name, ttl):
                     os.kill(os.getpid(), signal.SIGKILL if number % 20 == 3 else signal.SIGSTOP)
                 with ws.transaction() as tx:
                     tx.put(f"out/{number}", str(total))
+                    tx.append("all.jsonl", [number, total])
                     tx.finish(job, total)
         except LeaseLost:
             with open(f"{notes}/late", "a") as file:

@@ -1,5 +1,6 @@
 """Under SIGKILL and SIGSTOP, every job is done after its prerequisites, and its output is there once."""
 
+import json
 import os
 import random
 import subprocess
@@ -34,11 +35,14 @@ def test_killed_and_stopped_workers_finish_each_job_once(root, ws, backend, tmp_
     done = queue.jobs(limit=None)
     takeovers = sum(job.attempt - 1 for job in done)
     late = len((notes / "late").read_text().split()) if (notes / "late").exists() else 0
-    print(f"\n{backend}: {count:,} jobs, {kills} kills, {stops} stops, {takeovers} takeovers, {late} late workers refused")
+    print(
+        f"\n{backend}: {count:,} jobs, {kills} kills, {stops} stops, {takeovers} takeovers, {late} late workers refused"
+    )
     assert kills >= count // 20 and takeovers >= count // 20 and (late or not LONG)
     assert [(job.status, job.result) for job in done] == [("done", total) for total in totals]
     outputs = [ws.history(f"out/{number}") for number in range(count)]
     for job, (output, *repeats), total, others in zip(done, outputs, totals, earlier, strict=True):
         assert (repeats, int(ws.get(output)), output.agent) == ([], total, job.agent)
         assert all(outputs[other][0].seq < output.seq for other in others)
+    assert sorted(map(json.loads, ws.get("all.jsonl").splitlines())) == [list(pair) for pair in enumerate(totals)]
     assert ws.verify().ok

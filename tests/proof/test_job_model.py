@@ -102,7 +102,11 @@ class Machine(RuleBasedStateMachine):
         claimed = self.queues[side].claim(ttl=TTL)
         assert (claimed and claimed.id) == (expected and expected.id)
         if expected:
-            expected.attempt, expected.lease, expected.expires = expected.attempt + 1, claimed.lease, self.clock.now + TTL
+            expected.attempt, expected.lease, expected.expires = (
+                expected.attempt + 1,
+                claimed.lease,
+                self.clock.now + TTL,
+            )
             self.claims.append((expected, claimed, side))
         self.queues[side].wait(timeout=0)  # which passes on what a claim's one commit had no room for
 

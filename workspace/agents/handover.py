@@ -31,12 +31,14 @@ class _Changes(NamedTuple):
     is_cut: bool
 
 
-def of_task(records: Records, record: Version) -> list[str]:
+def of_task(records: Records, record: Version, name: str) -> list[str]:
     """The sections that tell who worked on a task, what they changed, and what is held or waiting now."""
     saves = [(artifact.agent, artifact.created) for artifact in tasks.writes_of(records, record)]
     workers = {agent for agent, _ in saves}
     since = min(time for _, time in saves) - _LEAD_TIME
     changes = _file_changes(records, since)
+    label = tasks.label_of(records, name)
+    workers.update(event.agent for event in changes.events if event.label == label)  # even if it saved nothing
     theirs = [event for event in changes.events if event.agent in workers]
     others = [event for event in changes.events if event.agent not in workers]
     notes = []

@@ -12,9 +12,10 @@ import json
 import re
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
-from workspace.agents import keys, replay, running_step
+from workspace.agents import keys, labels, replay, running_step
 from workspace.agents.action_records import summarise
 from workspace.agents.memory_records import Labels, memory_entry
 from workspace.agents.model import Progress
@@ -24,7 +25,7 @@ from workspace.errors import Conflict, InvalidInput, Locked, WorkspaceError
 from workspace.store import checks, limits, media, paths
 from workspace.store.commits import Details, Put
 from workspace.store.content.model import Version
-from workspace.store.model import Actor, Artifact
+from workspace.store.model import Artifact
 from workspace.store.selections import RecordFilter, Selection
 from workspace.views.excerpt import clipped
 
@@ -52,6 +53,7 @@ class Task:
 
     Entering lets one runner in at a time, and loads what earlier runs saved. It raises `Locked` if another runner
     outlasts the timeout. The methods work only inside the block. An exception that ends it is kept for the next runner.
+    Writes inside it have the task's name as their label.
 
     Attributes:
         name: The task's name. Each user has their own task of a name.
@@ -69,7 +71,9 @@ class Task:
         self.name = checks.name(name, "task's name")
         self.state: Any = None
         self.done = False
-        self._actor = records.actor()
+        self._acting = records.access.acting
+        self._actor = replace(records.actor(), label=label_of(records, self.name))
+        self._labelling = contextlib.ExitStack()
         # Its steps stay this user's, whoever the block goes on to act for.
         self._records = records.acting_as(self._actor)
         self._key = _task_key(self.name, self._actor.user_id)
@@ -86,7 +90,8 @@ class Task:
             lease = self._lock.__enter__()
         except Locked as error:
             raise self._already_running(error) from None
-        return self._start(lease.id)
+        self._start(lease.id)
+        return self._label_writes()
 
     async def __aenter__(self) -> Self:
         import asyncio
@@ -95,20 +100,18 @@ class Task:
             lease = await self._lock.__aenter__()
         except Locked as error:
             raise self._already_running(error) from None
-        return await asyncio.to_thread(self._start, lease.id)
+        await asyncio.to_thread(self._start, lease.id)
+        return self._label_writes()
 
     def __exit__(self, kind: object, error: BaseException | None = None, *_: object) -> None:
-        try:
-            if kind is None or isinstance(error, Exception):
-                self._keep_error(error)
-        finally:
-            self._running = False
-            self._lock.__exit__(kind)
+        self._labelling.close()
+        self._stop(kind, error)
 
     async def __aexit__(self, kind: object, error: BaseException | None = None, *_: object) -> None:
         import asyncio
 
-        await asyncio.shield(asyncio.to_thread(self.__exit__, kind, error))
+        self._labelling.close()  # here, since a thread has only a copy of the context
+        await asyncio.shield(asyncio.to_thread(self._stop, kind, error))
 
     def step(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Call `function` and save its result, or return the result that is already saved under this name.
@@ -207,24 +210,35 @@ class Task:
         self._summary = checks.text(summary, "summary", limits.DESCRIPTION_CHARS)
         if not self._procedure_id:
             self._procedure_id = records.new_id("mem")
-        labels = Labels("procedure", {"task": self.name}, pinned=False)
-        procedure = memory_entry(records, self._procedure_id, self._procedure_text(), labels)
+        described = Labels("procedure", {"task": self.name}, pinned=False)
+        procedure = memory_entry(records, self._procedure_id, self._procedure_text(), described)
         self._store([procedure], json.loads(_state_as_text(self.state)), "done")
         self.done = True
 
-    def _start(self, lease_id: str) -> Self:
+    def _start(self, lease_id: str) -> None:
         """With the lock held, load the task or create it. Every commit from here on presents the lease."""
         try:
-            self._actor = Actor(self._actor.agent, self._actor.user_id, (lease_id,))
+            self._actor = replace(self._actor, leases=(lease_id,))
             self._running = True
             if record := find(self._records, self.name, self._actor.user_id, fresh=False):
                 self._load(record)
             else:
                 self._create()
         except BaseException as error:
-            self.__exit__(type(error))
+            self._stop(type(error), None)
             raise
+
+    def _label_writes(self) -> Self:
+        self._labelling.enter_context(self._acting.switched(None, None, self._actor.label))
         return self
+
+    def _stop(self, kind: object, error: BaseException | None) -> None:
+        try:
+            if kind is None or isinstance(error, Exception):
+                self._keep_error(error)
+        finally:
+            self._running = False
+            self._lock.__exit__(kind)
 
     def _load(self, record: Version) -> None:
         fields = self._records.json(record)
@@ -325,6 +339,10 @@ def find(records: Records, name: str, user: str | None, *, fresh: bool = True) -
     """The `task.json` of a user's task."""
     wanted = RecordFilter("tasks", {"key": _task_key(name, user)}, user)
     return next(records.newest(wanted, fresh=fresh), None)
+
+
+def label_of(records: Records, name: str) -> str:
+    return labels.checked(name, records.redactor())
 
 
 def state_copy(records: Records, record: Version) -> Version | None:
