@@ -1,6 +1,7 @@
 """`workspace jobs work`: a worker that runs a command for each job."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
@@ -121,8 +122,13 @@ class Worker:
 
 
 def typed_value(text: str) -> Any:
-    """JSON as data, and anything else as text. As in metadata, `007` and `1.10` stay text."""
-    return (checks.pairs([f"value={text}"]) or {})["value"]
+    """JSON as data, and anything else as text. `007`, `1.10`, `null` and `"quoted"` stay text, just as they are."""
+    value = (checks.pairs([f"value={text}"]) or {})["value"]
+    try:
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError:  # Python reads `[NaN]` and half a surrogate pair, which are no JSON data
+        return text
+    return text if value is None or isinstance(value, str) else value
 
 
 def _tail(stream: IO[bytes]) -> str:

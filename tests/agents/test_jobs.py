@@ -12,6 +12,7 @@ from helpers import PROJECT, run, traces, until
 from workspace import Conflict, Denied, InvalidInput, LeaseLost, NotFound, Reference, Workspace
 from workspace.agents.jobs import overview
 from workspace.api import records_of
+from workspace.store import config
 from workspace.store.jobs import rules
 
 both = pytest.mark.backends("disk", "s3")
@@ -358,3 +359,21 @@ def test_the_example_survives_its_dead_worker(tmp_path):
     printed = run(sys.executable, PROJECT / "examples/supervisor.py", cwd=tmp_path)
     assert re.search(r"dies in chapter 3\n.*chapter  3:  3,000 words, by worker-\d, attempt 2\n", printed, re.DOTALL)
     assert printed.endswith("Outputs: 12, of which repeated: 0\n")
+
+
+def test_jobs_work_in_format_1_and_go_on_after_the_upgrade(connect, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(config, "FORMAT", 1)
+        connect().close()
+    ws = connect()
+    queue = ws.queue("q")
+    queue.add(2, after=queue.add(1))
+    for format in (1, 2):
+        assert ws._access.store.format() == format
+        with queue.claim() as job, ws.transaction() as tx:
+            tx.append("out", str(job.payload))
+            tx.finish(job)
+            if format == 2:
+                ws.gc(keep=1)
+        ws.upgrade()
+    assert ws.get("out") == b"12" and queue.wait(timeout=0) and ws.verify().ok

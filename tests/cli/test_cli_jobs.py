@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from workspace.cli.jobs_worker import typed_value
 
 SQUARE = """
 import os, sys
@@ -88,3 +89,9 @@ def test_a_lock_is_taken_over_and_a_folder_is_waited_for(cli, ws):
     new = cli("lock", "out/", "--take-over", "--agent", "writer", "--timeout", 0).stdout.strip()
     first, second = ws.put("out/b", "1", lease=new), ws.put("out/a", "2", lease=new)
     assert new != old.id and cli("wait", "out/", "--after-seq", first.seq).stdout.strip() == second.ref
+
+
+def test_typed_text_is_data_only_where_nothing_is_lost():
+    texts = ["007", "1.10", "null", '"quoted"', "[NaN]", '["\\ud800"]', "a=b", "{broken", ""]
+    assert list(map(typed_value, texts)) == texts
+    assert list(map(typed_value, ["3", "true", ' {"a": [1]} '])) == [3, True, {"a": [1]}]
