@@ -44,10 +44,18 @@ def library(ws):
     assert "日本語" in ws.read("old.txt").text
     assert "Oslo" in ws.grep("Os.o").text
     assert "GIF" in ws.preview(ws.put("dot.gif", base64.b64decode(PIXEL))).text.upper()
+    for name, text in [("a.yaml", "port: 8080\n"), ("a.json5", "{port: 8080, /* a comment */}")]:
+        assert ws.query(ws.put(name, text), jq=".port").text.strip() == "8080"
+    assert "Welcome" in ws.preview(ws.put("a.html", "<html><body><h1>Welcome</h1><p>Text</p></body></html>")).text
+    lines = "".join(f"line {n}\n" for n in range(20_000))
+    for text in (lines, lines.replace("line 777\n", "edited\n")):  # the second is stored as a delta
+        assert ws.get(ws.put("long.txt", text)) == text.encode()
     try:
         ws.get("sale.csv")
     except NotFound as error:
         assert "sales.csv" in str(error)
+    else:
+        raise AssertionError("a file that does not exist was read")
     ws.erase("old.txt")
     assert ws.verify().ok
 
@@ -91,7 +99,7 @@ def browser(ws):
             server.kill()
 
 
-def zipped(**members):
+def zipped(members):
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         for name, text in members.items():
@@ -114,7 +122,7 @@ def documents(ws):
     formats = "http://schemas.openxmlformats.org"
     body = "<w:body><w:p><w:r><w:t>A thread</w:t></w:r></w:p></w:body>"
     word = {"word/document.xml": f'<w:document xmlns:w="{formats}/wordprocessingml/2006/main">{body}</w:document>'}
-    assert "A thread" in ws.read(ws.put("a.docx", zipped(**word))).text
+    assert "A thread" in ws.read(ws.put("a.docx", zipped(word))).text
 
     relations = f"{formats}/officeDocument/2006/relationships"
     link = '<Relationships><Relationship Id="r" Type="{}/{}" Target="{}"/></Relationships>'
@@ -127,7 +135,14 @@ def documents(ws):
         "xl/_rels/workbook.xml.rels": link.format(relations, "worksheet", "worksheets/sheet1.xml"),
         "xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{rows}</sheetData></worksheet>",
     }
-    assert "12" in ws.query(ws.put("a.xlsx", zipped(**book)), sql="SELECT sum(total) FROM t").text
+    assert "12" in ws.query(ws.put("a.xlsx", zipped(book)), sql="SELECT sum(total) FROM t").text
+
+    import pptx
+
+    deck, saved = pptx.Presentation(), io.BytesIO()
+    deck.slides.add_slide(deck.slide_layouts[0]).shapes.title.text = "A thimble"
+    deck.save(saved)
+    assert "A thimble" in ws.read(ws.put("a.pptx", saved.getvalue())).text
 
 
 def adk(ws):

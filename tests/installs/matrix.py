@@ -67,7 +67,7 @@ def check(scratch, wheel, environment, extra, resolution):
     try:
         installed = install(folder / "venv", wheel, extra, resolution)
         versions = {one: installed[canonicalize_name(one.name)] for one in own}
-        variables = {**environment, "WORKSPACE_CACHE": str(folder / "cache")}
+        variables = {**environment, "WORKSPACE_CACHE": str(folder / "cache"), "HF_HUB_CACHE": str(folder / "models")}
         run(folder / "venv/bin/python", "-I", JOBS, extra, cwd=folder, env=variables)
         # The lowest versions have no wheels for later Pythons.
         if resolution == "lowest-direct" and sys.version_info[:2] == (3, 11):

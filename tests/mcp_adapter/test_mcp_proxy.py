@@ -22,6 +22,7 @@ from workspace import InvalidInput, Unavailable, Workspace
 pytestmark = pytest.mark.anyio
 SERVER = [sys.executable, str(Path(__file__).with_name("upstream_server.py"))]
 SLOPPY = [sys.executable, str(Path(__file__).with_name("sloppy_server.py"))]
+in_one_mode = pytest.mark.parametrize("mode", ["auto"])  # for what the protocol's version has no part in
 FILESYSTEM = "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
 
 
@@ -81,6 +82,7 @@ async def test_what_is_large_becomes_a_reference_and_can_be_passed_on(mcp_client
         assert failed.is_error and size(failed) < 2000
 
 
+@in_one_mode
 async def test_a_result_of_50_mb(mcp_client, ws):
     async with mcp_client("proxy", "--", *SERVER, "one") as client:
         result = await client.call_tool("text", {"lines": 500_000})
@@ -88,6 +90,7 @@ async def test_a_result_of_50_mb(mcp_client, ws):
     assert ws.get(uri(result)) == f"{'x' * 98}é\n".encode() * 500_000
 
 
+@in_one_mode
 async def test_when_storing_fails_the_model_hears_that_the_tool_ran(mcp_client, ws, root):
     (root / ".workspace/blobs").write_text("in the way")
     async with mcp_client("proxy", "--", *SERVER, "one") as client:

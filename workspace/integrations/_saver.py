@@ -33,6 +33,14 @@ _TOGETHER = 1000
 
 
 class WorkspaceSaver(BaseCheckpointSaver[str]):
+    """LangGraph's checkpointer on a workspace. A checkpoint and its new values are one commit.
+
+    Args:
+        ws: The workspace.
+        prefix: The folder that holds the threads.
+        serde: Turns values into bytes. By default, LangGraph's own.
+    """
+
     def __init__(
         self, ws: Workspace, prefix: str = "langgraph/threads", *, serde: SerializerProtocol | None = None
     ) -> None:

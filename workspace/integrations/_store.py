@@ -33,7 +33,12 @@ _MOST_HITS = 1000
 
 
 class WorkspaceStore(BaseStore):
-    """`query=` searches by words, and by meaning too if the workspace was opened with `semantic`."""
+    """LangGraph's store on a workspace, with each item as a JSON file.
+
+    Args:
+        ws: The workspace. `query=` searches it by words, and by meaning too if it was opened with `semantic`.
+        prefix: The folder that holds the items.
+    """
 
     def __init__(self, ws: Workspace, prefix: str = "langgraph/store") -> None:
         self._ws = ws.scoped(prefix)

@@ -47,7 +47,14 @@ class _Key(NamedTuple):
 
 
 class WorkspaceArtifactService(BaseArtifactService):
-    """Text and bytes are stored as they are. ADK counts versions from 0, and anew after a delete."""
+    """ADK's artifact service on a workspace.
+
+    Text and bytes are stored as they are. ADK counts versions from 0, and anew after a delete.
+
+    Args:
+        ws: The workspace.
+        prefix: The folder that holds the artifacts, by app, user and session.
+    """
 
     def __init__(self, ws: Workspace, prefix: str = "adk") -> None:
         self._files = Files(ws.scoped(prefix))

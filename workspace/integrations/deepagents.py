@@ -40,7 +40,12 @@ class _Refused(Exception):
 
 
 class WorkspaceBackend(BackendProtocol):
-    """Its async methods are the protocol's own, which run these in a thread."""
+    """The files of a deep agent, in a workspace. The async methods are the protocol's own, which use a thread.
+
+    Args:
+        ws: The workspace, whose root is `/`. Give each agent a backend of its own, since a backend remembers which
+            versions it has shown.
+    """
 
     def __init__(self, ws: Workspace) -> None:
         self._files = Files(for_file_tools(ws))

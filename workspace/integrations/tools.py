@@ -19,6 +19,17 @@ class Answer(str):
 
 
 class Toolbox:
+    """The workspace's tools for a model: their schemas in each API's form, and a way to run the model's calls.
+
+    Args:
+        ws: The workspace.
+        tools: The groups to offer, such as `["read", "write"]`.
+        read_only: Offer only the tools that change nothing.
+
+    Raises:
+        InvalidInput: There is no group of that name.
+    """
+
     def __init__(self, ws: Workspace, tools: Sequence[str] = groups.GROUPS, *, read_only: bool = False) -> None:
         self._ws = ws.scoped("", read_only=read_only)
         chosen = groups.choose(tools, read_only=read_only, allow_import=[])
