@@ -31,8 +31,7 @@ class _Details(NamedTuple):
 
     errors: dict[Position, str]
     uncalculated: dict[Position, str]
-    percent_examples: dict[int, float]
-    """By column."""
+    percent_columns: set[int]
 
 
 def extract(stream: BinaryIO, name: str) -> Document:
@@ -100,9 +99,7 @@ def _show_details(rows: list[list[str]], details: _Details) -> list[tuple[int, s
         rows[row][column] = text
     formulas = {column: formula for (_, column), formula in reversed(details.uncalculated.items())}
     notes = [(column, f"has formulas that were never calculated ({text[:40]})") for column, text in formulas.items()]
-    for column, example in details.percent_examples.items():
-        notes.append((column, f"percentages are fractions ({example:.6g} for {example * 100:.6g}%)"))
-    return notes
+    return notes + [(column, "percentages are fractions (0.05 for 5%)") for column in sorted(details.percent_columns)]
 
 
 class _Package:
@@ -129,7 +126,7 @@ class _Package:
         return cls(archive) if "xl/workbook.xml" in archive.namelist() else None
 
     def details(self, sheet: str) -> _Details:
-        found = _Details({}, {}, {})
+        found = _Details({}, {}, set())
         data = self._read(self._members.get(sheet, ""))
         if not data or not (self._percent_styles or _FORMULA_OR_ERROR.search(data)):
             return found
@@ -144,9 +141,8 @@ class _Package:
                 zeros[position] = f"={formula}"
             elif formula is not None:
                 has_results = True
-            is_percentage = value and cell.get("s") in self._percent_styles and cell.get("t", "n") == "n"
-            if is_percentage and not found.percent_examples.get(position[1]):
-                found.percent_examples[position[1]] = float(value)
+            if value and cell.get("s") in self._percent_styles and cell.get("t", "n") == "n":
+                found.percent_columns.add(position[1])
         # Libraries that write workbooks store 0 for every formula, and ask the spreadsheet to calculate them all.
         if self._calculates_on_load and not has_results:
             found.uncalculated.update(zeros)

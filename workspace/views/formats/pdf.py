@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple
@@ -22,6 +23,8 @@ _MAX_COLUMNS = 60
 class _Cell(NamedTuple):
     left: float
     right: float
+    bottom: float
+    height: float
     text: str
 
 
@@ -36,10 +39,17 @@ class _Column:
 def extract(stream: BinaryIO, name: str) -> Document:
     pdf = pypdfium2.PdfDocument(stream.name)
     without_text = []
+    broken = []
 
     def pages() -> Iterator[tuple[str, str]]:
-        for number, page in enumerate(pdf, 1):
-            text = _text_of(page.get_textpage())
+        for number in range(1, len(pdf) + 1):
+            try:
+                page = pdf[number - 1]
+                text = _text_of(page.get_textpage())
+            except pypdfium2.PdfiumError:
+                broken.append(number)
+                yield f"page {number}", "\n"
+                continue
             if not text.strip() and pdfium.FPDFPage_CountObjects(page) > 0:
                 without_text.append(number)
             yield f"page {number}", text
@@ -52,6 +62,8 @@ def extract(stream: BinaryIO, name: str) -> Document:
         outline.append(Heading(bookmark.level + 1, bookmark.get_title(), location))
     document = paged(pages(), name)
     gaps = [f"pictures are not read, and page {first_few(without_text)} has no text"] if without_text else []
+    if broken:
+        gaps.append(f"page {first_few(broken)} is broken and cannot be read")
     return document._replace(title=pdf.get_metadata_value("Title").strip(), outline=outline, gaps=gaps)
 
 
@@ -80,68 +92,86 @@ def _cells_by_line(page: Any, lines: list[str], length: int) -> Iterator[list[_C
     for line in lines:
         cells = []
         start = None
-        left = right = 0.0
+        left = right = bottom = height = 0.0
         for word in re.finditer(r"\S+", line):
             measure(offset + word.start())
             if start is not None and box.left - right > _GAP * (box.top - box.bottom) > 0:
-                cells.append(_Cell(left, right, line[start : word.start()].strip()))
+                cells.append(_Cell(left, right, bottom, height, line[start : word.start()].strip()))
                 start = None
             if start is None:
                 start = word.start()
-                left = box.left
+                left, bottom, height = box.left, box.bottom, box.top - box.bottom
             measure(offset + word.end() - 1)
             right = max(left, box.right)
         if start is not None:
-            cells.append(_Cell(left, right, line[start:].strip()))
+            cells.append(_Cell(left, right, bottom, height, line[start:].strip()))
         yield cells
         offset += len(line) + len("\r\n")
 
 
 def _tables(rows: list[list[_Cell]]) -> Iterator[tuple[int, int]]:
-    """The start and the end of each stretch of lines that have several cells."""
+    """The start and the end of each stretch of lines that have several cells and stand close beneath each other."""
     split = [index for index, cells in enumerate(rows) if len(cells) > 1]
     start = 0
     for position, index in enumerate(split):
-        if position + 1 == len(split) or split[position + 1] - index > _LONE_LINES + 1:
+        if position + 1 == len(split) or not _goes_on(rows, index, split[position + 1]):
             if position > start:
                 yield split[start], index + 1
             start = position + 1
 
 
+def _goes_on(rows: list[list[_Cell]], upper: int, lower: int) -> bool:
+    above = rows[upper][0]
+    drop = above.bottom - rows[lower][0].bottom
+    return lower - upper <= _LONE_LINES + 1 and -above.height < drop < above.height * (lower - upper + 3)
+
+
 def _with_bars(rows: list[list[_Cell]]) -> dict[int, str]:
     """The new text of a table's rows, by index. Nothing if no cell is empty, or if the lines do not align."""
     columns = _columns(rows)
+    split = [index for index, cells in enumerate(rows) if len(cells) > 1]
+    has_empty_cell = any(index not in column.texts for index in split for column in columns)
     aligned = sum(1 for column in columns if len(column.texts) > 1)
-    has_empty_cell = any(1 < len(cells) < len(columns) for cells in rows)
     if not has_empty_cell or aligned < 2 or len(columns) > min(_MAX_COLUMNS, 2 * max(map(len, rows))):
         return {}
     lines = {}
-    for index, cells in enumerate(rows):
-        if len(cells) > 1 or (cells and index not in columns[0].texts):
-            line = " | ".join(column.texts.get(index, "") for column in columns)
-            lines[index] = " ".join(line.split())
+    for index in range(len(rows)):
+        texts = [column.texts.get(index, "") for column in columns]
+        if any(texts[1:]):
+            lines[index] = " ".join(" | ".join(texts).split())
     return lines
 
 
 def _columns(rows: list[list[_Cell]]) -> list[_Column]:
-    """The fullest rows lay the columns out, and every other cell joins the first that it overlaps."""
+    """The most typical rows lay the columns out, and every other cell joins the first column that it overlaps.
+
+    So the words of a justified line, which may stand far apart, come together again. A lone title makes no column.
+    """
+    edges = Counter(edge for cells in rows for cell in cells for edge in _edges(cell))
+
+    def typicality(index: int) -> int:
+        return sum(1 if any(edges[edge] > 1 for edge in _edges(cell)) else -1 for cell in rows[index])
+
     columns: list[_Column] = []
-    for index in sorted(range(len(rows)), key=lambda index: -len(rows[index])):
+    for index in sorted(range(len(rows)), key=lambda index: (len(rows[index]) < 2, -typicality(index))):
         for cell in rows[index]:
-            free = [column for column in columns if index not in column.texts and _overlap(column, cell) > 0]
-            if not free:
+            overlapped = [one for one in columns if min(one.right, cell.right) > max(one.left, cell.left)]
+            if overlapped:
+                column = min(overlapped, key=lambda one: one.left)
+                column.texts[index] = f"{column.texts.get(index, '')} {cell.text}".lstrip()
+                if len(overlapped) == 1 and len(rows[index]) > 1:
+                    column.left = min(column.left, cell.left)
+                    column.right = max(column.right, cell.right)
+            elif len(rows[index]) > 1:
                 columns.append(_Column(cell.left, cell.right, {index: cell.text}))
-                continue
-            is_over_several = len(free) > 1
-            column = min(free, key=lambda one: one.left) if is_over_several else free[0]
-            column.texts[index] = cell.text
-            if not is_over_several:
-                column.left = min(column.left, cell.left)
-                column.right = max(column.right, cell.right)
         if len(columns) > _MAX_COLUMNS:
-            break
+            return []
     columns.sort(key=lambda column: column.left)
     return _with_names_over_values(columns)
+
+
+def _edges(cell: _Cell) -> tuple[tuple[str, int], ...]:
+    return ("left", round(cell.left)), ("right", round(cell.right)), ("middle", round((cell.left + cell.right) / 2))
 
 
 def _with_names_over_values(columns: list[_Column]) -> list[_Column]:
@@ -154,7 +184,3 @@ def _with_names_over_values(columns: list[_Column]) -> list[_Column]:
             names[0].texts.update(values.texts)
             del columns[position]
     return columns
-
-
-def _overlap(column: _Column, cell: _Cell) -> float:
-    return min(column.right, cell.right) - max(column.left, cell.left)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from workspace.views.excerpt import clipped
+from workspace.views.excerpt import clipped, listed
 from workspace.views.previews import plain
 from workspace.views.previews.common import Preview, chars_in
 from workspace.views.source import Source
@@ -23,7 +23,7 @@ _BY_KEYWORD = re.compile(
 # A function as C and its relatives write it: words, a name and its parameters, and no semicolon.
 _BY_SHAPE = re.compile(r"(?:[\w:<>\[\],*&~]++ )*+[*&]*[\w:~]++ ?\((?:[^;()\"']|\([^;()]*\))*+\)[^;(){}=]*+\{?$")
 _STATEMENT = re.compile(r"(?:if|else|elif|for|foreach|while|switch|catch|return|do|with|using|lock|match|try|when)\b")
-_LONG_STRING = re.compile(r"\"\"\"|'''")
+_LONG_QUOTES = ('"' * 3, "'" * 3)
 
 
 class _Definition(NamedTuple):
@@ -35,36 +35,45 @@ class _Definition(NamedTuple):
 def preview(source: Source, budget: int) -> Preview:
     text = source.raw.slice(0, _SCANNED_CHARS)
     definitions = _definitions(text.split(source.raw.newline))
-    digest: list[str] = []
-    # In the most detail that fits: all with their parameters, all by name, and then only the outer ones.
-    indents = sorted({one.indent for one in definitions})[:3]
-    choices = [(indent, False) for indent in reversed(indents)]
-    for deepest, with_parameters in [(indent, True) for indent in indents[-1:]] + choices:
-        shown = [one for one in definitions if one.indent <= deepest]
-        if digest and len(shown) < 5:
-            break
-        digest = [_outline_line(one, indents.index(one.indent), with_parameters) for one in shown]
-        if chars_in(digest) < budget - 80:
-            break
-    is_partial = len(digest) < len(definitions) or len(text) == _SCANNED_CHARS
-    fact = "a part of its outline" if is_partial else ""
+    depths = sorted({one.indent for one in definitions})
+    digest = [f"{one.line}: {' ' * depths.index(one.indent)}{clipped(one.text, 100)}" for one in definitions]
+    if chars_in(digest) > budget - 80:
+        digest = _by_name(definitions, budget - 80)
+    fact = "outlined in its first 2 million characters" if len(text) == _SCANNED_CHARS else ""
     return plain.preview_digest(source, budget, fact, digest, "read it by lines, or grep it")
 
 
-def _outline_line(definition: _Definition, depth: int, with_parameters: bool) -> str:
-    text = definition.text if with_parameters else re.sub(r"(?<=\w)\(.*", "", definition.text)
-    return f"{definition.line}: {' ' * depth}{clipped(text.rstrip(' {:'), 100)}"
+def _by_name(definitions: list[_Definition], budget: int) -> list[str]:
+    """A line for each outer definition, without parameters, and then as many names from within it as fit."""
+    outermost = min(one.indent for one in definitions)
+    groups: list[tuple[str, list[str]]] = []
+    for one in definitions:
+        title = clipped(re.sub(r"(?<=\w)\(.*| = .*", "", one.text), 60)
+        if one.indent == outermost or not groups:
+            groups.append((f"{one.line}: {title}", []))
+        else:
+            groups[-1][1].append(f"{title.split()[-1]} {one.line}")
+    room = budget - chars_in([title for title, _ in groups]) - 15 * sum(1 for _, inner in groups if inner)
+    share = room / max(1, len(definitions) - len(groups))
+    return [
+        f"{title}: {listed(inner, int(share * len(inner)))}" if inner and room > 0 else title for title, inner in groups
+    ]
 
 
 def _definitions(lines: list[str]) -> list[_Definition]:
     found = []
-    is_in_string = False
+    closing = ""  # what ends the comment or the long string that is open
     for index, line in enumerate(lines):
         text = line.strip()[:300]
-        if not is_in_string and text:
-            opens_block = text.endswith("{") or "".join(lines[index + 1 : index + 2]).strip() == "{"
-            if _BY_KEYWORD.match(text) or (opens_block and not _STATEMENT.match(text) and _BY_SHAPE.match(text)):
-                found.append(_Definition(len(line) - len(line.lstrip()), index + 1, text))
-        if len(_LONG_STRING.findall(line)) % 2:
-            is_in_string = not is_in_string
+        if closing:
+            closing = "" if closing in line else closing
+            continue
+        opens_block = text.endswith("{") or "".join(lines[index + 1 : index + 2]).strip() == "{"
+        if _BY_KEYWORD.match(text) or (opens_block and not _STATEMENT.match(text) and _BY_SHAPE.match(text)):
+            found.append(_Definition(min(40, len(line) - len(line.lstrip())), index + 1, text.rstrip(" {:")))
+        if text.startswith("/*") and "*/" not in line:
+            closing = "*/"
+        for quotes in _LONG_QUOTES:
+            if line.count(quotes) % 2:
+                closing = quotes
     return found

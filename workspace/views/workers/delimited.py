@@ -173,8 +173,9 @@ def _conversion(column_type: ColumnType, cell: str, stripped: str) -> str:
     if not notation:
         return f"coalesce(TRY_CAST({cell} AS {sql_type}), TRY_CAST({stripped} AS {sql_type}))"
     if "%" in notation:
-        formats = ", ".join(map(literal, notation.split("|")))
-        return f"try_strptime({stripped}, [{formats}])::{sql_type}"
+        # Given a list of formats, DuckDB carries a time zone over from one value to the next.
+        attempts = [f"try_strptime({stripped}, {literal(one)})::{sql_type}" for one in notation.split("|")]
+        return f"coalesce({', '.join(attempts)})"
     if column_type.unit:  # the E of EUR would otherwise be kept as an exponent's
         stripped = f"trim(replace({stripped}, {literal(column_type.unit)}, ''), {_PADDING})"
     digits = f"regexp_replace({stripped}, '[^-+0-9eE{notation}]', '', 'g')"
