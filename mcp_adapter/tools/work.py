@@ -8,7 +8,7 @@ from typing import NamedTuple
 from workspace.mcp_adapter.tools.definitions import REPLY_CHARS, USER, Reply, Tool, acting_for, failure
 
 from workspace import Conflict, InvalidInput, NotFound, OutcomeUnknown, Workspace
-from workspace.agents import handover, tasks
+from workspace.agents import briefing, handover, tasks
 from workspace.agents.calls import Call, Terms
 from workspace.agents.records import Records
 from workspace.api import records_of
@@ -93,7 +93,8 @@ def _state_of(records: Records, record: Version) -> _SavedState:
 def resume(ws: Workspace, name: str | None = None, user_id: str | None = None) -> str:
     records = records_of(ws)
     with acting_for(ws, user_id):
-        record = None if name is None else tasks.find(records, name, records.actor().user_id)
+        user = records.actor().user_id
+        record = None if name is None else tasks.find(records, name, user)
         if name and record:
             parts = [_task_in_words(records, record), *handover.of_task(records, record, name)]
         else:
@@ -101,9 +102,8 @@ def resume(ws: Workspace, name: str | None = None, user_id: str | None = None) -
             parts = [absent, *handover.of_workspace(records)]
         text = "\n".join(filter(None, parts))
         room = max(100, min(_BRIEFING_CHARS, REPLY_CHARS - len(text) - 2))
-
-        briefing = ws.memory.briefing(max_chars=room)
-    return f"{text}\n\n{briefing}".strip()
+        remembered = briefing.compose(records, user, room, shared=False, known_task=name)
+    return f"{text}\n\n{remembered}".strip()
 
 
 def _task_in_words(records: Records, record: Version) -> str:
