@@ -39,6 +39,7 @@ def share(
     target: Target,
     expires: Annotated[str, typer.Option(metavar="AGE", help="Such as 12h or 30d.")] = "7d",
     url: Annotated[str | None, typer.Option("--url", metavar="URL", help="Default: where `serve` last ran.")] = None,
+    outputs: Annotated[bool, typer.Option("--outputs", help="Also show the tools' outputs in a folder.")] = False,
 ) -> None:
     """Make a link to one file, version or folder, which `serve` shows to anybody who has it.
 
@@ -51,7 +52,7 @@ def share(
 
     from workspace.web import grants
 
-    secret, grant = grants.create_link(session.ws, session.path(target), expires)
+    secret, grant = grants.create_link(session.ws, session.path(target), expires, outputs=outputs)
     address = url or last_address(session.ws)
     link = f"{address.rstrip('/')}/s/{secret}/"
     if session.json:

@@ -44,9 +44,9 @@ def test_every_request_needs_a_token_the_right_host_and_no_other_origin(served, 
         assert expired.get("/").status_code == 401
 
 
-def test_downloads_and_uploads(served, ws):
+def test_downloads_and_uploads(site, ws):
     data, name = os.urandom(3_000_000), 'a"; b=é%0d #?.html'
-    with served.client() as client:
+    with site.client() as client:
         assert client.post("/files/d/", files={"file": ("big", data)}).status_code == 303
         assert client.post("/files/d/", files={"file": ("big", b"x")}).status_code == 409
         for asked, expected in [
@@ -64,12 +64,12 @@ def test_downloads_and_uploads(served, ws):
         assert re.fullmatch(r"attachment; filename\*=UTF-8''[\w%.]+", page.headers["content-disposition"])
 
 
-def test_a_long_folder_comes_in_pages(served, ws):
+def test_a_long_folder_comes_in_pages(site, ws):
     with ws.transaction() as tx:
         for n in range(230):
             tx.put(f"d/{n:03d}" + "/inner" * (n % 2), "x")
             tx.put(f"d/{n:03d}" + "/other" * (n % 2), "x")
-    with served.client() as client:
+    with site.client() as client:
         first = client.get("/files/d/").text
         second = client.get(re.search(r'rel="next" href="(.*?)"', first)[1]).text
     assert sorted(re.findall(r"<bdi>(\d+)/?</bdi>", first + second)) == [f"{n:03d}" for n in range(230)]
@@ -153,8 +153,10 @@ async def test_every_tool_and_route_with_a_token_of_another_scope(served, ws, ou
                     "content": "x",
                     "happened": "yes",
                     "forget": "",
+                    "queue": name,
                 }
-                for answer in (client.get(place, params=values), client.post(place, data=form)):
+                named = client.get(place, params={"id": name, "scope": name})
+                for answer in (client.get(place, params=values), named, client.post(place, data=form)):
                     assert answer.status_code < 500
                     check(answer.text)
     async with mcp_over_http(served, token) as client:

@@ -13,40 +13,56 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from workspace.api import Workspace, access_of
 from workspace.errors import InvalidInput, NotFound, WorkspaceError
-from workspace.web import downloads, files, overviews
 from workspace.web.gate import Gate
+from workspace.web.pages import (
+    actions,
+    activity,
+    downloads,
+    editing,
+    files,
+    history,
+    jobs,
+    locks,
+    memories,
+    organising,
+    search,
+    tasks,
+)
+from workspace.web.parameters import visitor_of
 from workspace.web.rendering import error_page
+from workspace.web.repeats import Repeats
 
 Get = Callable[[Request, Workspace], Response]
 Post = Callable[[Request, Workspace, FormData], Response]
 
 
 class Handlers(NamedTuple):
-    """What shows a page, and what takes its form. Each runs in a thread, with the visitor's own handle."""
+    """What shows a page, and what takes its forms. Each runs in a thread, with the visitor's own handle."""
 
     get: Get
     post: Post | None = None
 
 
 ROUTES = {
-    "/": Handlers(files.browse),
-    "/files/{path:path}": Handlers(files.browse, files.upload),
+    "/": Handlers(files.show),
+    "/files/{path:path}": Handlers(files.show, organising.change),
     "/raw/{path:path}": Handlers(downloads.download),
-    "/history/{path:path}": Handlers(files.history, files.restore),
-    "/edit/{path:path}": Handlers(files.edit, files.save),
-    "/search": Handlers(overviews.search),
-    "/activity": Handlers(overviews.activity),
-    "/locks": Handlers(overviews.locks, overviews.release),
-    "/tasks": Handlers(overviews.tasks),
-    "/actions": Handlers(overviews.actions, overviews.resolve),
-    "/memory": Handlers(overviews.memory, overviews.correct),
+    "/history/{path:path}": Handlers(history.show, history.restore),
+    "/edit/{path:path}": Handlers(editing.show, editing.save),
+    "/search": Handlers(search.show),
+    "/activity": Handlers(activity.show),
+    "/locks": Handlers(locks.show, locks.release),
+    "/tasks": Handlers(tasks.show, tasks.release),
+    "/jobs": Handlers(jobs.show, jobs.retry),
+    "/actions": Handlers(actions.show, actions.settle),
+    "/memory": Handlers(memories.show, memories.change),
 }
 
 _FIELD_BYTES = 8 * 1024 * 1024
@@ -58,9 +74,10 @@ def application(
     ws: Workspace, owner_token: str, hosts: Collection[str], more: Sequence[BaseRoute] = (), lifespan: Any = None
 ) -> Gate:
     """The ASGI application. `hosts` are further names by which it may be reached, and `more` are further routes."""
+    repeats = Repeats()
     routes = [
         *more,
-        *(_route(path, handlers) for path, handlers in ROUTES.items()),
+        *(_route(path, handlers, repeats) for path, handlers in ROUTES.items()),
         Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
     ]
     on_error: dict[Any, Any] = {WorkspaceError: error_page, 404: _no_such_page}
@@ -69,23 +86,26 @@ def application(
     return Gate(app, ws, owner_token, hosts)
 
 
-def _route(path: str, handlers: Handlers) -> Route:
+def _route(path: str, handlers: Handlers, repeats: Repeats) -> Route:
     async def endpoint(request: Request) -> Response:
-        ws = request.scope["visitor"].ws
-        if request.method != "POST" or handlers.post is None:
+        ws = visitor_of(request).ws
+        post = handlers.post
+        if request.method != "POST" or post is None:
             return await run_in_threadpool(_get_if_changed, request, ws, handlers.get)
         access_of(ws).require_writable()
         try:
             async with request.form(max_part_size=_FIELD_BYTES) as form:
-                return await run_in_threadpool(handlers.post, request, ws, form)
+                return await repeats.once(request, form, lambda: run_in_threadpool(post, request, ws, form))
         except HTTPException as error:
             raise InvalidInput(f"The form cannot be read: {error.detail}", "send less at a time.") from None
+        except ClientDisconnect:
+            raise InvalidInput("The form did not arrive whole, and nothing was stored.", "send it again.") from None
 
     return Route(path, endpoint, methods=["GET", "POST"] if handlers.post else ["GET"])
 
 
 def _get_if_changed(request: Request, ws: Workspace, get: Get) -> Response:
-    """An open page asks again every second, and says in `X-Shown` which state it has."""
+    """An open page asks for news every second, and says in `X-Shown` which state it last saw."""
     if "x-shown" not in request.headers:
         return get(request, ws)
     last_seq = access_of(ws).last_seq()

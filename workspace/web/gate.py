@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import hmac
 import ipaddress
 from collections.abc import Collection
@@ -12,16 +13,16 @@ from urllib.parse import urlsplit
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Send
 from starlette.types import Scope as AsgiScope
 
 from workspace.api import Workspace, access_of, handle_on
 from workspace.errors import WorkspaceError
+from workspace.store import paths
 from workspace.store.model import Actor
-from workspace.web import grants
+from workspace.web import grants, signing
 from workspace.web.grants import Grant
-from workspace.web.rendering import signed_out_page
 
 HEADERS = {
     "content-security-policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; "
@@ -47,6 +48,19 @@ class Visitor:
     @property
     def is_guest(self) -> bool:
         return self.grant is not None and self.grant.kind == "link"
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """The same after each sign-in of one person to one place. The browser keeps their drafts under it."""
+        access = access_of(self.ws)
+        who = access.acting.who()
+        return hashlib.sha256(ascii((access.location, who.agent, who.user_id)).encode()).hexdigest()[:12]
+
+    def is_kept_from(self, path: str) -> bool:
+        """A link to a folder leaves out the tools' outputs, unless it was made to show them."""
+        if self.grant is None or not self.is_guest or self.grant.outputs or not self.grant.is_folder:
+            return False
+        return paths.is_record(paths.key(path))
 
 
 class Gate:
@@ -108,6 +122,8 @@ class Gate:
         path = scope["path"]
         if path.startswith("/static/"):
             return None
+        if path == "/logout" and request.method == "POST":
+            return signing.sign_out(request)
         is_link = path.startswith("/s/")
         if is_link:
             secret = path.split("/")[2]
@@ -119,12 +135,9 @@ class Gate:
         visitor = await run_in_threadpool(self._identify, secret)
         # A link's secret does not work as a token, nor a token as a link.
         if visitor is None or visitor.is_guest != is_link:
-            return signed_out_page(request, is_link=is_link, was_tried=bool(secret))
+            return signing.refusal(request, is_link=is_link, was_tried=bool(secret))
         if path == "/login":
-            response = RedirectResponse("/", 303)
-            is_https = request.url.scheme == "https"
-            response.set_cookie(_cookie_name(request), secret, httponly=True, samesite="lax", secure=is_https)
-            return response
+            return signing.sign_in(request, secret)
         if visitor.is_guest:
             section = scope["path"].split("/")[1]
             if request.method not in _READ_METHODS or section not in _GUEST_SECTIONS:
@@ -155,13 +168,7 @@ def _token_in(request: Request) -> str:
         return token.strip()
     if path == "/mcp":  # a browser's cookie opens the pages, and not the tools
         return ""
-    return request.cookies.get(_cookie_name(request), "")
-
-
-def _cookie_name(request: Request) -> str:
-    """Cookies are shared by all ports of a host, so each server has its own."""
-    port = request.headers["host"].rpartition(":")[2]
-    return "workspace-" + "".join(filter(str.isdigit, port))
+    return signing.token_in_cookie(request)
 
 
 def _host_name(url: str) -> str | None:

@@ -10,6 +10,12 @@ from starlette.requests import Request
 from workspace.api import Workspace, access_of
 from workspace.errors import InvalidInput, NotFound
 from workspace.store.model import Artifact
+from workspace.web.gate import Visitor
+
+
+def visitor_of(request: Request) -> Visitor:
+    visitor: Visitor = request.scope["visitor"]
+    return visitor
 
 
 def text(source: Request | FormData, name: str) -> str:
@@ -19,9 +25,14 @@ def text(source: Request | FormData, name: str) -> str:
     return value if isinstance(value, str) else ""
 
 
+def lines(form: FormData, name: str) -> str:
+    """A field that has several lines. Browsers end each with CRLF, whatever the page had."""
+    return text(form, name).replace("\r\n", "\n")
+
+
 def number(source: Request | FormData, name: str) -> int:
-    """The same as a whole number, which is 0 if it is absent."""
-    value = text(source, name) or "0"
+    """A parameter or a field as a whole number, which is 0 if it is absent."""
+    value = text(source, name).strip() or "0"
     if not (value.isascii() and value.isdigit() and len(value) < 19):
         raise InvalidInput(f"`{name}` must be a whole number.", "follow a link on one of the pages.")
     return int(value)
@@ -29,21 +40,23 @@ def number(source: Request | FormData, name: str) -> int:
 
 def requested_version(request: Request, ws: Workspace) -> Artifact:
     """The version that the path and `?v=` name."""
-    visitor = request.scope["visitor"]
+    visitor = visitor_of(request)
     path = request.path_params.get("path", "")
     if visitor.is_guest:
-        return _shared_version(ws, path, visitor.grant.ref)
-    if "v" in request.query_params:
+        return shared_version(visitor, path)
+    if text(request, "v"):
         return ws.stat(f"{path}@{number(request, 'v')}")
     return ws.stat(path)
 
 
-def _shared_version(ws: Workspace, path: str, shared_ref: str | None) -> Artifact:
+def shared_version(visitor: Visitor, path: str) -> Artifact:
     """A share link reaches the latest versions, or the one that it was made for, and no others."""
-    shared_file = access_of(ws).scope.only_path
+    assert visitor.grant is not None
+    access = access_of(visitor.ws)
+    shared_file = access.scope.only_path
     name = shared_file.rpartition("/")[2] if shared_file else path
     with contextlib.suppress(NotFound):
-        artifact = ws.stat(shared_ref or access_of(ws).paths.file(name))
-        if path in ("", artifact.path):
+        artifact = visitor.ws.stat(visitor.grant.ref or access.paths.file(name))
+        if path in ("", artifact.path) and not visitor.is_kept_from(artifact.path):
             return artifact
     raise NotFound("This link does not show that file.", "ask whoever shared it.")

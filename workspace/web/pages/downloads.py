@@ -10,11 +10,10 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from workspace.api import Workspace
+from workspace.api import Workspace, access_of
 from workspace.store import media
 from workspace.store.content.model import BLOCK_BYTES
 from workspace.web.parameters import requested_version
-from workspace.web.showing import source_of
 
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
 _NO_SCRIPT = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'self'"
@@ -23,7 +22,8 @@ _NO_SCRIPT = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'se
 def download(request: Request, ws: Workspace) -> Response:
     artifact = requested_version(request, ws)
     # The bytes decide what is shown in place, since whoever writes a file can give it any media type.
-    kind, sniffed_type = source_of(ws, artifact).signature or ("", "")
+    access = access_of(ws)
+    kind, sniffed_type = access.views.source(access.resolve(artifact)).signature or ("", "")
     disposition = "attachment"
     if kind in ("image", "pdf"):
         media_type = sniffed_type

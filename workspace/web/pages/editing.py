@@ -1,0 +1,116 @@
+"""The editor. Whatever goes wrong with a save, the person gets their text back."""
+
+from __future__ import annotations
+
+from starlette.datastructures import FormData
+from starlette.requests import Request
+from starlette.responses import Response
+
+from workspace.api import Workspace, access_of
+from workspace.errors import Conflict, InvalidInput, WorkspaceError
+from workspace.store.model import Artifact
+from workspace.store.paths import Address
+from workspace.web.formats import diffs
+from workspace.web.pages import file_status
+from workspace.web.parameters import lines, number, text
+from workspace.web.rendering import for_visitor, go_to, page, status_of
+
+_EDITABLE_BYTES = 1_000_000
+
+
+def editable_text(ws: Workspace, artifact: Artifact) -> str | None:
+    """The text, if a form would bring every byte back but for the ends of lines."""
+    if artifact.size > _EDITABLE_BYTES:
+        return None
+    try:
+        content = ws.get(artifact).decode()
+    except UnicodeDecodeError:
+        return None
+    return None if "\0" in content else content
+
+
+def show(request: Request, ws: Workspace) -> Response:
+    access = access_of(ws)
+    path = access.paths.writable(request.path_params["path"])
+    if access.scope.read_only:
+        return go_to(request, "files", path)
+    head = access.head(path)
+    if head is None and text(request, "new"):
+        return _editor(request, ws, path, "", 0)
+    # A file that has gone keeps its editor, since the browser may hold a draft of it.
+    artifact = head.artifact if head else (access.history(path, limit=1) or [ws.stat(path)])[0]
+    content = editable_text(ws, artifact)
+    if content is None:
+        raise InvalidInput("Only UTF-8 text of up to 1 MB can be edited here.", "download it, and upload it again.")
+    return _editor(request, ws, path, content, artifact.version, 200 if head else 404)
+
+
+def save(request: Request, ws: Workspace, form: FormData) -> Response:
+    """`if_version` is the version that the text began as, whatever has come since.
+
+    `over` comes only from the button that a conflict shows, and names the version which the person chose to replace.
+    """
+    access = access_of(ws)
+    path = access.paths.writable(request.path_params["path"])
+    version = number(form, "if_version")
+    content = lines(form, "content")
+    stored = access.find(Address(path=path, version=version)) if version else None
+    base = stored.artifact if stored else None
+    try:
+        if text(form, "over"):
+            moved_to = None if access.head(path) or not base else file_status.destination(ws, path)
+            saved = _put(ws, moved_to.path if moved_to else path, content, base, number(form, "over"))
+            return go_to(request, "files", saved.path, done="saved")
+        saved, was_merged = _save(ws, path, content, version, base)
+    except WorkspaceError as error:
+        return _editor(request, ws, path, content, version, status_of(error), for_visitor(request, error), base)
+    return go_to(request, "files", saved.path, done="merged" if was_merged else "saved")
+
+
+def _save(ws: Workspace, path: str, content: str, version: int, base: Artifact | None) -> tuple[Artifact, bool]:
+    """The version that has the text, and whether it has others' changes too. Unchanged text makes no version."""
+    if base and content == (editable_text(ws, base) or "").replace("\r\n", "\n"):
+        return base, False
+    return _put(ws, path, content, base, version), False
+
+
+def _put(ws: Workspace, path: str, content: str, base: Artifact | None, if_version: int) -> Artifact:
+    media_type = base.media_type if base else None
+    return ws.put(path, _encoded(ws, content, base), if_version=if_version, media_type=media_type)
+
+
+def _encoded(ws: Workspace, content: str, base: Artifact | None) -> bytes:
+    """A form's text, with the line ends that most lines of `base` have."""
+    old = (editable_text(ws, base) or "") if base else ""
+    if 2 * old.count("\r\n") > old.count("\n"):
+        content = content.replace("\n", "\r\n")
+    return content.encode()
+
+
+def _editor(
+    request: Request,
+    ws: Workspace,
+    path: str,
+    content: str,
+    version: int,
+    status: int = 200,
+    error: WorkspaceError | None = None,
+    base: Artifact | None = None,
+) -> Response:
+    status_now = file_status.of(request, ws, path, version)
+    theirs = status_now.head or status_now.moved_to
+    is_conflict = isinstance(error, Conflict) and theirs != base
+    return page(
+        request,
+        "edit",
+        status,
+        path=path,
+        content=content,
+        version=version,
+        status_now=status_now,
+        live=status_now.address(request),
+        error=error,
+        is_conflict=is_conflict,
+        theirs=theirs,
+        diff=diffs.between(request, ws, base, theirs) if is_conflict and base and theirs else None,
+    )
