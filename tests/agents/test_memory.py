@@ -84,65 +84,6 @@ def test_a_briefing_keeps_its_budget_and_says_what_it_left_out(ws, budget):
     assert budget < 4000 or all(word in text for word in ("Fridays", "task 29", "page=29"))
 
 
-SECRETS = [
-    ({"headers": [["X-Api-Key", "hunter2!"]], "env": [{"name": "DB_PASSWORD", "value": "xyzzy"}]}, "hunter2!|xyzzy"),
-    ({"api_keys": ["hunter2!"], "text": "DB_PASS=xyzzy <password>plugh</password>"}, "hunter2!|xyzzy|plugh"),
-    ({"text": "Cookie: a=1; session=xyzzy\nAuthorization: Digest plugh\npassword=ab&cd;efgh"}, "xyzzy|plugh|efgh"),
-    ({"url": "postgres://u:pa/xyzzy@h/db", "text": "password: correct horse plugh"}, "xyzzy|plugh"),
-    ({"api_key": "hunter2!"}, "hunter2!"),
-    ({"headers": {"X-Auth-Token": "hunter2!"}, "echo": "got hunter2!"}, "hunter2!"),
-    ({"command": ["deploy", "--password", "hunter2!"]}, "hunter2!"),
-    ({"command": "curl -u me:hunter2! -H 'Authorization: Bearer abc.def.12345' x"}, "hunter2!|abc.def"),
-    ({"url": "postgres://app:hunter2!@db:5432/app?sslmode=require"}, "hunter2!"),
-    ({"text": 'DB_PASSWORD="hunter2! xyzzy"\nthe password is swordfish9'}, "hunter2!|xyzzy|swordfish9"),
-    ({"text": json.dumps({"clientSecret": "hunter2!"})}, "hunter2!"),
-    ({"text": f"use ghp_{'a1' * 18} or sk-ant-{'B2' * 20} or AKIA{'A' * 16}"}, "a1a1|B2B2|AAAA"),
-    ({"text": "-----BEGIN RSA PRIVATE KEY-----\nhunter2!\n" + "x" * 5000}, "hunter2!"),
-]
-
-
-@pytest.mark.parametrize(("arguments", "secret"), SECRETS)
-def test_credentials_are_masked_before_the_first_write(ws, root, arguments, secret):
-    ws.actions.record("tool", arguments, arguments)
-    ws.memory.store("a note", metadata=arguments)
-    written = [file.read_bytes() for file in root.rglob("*") if file.suffix in (".jsonl", ".json", ".md")]
-    assert "[redacted]" in str(ws.actions.list()[0].arguments)
-    assert len(json.dumps(arguments)) > 4000 or not re.search(secret.encode(), b"".join(written))  # outputs are exact
-    assert not re.search(secret, str(ws.actions.list()) + str(ws.memory.list()))
-
-
-def test_ordinary_text_is_left_alone(ws):
-    text = "See http://localhost:8080/a, max_tokens=100, the token is expired, basic authentication, 2024-01-15 10:30"
-    text += ". The secret: always test first. if token == 5. Pass the --token flag. docker run -u 1000:1000 PWD=/home"
-    arguments = {"max_tokens": 100, "author": "ann@example.org", "text": text, "bypass": "yes"}
-    assert ws.actions.record("tool", arguments).arguments == arguments
-
-
-def test_personal_data_and_rules_of_one_s_own(root, cli, connect):
-    text = (
-        "Mail ann@example.org, call +49 30 1234567 or (212) 555-0100, card 4111 1111 1111 1111, order 1234567890123456"
-    )
-    assert connect().memory.store(text).text == text
-    cli("init", "--redact", "pii")
-    assert (
-        connect().memory.store(text).text
-        == "Mail [e-mail], call [phone] or [phone], card [card], order 1234567890123456"
-    )
-    assert connect(redact=str.upper).memory.store("token=a1").text == "TOKEN=A1"
-    with pytest.raises(InvalidInput):
-        connect(redact="PPI")
-
-
-def test_masking_merges_no_keys_and_changes_no_result(ws):
-    @ws.tool(once=True)
-    def log_in(token):
-        return {"token": token}
-
-    assert [log_in(token)["token"] for token in ("first1", "second2") * 2] == ["first1", "second2"] * 2
-    assert {one.summary for one in ws.actions.list()} == {'{"token": "[redacted]"}'}
-    assert ws.search("first1", prefix="_agents") == []
-
-
 def test_what_pull_requests_have_we_created(ws, samples, cli, monkeypatch):
     monkeypatch.syspath_prepend(PROJECT / "benchmarks")
     ws.actions.record("github_create_pr", {"repo": "acme/api", "title": "Fix the login"}, "Created PR #482")

@@ -114,6 +114,8 @@ def _json_in(reply: str) -> Any:
     """Models put their thoughts before the JSON, and a code fence or a sentence around it."""
     text = reply.partition("</think>")[2] if reply.lstrip().startswith("<think>") else reply
     text = text.strip()
+    if "```" in text and not text.startswith(("{", "[")):
+        text = text[text.find("```") : text.rfind("```")].partition("\n")[2].strip() or text
     if not text.startswith("["):
         text = text[max(0, text.find("{")) : text.rfind("}") + 1]
     try:

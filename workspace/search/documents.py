@@ -123,11 +123,11 @@ def _record_text(content: ContentStore, version: Version) -> tuple[str, str]:
     metadata = version.artifact.metadata
     text = _first_passage(content, version)
     if records.is_action(version.artifact.path):
-        with contextlib.suppress(ValueError, Corrupt, NotFound):
+        with contextlib.suppress(ValueError, KeyError, TypeError, Corrupt, NotFound):  # whoever loads it names it
             fields = json.loads(content.read(version))
             status = "" if fields["status"] == "succeeded" else fields["status"]
             words = [fields["description"], *leaves(fields["arguments"]), fields["summary"], status]
-            return fields["tool"], " ".join(filter(None, words))
+            return str(fields["tool"]), " ".join(filter(None, words))
     words = [text]
     if records.is_memory(version.artifact.path):
         for name, value in metadata.items():
