@@ -161,7 +161,7 @@ async def test_every_tool_and_route_with_a_token_of_another_scope(served, ws, ou
                     check(answer.text)
     async with mcp_over_http(served, token) as client:
         tools = (await client.list_tools()).tools
-        assert len(tools) == 19
+        assert len(tools) == 22
         for tool, name in ((tool, name) for tool in tools for name in names):
             offered = tool.input_schema["properties"]
             arguments = dict.fromkeys(
