@@ -47,6 +47,8 @@ def test_every_function_in_the_table_exists():
             [[{"day": "2024-03-01", "n": 1.5, "big": -12345678901234567890123}]],
             "a Python repr",
         ),
+        ("[{'a': <Kind.X: 1>, 'b': '<i', 'c': NaT}]", [[{"a": "<Kind.X: 1>", "b": "<i", "c": None}]], "a Python repr"),
+        ('\x1b[1m{\x1b[0m"a": \x1b[32m1\x1b[0m}', [{"a": 1}], "JSON"),
         ("kind: List\nitems:\n- name: a\n", [{"kind": "List", "items": [{"name": "a"}]}], "YAML"),
         ("Here:\n```yaml\n- a: 1\n```\n", [[{"a": 1}]], "YAML from its first code fence"),
     ],
@@ -68,6 +70,11 @@ def test_loose_data(text, expected, how):
 )
 def test_a_part_of_broken_data_does_not_pass_for_the_whole(text):
     assert loose_json.parse(text, "a") is None
+
+
+def test_jq_says_where_the_broken_data_after_prose_begins(ws):
+    with pytest.raises(InvalidInput, match="begins on line 3 of a.txt is broken or cut short"):
+        ws.query(ws.put("a.txt", 'Rows:\n```json\n[{"a": 1}, {"a"\n```'), jq="length")
 
 
 def test_yaml_keeps_what_only_looks_like_another_type():

@@ -36,6 +36,10 @@ def examine(text, **options):
         ("15 Jan 2024,SHOP,€4.50\n16 Jan 2024,CASH,€9.00\n", "column1,column2,column3", 2),
         ("2024-01-15,SHOP,pending\n2024-01-16,CASH,9.00\n2024-01-17,X,1.00\n", "column1,column2,column3", 3),
         ("2024-01-15,2024-01-16,4\n2024-01-17,2024-01-18,5\n", "column1,column2,column3", 2),
+        ("Ann,n/a,\nBob,3,4\nCy,5,6\n", "column1,column2,column3", 3),
+        ("food,Na\nsalt,39\nham,1\n", "food,Na", 2),
+        ('day,what,n\n1,a,5\n2,b,7\n\n"No advice, ever."\n"All rights reserved."\nMade on Monday\n', "day,what,n", 2),
+        ("+----+---+\n| id | n |\n+----+---+\n|  1 | 5 |\n|  2 | 7 |\n+----+---+\n2 rows in set\n", ",id,n,", 2),
         ("2024-01-15,4.5\n", "column1,column2", 1),
         ("place,1/22/20,1/23/20\nYork,1,2\nOslo,3,4\n", "place,1/22/20,1/23/20", 2),
         (
@@ -71,6 +75,12 @@ def test_the_header_is_found_and_no_data_is_taken_for_it(text, names, rows):
         (NAMED.replace("n\n", "n\nWorld,4759\n", 1), 5, "'World' kept"),
         ("k,n\na,1\nb,4\nNord,5\nc,2\nd,7\nSüd,9\n", 6, "2 rows such as 'Nord' kept"),
         ("r,k,n\nN,a,1\nN,b,4\nN,,5\nS,c,2\nS,d,7\nS,,9\nW,e,3\n", 7, "2 rows such as 'N' kept"),
+        (NAMED + "Netto,4759\nMwSt,904\nBrutto,5663\n", 7, "'Netto' kept"),
+        (NAMED.replace("Oslo", "Maailma,4759\nOslo"), 5, "'Maailma' kept"),
+        (DATED.replace(".00", ".25") + "2024-03-31,Monatssumme,151.25\n", 6, "'Monatssumme' kept"),
+        (DATED + "\n2024-03-01,Anfangssaldo,7.00\n2024-03-31,Endsaldo,157.00\n", 7, "'Anfangssaldo' kept"),
+        ("k,what,n\nx,a,12.50\nRazem,,12.50\n", 2, "'Razem' kept"),
+        (DATED + "2024-03-19,,5000.00\n", 6, None),
         ("k,n\na,1\nb,2\nc,3\n", 3, None),
         (DATED + "2024-03-19,fee,150.00\n", 6, None),
         (NAMED + "Rome,2100\n", 5, None),
@@ -125,6 +135,9 @@ SPELLINGS = [
     (["1.5 M", "300", "2"], ["1.5 M", "300", "2"]),
     (["1.2.10", "1.3.11", "2.1.12"], ["1.2.10", "1.3.11", "2.1.12"]),
     (["25.03.24", "01.04.24", ""], ["2024-03-25", "2024-04-01", None]),
+    (["25MAR2024", "02APR2024", ""], ["2024-03-25", "2024-04-02", None]),
+    (["Monday, March 25, 2024", "Tuesday, April 2, 2024", ""], ["2024-03-25", "2024-04-02", None]),
+    (["Mon, 25 Mar 2024 10:00:00 GMT", "", ""], ["2024-03-25 10:00:00+00", None, None]),
     (["2024年3月5日", "2024年12月25日", "-"], ["2024-03-05", "2024-12-25", None]),
     (["May 5, 2020, 10:10:57 PM", "Jun 1, 2020", ""], ["2020-05-05 22:10:57", "2020-06-01 00:00:00", None]),
     (
@@ -165,6 +178,17 @@ def test_the_preview_shows_values_as_sql_has_them(ws):
         (["5 kg", "12 kg"], True),
         (["27.03.2024", "03.01.2025"], True),
         (["9:05", "10:00"], True),
+        (["9", "10", "TBD", "TBD", "TBD"], True),
+        (["kr 1 200,50", "kr 90,00"], True),
+        (["5-9", "10-14"], True),
+        (["Jan 2024", "Apr 2023"], True),
+        (["01/2024", "12/2023"], True),
+        (["25/03", "02/04"], True),
+        (["Q1 2024", "Q4 2023"], True),
+        (["3 de marzo de 2024", "12 de enero de 2024"], True),
+        (["Mon Mar 25 10:00:00 2024", "Fri Jan  5 10:00:00 2024"], True),
+        (["2024/03", "2023/12"], False),
+        (["-" * 100, "a " * 50], False),
         (["00501", "10115"], False),
         (["2024-03-25", "2024-04-03T10:00"], False),
         (["York", "Oslo", "7"], False),
@@ -184,6 +208,7 @@ def test_a_query_that_orders_such_text_names_the_column(ws):
     assert all(f'"{name}"' in note for name in ("v", "price", "mixed")) and "alphabet" in note
     assert ws.query("b.json", sql="SELECT max(item.price::DOUBLE), min(id) FROM t").note == ""
     assert ".price is text" in ws.query("b.json", jq="max_by(.item.price).id").note
+    assert ".mixed has text such as '-' beside numbers" in ws.query("b.json", jq="max_by(.mixed).id").note
 
 
 def test_what_a_workbook_s_values_do_not_show(ws):
@@ -208,6 +233,17 @@ def test_what_a_workbook_s_values_do_not_show(ws):
     for said in ("0.05 for 5%", "#DIV/0!", "merged cells"):
         assert said in found.note and said in ws.preview("a.xlsx").text
     assert "percentages" in ws.read("a.xlsx").note
+
+
+def test_a_workbook_s_codes_durations_and_comments(ws):
+    def fill(book, sheet):
+        sheet.write_row("A1", ["zip", "worked"])
+        sheet.write_column("A2", [501, 10115], book.add_format({"num_format": "00000"}))
+        sheet.write_column("B2", [0.25, 1.5], book.add_format({"num_format": "[h]:mm"}))
+        sheet.write_comment("A2", "moved")
+
+    found = ws.query(ws.put("a.xlsx", workbook(fill)), sql="FROM t")
+    assert found.text == "zip,worked\n00501,06:00:00\n10115,36:00:00\n" and "comments" in found.note
 
 
 def test_formulas_that_were_never_calculated(ws):

@@ -112,17 +112,22 @@ def _notes_on_reading(sources: list[Source], answer: dict[str, Any]) -> list[str
 def _notes_on_order(seen: _Seen, program: str) -> list[str]:
     if not _ORDERS.search(re.sub(_STRING, '""', program)) or "tonumber" in program:
         return []
-    samples: dict[str, list[str]] = {bare or quoted: [] for bare, quoted in _KEY.findall(program) if bare or quoted}
+    texts: dict[str, list[str]] = {bare or quoted: [] for bare, quoted in _KEY.findall(program) if bare or quoted}
+    with_numbers = set()
     with contextlib.suppress(RecursionError):
-        for key, text in ordering.texts_by_key("", seen.sample(DecodedText.of(seen.text.head))):
-            if key in samples:
-                samples[key].append(text)
-    examples = {key: ordering.misordered_example(texts) for key, texts in samples.items()}
-    return [
-        f".{shape.jq_key(key)} is text such as {example[:30]!r}, which is ordered by the alphabet unless converted"
-        for key, example in examples.items()
-        if example
-    ]
+        for key, value in ordering.scalars_by_key("", seen.sample(DecodedText.of(seen.text.head))):
+            if not isinstance(value, str):
+                with_numbers.add(key)
+            elif key in texts:
+                texts[key].append(value)
+    notes = []
+    for key, found in texts.items():
+        name = f".{shape.jq_key(key)}"
+        if found and key in with_numbers:
+            notes.append(f"{name} has text such as {found[0][:30]!r} beside numbers, and jq ranks text above them all")
+        elif example := ordering.misordered_example(found):
+            notes.append(f"{name} is text such as {example[:30]!r}, which is ordered by the alphabet unless converted")
+    return notes
 
 
 def _raise_if_failed(seen: _Seen, request: QueryRequest, answer: dict[str, Any]) -> None:

@@ -106,7 +106,7 @@ class Planner:
         data = None
         if source.format == "yaml":
             data = source.data
-        elif loose_json.MAY_HOLD_DATA.search(head):
+        elif loose_json.may_hold_data(head):
             with contextlib.suppress(InvalidInput):  # its lines can be read in any case
                 data = source.data
         has_table = bool(markdown.HAS_TABLE.search(head))

@@ -25,7 +25,8 @@ _WITH_SHORT_YEAR = r"(?:[0-9]{2}\.[0-9]{2}\.|[0-9]{1,2}/[0-9]{1,2}/|[0-9]{1,2}[-
 _FORMATS = (
     *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y年%m月%d日", "%Y. %m. %d.", "%Y.%m.%d."),
     *("%d.%m.%Y", "%d. %m. %Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
-    *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y", "%d %B %Y", "%B %d, %Y", "%B %d %Y"),
+    *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y", "%d %B %Y", "%B %d, %Y", "%B %d %Y", "%d%b%Y"),
+    *("%a, %d %b %Y", "%a, %b %d, %Y", "%a %b %d %Y", "%A, %d %B %Y", "%A, %B %d, %Y"),
 )
 _SHORT_FORMATS = ("%d.%m.%y", "%d/%m/%y", "%m/%d/%y", "%d-%b-%y", "%d %b %y")
 _REMARKS = {"%d": "dates day first", "%m": "dates month first"}

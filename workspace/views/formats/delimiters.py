@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from itertools import islice
 
-from workspace.views.formats.records import SAMPLE_CHARS, SAMPLE_ROWS, Broken, Row, rows, sample_rows
+from workspace.views.formats.records import RULE, SAMPLE_CHARS, SAMPLE_ROWS, Broken, Row, rows, sample_rows
 
 ONE_COLUMN = "\x1f"
 """The delimiter of a file that has none."""
@@ -40,7 +40,7 @@ def _tabs_only_pad(text: str) -> bool:
 
 def _delimiter_score(text: str, delimiter: str) -> int:
     """How many rows the delimiter splits into the same number of cells, or 0 if they do not look like a table."""
-    sample = [row for row in sample_rows(text, delimiter, detect_quote(text, delimiter)) if row.cells]
+    sample = _without_frame(sample_rows(text, delimiter, detect_quote(text, delimiter)))
     widths = Counter(len(row.cells) for row in sample if len(row.cells) > 1)
     if not widths:
         return 0
@@ -59,6 +59,17 @@ def _delimiter_score(text: str, delimiter: str) -> int:
     if delimiter == "," and width == 2 and _commas_are_within_values(text, table, start):
         return 0
     return even_rows
+
+
+def _without_frame(sample: list[Row]) -> list[Row]:
+    """The rows that tell of the delimiter: no blank lines, no rules, and no paragraphs of remarks under the table."""
+    widths = [len(row.cells) for row in sample]
+    for index in range(2, len(sample)):
+        ends_table = widths[index] == 0 and widths[index - 2] == widths[index - 1] > 2
+        if ends_table and max(widths[index:]) < widths[index - 1] and sum(widths[index:]) < 30:
+            sample = sample[:index]
+            break
+    return [row for row in sample if row.cells and not (len(row.cells) == 1 and RULE.fullmatch(row.cells[0]))]
 
 
 def _commas_are_within_values(text: str, table: list[Row], rows_above: int) -> bool:

@@ -17,7 +17,7 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum
 
 from workspace.views.formats.document import Document, paged
 
-_BUILT_IN_PERCENT_FORMATS = ("9", "10")
+_BUILT_IN_PERCENT_FORMATS = {"9": "0%", "10": "0.00%"}
 _LITERAL_IN_FORMAT = re.compile(r'"[^"]*"|[\\_*].')
 _FORMULA_OR_ERROR = re.compile(rb"""[<:]f[ >]|t=["']e["']""")
 _ADDRESS = re.compile(r"([A-Z]+)([0-9]+)")
@@ -32,6 +32,8 @@ class _Details(NamedTuple):
     errors: dict[Position, str]
     uncalculated: dict[Position, str]
     percent_columns: set[int]
+    padded: dict[Position, str]
+    """Codes that are stored as numbers, and shown with leading zeros."""
 
 
 def extract(stream: BinaryIO, name: str) -> Document:
@@ -56,6 +58,8 @@ def extract(stream: BinaryIO, name: str) -> Document:
 
     document = paged(sheets(), name, "sheet ")
     gaps = [] if package else ["in this format an error cell reads as empty, and a percentage as a fraction"]
+    if package and package.has_comments:
+        gaps.append("comments on cells are not read")
     return document._replace(gaps=gaps, column_notes=column_notes)
 
 
@@ -67,6 +71,9 @@ def _cell(value: object) -> str:
         return str(int(value)) if value.is_integer() and abs(value) < 1e18 else f"{value:.15g}"
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ")
+    if isinstance(value, datetime.timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' if value.days < 0 else ''}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
     return str(value)
 
 
@@ -88,8 +95,8 @@ def _fill_merged(rows: list[list[str]], values: list[list[Any]], merged: list[tu
 
 
 def _show_details(rows: list[list[str]], details: _Details) -> list[tuple[int, str]]:
-    """Write errors and uncalculated formulas into their cells, and return the notes on columns."""
-    texts = details.errors | details.uncalculated
+    """Write errors, uncalculated formulas and padded codes into their cells, and return the notes on columns."""
+    texts = details.padded | details.errors | details.uncalculated
     if texts:
         width = max(len(rows[0]) if rows else 0, *(column + 1 for _, column in texts))
         rows.extend([] for _ in range(max(row for row, _ in texts) + 1 - len(rows)))
@@ -115,7 +122,10 @@ class _Package:
             self._members[sheet.get("name")] = posixpath.normpath(posixpath.join("/xl", targets.get(link, "")))[1:]
         calculation = book.find("{*}calcPr")
         self._calculates_on_load = calculation is not None and calculation.get("fullCalcOnLoad") in ("1", "true")
-        self._percent_styles = _percent_styles(self._parse("xl/styles.xml"))
+        formats = _number_formats(self._parse("xl/styles.xml"))
+        self._percent_styles = {style for style, code in formats.items() if "%" in _LITERAL_IN_FORMAT.sub("", code)}
+        self._padded_widths = {style: len(code) for style, code in formats.items() if re.fullmatch("0{2,20}", code)}
+        self.has_comments = any(member.startswith("xl/comments") for member in archive.namelist())
 
     @classmethod
     def of(cls, stream: BinaryIO) -> _Package | None:
@@ -126,9 +136,9 @@ class _Package:
         return cls(archive) if "xl/workbook.xml" in archive.namelist() else None
 
     def details(self, sheet: str) -> _Details:
-        found = _Details({}, {}, set())
+        found = _Details({}, {}, set(), {})
         data = self._read(self._members.get(sheet, ""))
-        if not data or not (self._percent_styles or _FORMULA_OR_ERROR.search(data)):
+        if not data or not (self._percent_styles or self._padded_widths or _FORMULA_OR_ERROR.search(data)):
             return found
         zeros = {}
         has_results = False
@@ -141,8 +151,11 @@ class _Package:
                 zeros[position] = f"={formula}"
             elif formula is not None:
                 has_results = True
-            if value and cell.get("s") in self._percent_styles and cell.get("t", "n") == "n":
+            style = cell.get("s", "") if value and cell.get("t", "n") == "n" else ""
+            if style in self._percent_styles:
                 found.percent_columns.add(position[1])
+            elif style in self._padded_widths and value.isdecimal():
+                found.padded[position] = value.zfill(self._padded_widths[style])
         # Libraries that write workbooks store 0 for every formula, and ask the spreadsheet to calculate them all.
         if self._calculates_on_load and not has_results:
             found.uncalculated.update(zeros)
@@ -155,14 +168,13 @@ class _Package:
         return ElementTree.fromstring(self._read(member) or b"<absent/>")
 
 
-def _percent_styles(styles: Element) -> set[str]:
-    """The numbers by which cells name the styles that show a hundredfold."""
-    formats = set(_BUILT_IN_PERCENT_FORMATS)
+def _number_formats(styles: Element) -> dict[str, str]:
+    """The format's code for each number by which cells name a style. Of the built-in ones, only percentages matter."""
+    codes = dict(_BUILT_IN_PERCENT_FORMATS)
     for custom in styles.iterfind("{*}numFmts/{*}numFmt"):
-        if "%" in _LITERAL_IN_FORMAT.sub("", custom.get("formatCode", "")):
-            formats.add(custom.get("numFmtId", ""))
+        codes[custom.get("numFmtId", "")] = custom.get("formatCode", "")
     cell_styles = styles.iterfind("{*}cellXfs/{*}xf")
-    return {str(number) for number, style in enumerate(cell_styles) if style.get("numFmtId") in formats}
+    return {str(number): codes.get(style.get("numFmtId", ""), "") for number, style in enumerate(cell_styles)}
 
 
 def _cells(data: bytes) -> Iterator[tuple[Position, Element, str | None, str]]:

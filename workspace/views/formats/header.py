@@ -104,6 +104,8 @@ def is_data(first: Row, below: list[Row]) -> bool:
             return True
     kinds = typed_columns(below or [first], share=0.6)
     cells = {index: first.cell(index) for index in kinds if first.cell(index).lower() not in MISSING}
+    if not cells and any(re.search(r"\W", first.cell(index)) for index in kinds):  # `n/a` or `-` names no column
+        return True
     alike = {index: cell for index, cell in cells.items() if kind_of(cell) == kinds[index]}
     if not alike or _are_numeric_names(list(alike.values())):
         return False

@@ -11,11 +11,11 @@ import re
 from typing import Any, BinaryIO, NamedTuple
 
 from workspace.errors import InvalidInput
+from workspace.views.colours import without_colour
 from workspace.views.formats import data
 from workspace.views.formats.data import Data
 
-MAY_HOLD_DATA = re.compile(r"""\{\s*["']|^[ \t]*(?:[\[{]\s*[\[{("'/]|- [\w-]+: |[\w-]+:\r?\n *(?:-| \w)|---)""", re.M)
-"""Cheap to search for, and absent from most logs and prose."""
+_MAY_HOLD_DATA = re.compile(r"""\{\s*["']|^[ \t]*(?:[\[{]\s*[\[{("'/]|- [\w-]+: |[\w-]+:\r?\n *(?:-| \w)|---)""", re.M)
 
 STRICT = "JSON"
 LENIENT = "JSON5, which allows comments and trailing commas"
@@ -26,11 +26,14 @@ _OPENING = re.compile(
     r"|\A\s*[\[{](?=\s|\]|\w+\()|^\[\]",
     re.MULTILINE,
 )
-_TOKEN = re.compile(r""""(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'|//[^\n]*|/\*.*?(?:\*/|\Z)|[\[\]{}]""", re.DOTALL)
+_STRING = r""""(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+'"""
+_TOKEN = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)|[\[\]{}]", re.DOTALL)
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 _YAML_FENCE = re.compile(r"^```ya?ml\s*?\n(.*?)^```", re.MULTILINE | re.DOTALL)
 _NOT_PROSE = re.compile(r"\s*(```.*|[,;\x1a]*)\s*")
-_PYTHON_NAMES = {"nan": float("nan"), "inf": float("inf")}
+_PYTHON_NAMES = {"nan": float("nan"), "inf": float("inf"), "NaT": None}
+# The repr of an object or of an enum's member, such as `<Colour.RED: 1>`. Strings are matched too, to be passed over.
+_IN_ANGLE_BRACKETS = re.compile(rf"{_STRING}|(<(?:[^<>\n]|<[^<>\n]*+>)*+>)")
 _MAX_BROKEN = 1000
 
 
@@ -42,12 +45,18 @@ class _Found(NamedTuple):
     """Empty if the value is broken."""
 
 
+def may_hold_data(start: str) -> bool:
+    """A cheap test, which most logs and prose fail."""
+    return bool(_MAY_HOLD_DATA.search(without_colour(start)))
+
+
 def convert(stream: BinaryIO, name: str) -> Data | None:
     return parse(stream.read().decode(errors="replace"), name)
 
 
 def parse(text: str, name: str, *, may_be_yaml: bool = True) -> Data | None:
     """The data in a text, or `None` if it has none or its main data is broken."""
+    text = without_colour(text)
     found = _values_in(text)
     as_json = _as_data(found, text, name) if found else None
     begins_as_json = text.lstrip().startswith(("[", "{"))
@@ -65,6 +74,15 @@ def parse(text: str, name: str, *, may_be_yaml: bool = True) -> Data | None:
     if as_yaml.is_main or (as_yaml.keys and not found):
         return as_yaml
     return as_json
+
+
+def line_of_broken_data(text: str) -> int | None:
+    """Where the longest value begins that cannot be read, unless that is where the text does."""
+    text = without_colour(text)
+    broken = max(
+        (one for one in _values_in(text) if not one.dialect), key=lambda one: one.end - one.start, default=None
+    )
+    return text.count("\n", 0, broken.start) + 1 if broken and text[: broken.start].strip() else None
 
 
 def _as_data(found: list[_Found], text: str, name: str) -> Data | None:
@@ -165,7 +183,8 @@ def _parse_value(source: str) -> tuple[Any, str]:
         except pyjson5.Json5Exception:
             pass
     try:
-        return _from_python(ast.parse(source, mode="eval").body), _PYTHON
+        literal = _IN_ANGLE_BRACKETS.sub(lambda match: repr(match[1]) if match[1] else match[0], source)
+        return _from_python(ast.parse(literal, mode="eval").body), _PYTHON
     except (SyntaxError, ValueError):
         pass
     try:

@@ -17,7 +17,7 @@ from workspace.views.formats.cells import MISSING, is_typed, kind_of, value_of
 SAMPLE_ROWS = 300
 SAMPLE_CHARS = 256 * 1024
 
-_RULE = re.compile(r"[-=_+|: ]{3,}")
+RULE = re.compile(r"[-=_+|: ]{3,}")
 
 
 class Row(NamedTuple):
@@ -148,4 +148,4 @@ def is_comment_or_rule(cells: list[str], joined: str) -> bool:
     """`joined` is the cells as one text, stripped and not empty."""
     if joined.startswith(("#", "```")):
         return len(cells) == 1
-    return joined[0] in "-=_:" and all(_RULE.fullmatch(cell) for cell in cells if cell)
+    return joined[0] in "-=_:+" and all(RULE.fullmatch(cell) for cell in cells if cell)

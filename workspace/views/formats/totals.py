@@ -17,6 +17,7 @@ _LABEL = re.compile(r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt\w*|
 _UNCALCULATED_SUM = re.compile(r"=(SUM\(|SUBTOTAL\(\d+, ?)\$?([A-Z]+)\$?\d+:\$?\2\$?\d+\)", re.IGNORECASE)
 _SCANNED_ROWS = 2000
 _SUMMED_COLUMNS = 8
+_CLOSING_ROWS = 8
 
 
 class Verdict(Enum):
@@ -85,7 +86,7 @@ def judge(row: Row, above: Sequence[Row], habits: Habits, *, is_apart: bool, is_
         if most_addends >= 3 and (signs or (is_no_chance and is_word(label))):
             return Verdict.TOTAL
         has_longest_label = all(len(label) > len(other.cell(0)) for other in addends)
-        if most_addends >= 3 or (most_addends == 2 and (signs or is_no_chance or has_longest_label)):
+        if most_addends >= 3 or signs or (most_addends == 2 and (is_no_chance or has_longest_label)):
             return Verdict.DOUBTFUL
     if (
         is_labelled
@@ -93,7 +94,7 @@ def judge(row: Row, above: Sequence[Row], habits: Habits, *, is_apart: bool, is_
         or any(one.adds_up and one.addends >= 3 for one in adding_up)
     ):
         return Verdict.DOUBTFUL
-    if signs and any(one.is_largest for one in sums):
+    if signs and any(one.is_near if habits.is_dated(row) else one.is_largest for one in sums):
         return Verdict.DOUBTFUL
     if is_word(label) and any(one.is_near if is_all else one.is_beyond for one in sums):
         return Verdict.DOUBTFUL
@@ -119,7 +120,7 @@ class _Sum:
         self.addends = sum(1 for amount in amounts if amount)
         is_half = self.addends >= 6 and _are_equal(total, 2 * value)
         self.adds_up = bool(total) and (math.isclose(total, value, rel_tol=0.001) or is_half)
-        self.exact_digits = len(re.sub(r"\D", "", cell).strip("0")) if _are_equal(total, value) else 0
+        self.exact_digits = _significant_digits(cell) if _are_equal(total, value) else 0
         self.is_largest = self.addends >= 3 and abs(value) > 1.5 * max(map(abs, amounts))
         self.is_near = self.is_largest and math.isclose(total, value, rel_tol=0.1)
         self.is_beyond = self.is_largest and value >= total > 0
@@ -130,8 +131,11 @@ def doubt_about(row: Row) -> str:
 
 
 def among(rows: Sequence[Row], *, is_all: bool) -> str:
-    """A remark on the totals that stand among the data, at its head or after each group. Empty if none shows."""
-    found = _by_arithmetic(rows, Habits(rows), is_all) or [row for row in rows if _LABEL.match(row.cell(0))]
+    """A remark on the totals that stand anywhere among the data. Empty if none shows."""
+    habits = Habits(rows)
+    found = _by_arithmetic(rows, habits, is_all) or [row for row in rows if _LABEL.match(row.cell(0))]
+    if not found and is_all:
+        found = [row for row in _closing_block(rows) if habits.amounts_in(row)]
     if len(found) > 1:
         such_as = f"such as {_label_of(found[0])}"
         return f"{counted(len(found), 'row')} {such_as} kept, which a sum counts twice if they are totals"
@@ -149,11 +153,36 @@ def _by_arithmetic(rows: Sequence[Row], habits: Habits, is_all: bool) -> list[Ro
         found = _odd_rows_that_sum(amounts, odd) or _rows_that_close_groups(amounts, len(scanned) == len(rows))
         if found:
             return [rows[index] for index in found]
-        may_lead = is_all and amounts[0] >= max(amounts) and is_word(rows[0].filled[0])
-        if may_lead:
-            leading = _Sum(rows[0], rows[1:], column)
-            if leading.adds_up and leading.addends >= 3:
-                return [rows[0]]
+        total = _total_of_all(rows, column, amounts) if is_all else None
+        if total:
+            return [total]
+    return []
+
+
+def _total_of_all(rows: Sequence[Row], column: int, first_amounts: list[float]) -> Row | None:
+    """A row that sums all the others, wherever it is sorted, or all above it, as one does before a tax or a mean."""
+    largest = first_amounts.index(max(first_amounts))
+    if largest == 0 and is_word(rows[0].filled[0]):
+        leading = _Sum(rows[0], rows[1:], column)
+        if leading.adds_up and leading.addends >= 3:
+            return rows[0]
+    if all(_significant_digits(row.cell(column)) < 2 for row in rows[:3]):  # such amounts add up by chance
+        return None
+    amounts = first_amounts if len(first_amounts) == len(rows) else _amounts([row.cell(column) for row in rows])
+    largest = amounts.index(max(amounts))
+    if _is_sum_of(amounts[largest], amounts[:largest] + amounts[largest + 1 :], at_least=3):
+        return rows[largest]
+    for index in range(max(0, len(rows) - _CLOSING_ROWS), len(rows)):
+        if _is_sum_of(amounts[index], amounts[:index], at_least=3):
+            return rows[index]
+    return None
+
+
+def _closing_block(rows: Sequence[Row]) -> Sequence[Row]:
+    """The last few rows, if the table's only gap stands before them, as it does before a statement's balances."""
+    gaps = [index for index, (upper, row) in enumerate(pairwise(rows), 1) if row.is_apart_from(upper)]
+    if len(gaps) == 1 and len(rows) - gaps[0] <= min(3, gaps[0] - 1):
+        return rows[gaps[0] :]
     return []
 
 
@@ -203,8 +232,12 @@ def _closing_rows(amounts: list[float]) -> Iterator[int]:
             addends += 1
 
 
-def _is_sum_of(value: float, amounts: list[float]) -> bool:
-    return bool(value) and _are_equal(math.fsum(amounts), value) and sum(1 for amount in amounts if amount) >= 2
+def _is_sum_of(value: float, amounts: list[float], at_least: int = 2) -> bool:
+    return bool(value) and _are_equal(math.fsum(amounts), value) and len(amounts) - amounts.count(0) >= at_least
+
+
+def _significant_digits(cell: str) -> int:
+    return len(re.sub(r"\D", "", cell).strip("0"))
 
 
 def _are_equal(one: float, other: float) -> bool:

@@ -9,7 +9,7 @@ from workspace.views.source import Source
 
 
 def preview(source: Source, budget: int) -> Preview:
-    if source.size > budget and source.options.format is None and loose_json.MAY_HOLD_DATA.search(source.raw.head):
+    if source.size > budget and source.options.format is None and loose_json.may_hold_data(source.raw.head):
         data = plain.loose_data(source)
         if data and data.is_main:
             return json.preview_data(source, data, budget, [])

@@ -197,7 +197,12 @@ def _convert(file: dict[str, Any]) -> Data | None:
     if file["how"] or os.path.getsize(file["file"]) > DOCUMENT_CHARS:
         return None
     with open(file["file"], encoding="utf-8", errors="replace") as stream:
-        data = loose_json.parse(stream.read(), file["name"], may_be_yaml=file["may_be_yaml"])
+        text = stream.read()
+    data = loose_json.parse(text, file["name"], may_be_yaml=file["may_be_yaml"])
+    if data is None and file["may_be_yaml"] and (line := loose_json.line_of_broken_data(text)):
+        raise InvalidInput(
+            f"The data that begins on line {line} of {file['name']} is broken or cut short.", "read or grep it as text."
+        )
     if data:
         with open(file["file"], "w", encoding="utf-8", errors="replace") as stream:
             stream.write(data.text)

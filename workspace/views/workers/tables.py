@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import duckdb
 
-from workspace.views.formats.ordering import texts_by_key
+from workspace.views.formats.ordering import scalars_by_key
 
 LONGEST_RECORD = 32 * 1024 * 1024
 
@@ -75,8 +75,9 @@ class Table:
             rows = self._db.sql(f"SELECT {', '.join(columns)} FROM ({select}) LIMIT {_SAMPLED_ROWS}")
             for row in rows.fetchall():
                 for name, cell in zip(rows.columns, row, strict=True):
-                    for key, text in texts_by_key(name, json.loads(cell or "null")):
-                        samples.setdefault(key, []).append(text)
+                    for key, value in scalars_by_key(name, json.loads(cell or "null")):
+                        if isinstance(value, str):
+                            samples.setdefault(key, []).append(value)
         return {key: texts[:1000] for key, texts in samples.items() if wanted(key)}
 
     def _is_used(self, column: str) -> bool:
