@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 
-from workspace.store import paths
+from workspace.store import job_model, paths
 from workspace.store.catalog.listing import LAST_CHARACTER
 from workspace.store.catalog.rows import unpack
 from workspace.store.catalog.schema import EACH, json_list, owner_term, term, terms, visible
@@ -12,6 +12,12 @@ from workspace.store.model import Event, from_milliseconds
 from workspace.store.selections import LockEnding, RecordFilter
 
 _IN_FOLDER = "{table}.path > :start AND {table}.path < :end"
+# Every action, task, memory and job has one of these terms.
+_MARKS_OF_RECORDS = (
+    *(term("record", kind) for kind in ("action", "task")),
+    *(term("_pinned", is_pinned) for is_pinned in (False, True)),
+    *(term(status) for status in job_model.STATUSES),
+)
 
 
 class Overview:
@@ -45,7 +51,7 @@ class Overview:
             " ORDER BY terms.path LIMIT 1"
         )
         scopes = set()
-        for mark in (term("record", "action"), term("record", "task"), term("_pinned", False), term("_pinned", True)):
+        for mark in _MARKS_OF_RECORDS:
             values = {**_bounds(folder), "term": mark, "user": user}
             while rows := self._db.execute(query, values).fetchall():
                 scope = f"/{rows[0][0]}".partition(f"/{paths.RECORDS}/")[0].removeprefix("/")
