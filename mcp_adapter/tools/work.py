@@ -90,7 +90,7 @@ def _state_of(records: Records, record: Version) -> _SavedState:
     return _SavedState(copy.artifact.version, copy.artifact.agent, text)
 
 
-def resume(ws: Workspace, name: str | None = None, user_id: str | None = None) -> str:
+def resume(ws: Workspace, name: str | None = None, user_id: str | None = None, shared: bool = False) -> str:
     records = records_of(ws)
     with acting_for(ws, user_id):
         user = records.actor().user_id
@@ -102,7 +102,7 @@ def resume(ws: Workspace, name: str | None = None, user_id: str | None = None) -
             parts = [absent, *handover.of_workspace(records)]
         text = "\n".join(filter(None, parts))
         room = max(100, min(_BRIEFING_CHARS, REPLY_CHARS - len(text) - 2))
-        remembered = briefing.compose(records, user, room, shared=False, known_task=name)
+        remembered = briefing.compose(records, user, room, shared=shared, known_task=name)
     return f"{text}\n\n{remembered}".strip()
 
 
@@ -173,7 +173,11 @@ def tools() -> list[Tool]:
             "task_resume",
             "Call first in a new conversation: a task's state, what happened, locks, jobs and pinned memories.",
             resume,
-            {"name": ("string", "Leave out to see all."), "user_id": USER},
+            {
+                "name": ("string", "Leave out to see all."),
+                "user_id": USER,
+                "shared": ("boolean", "Add what is pinned for no user."),
+            },
             on_records=True,
         ),
         Tool(
