@@ -9,7 +9,20 @@ from typing import Annotated
 
 import typer
 from workspace.cli import output, sync, transfer
-from workspace.cli.options import By, IfVersion, LeaseId, MaxChars, Offset, Path, Prefix, Tags, Target, path_argument
+from workspace.cli.options import (
+    At,
+    By,
+    IfVersion,
+    LeaseId,
+    MaxChars,
+    Offset,
+    Path,
+    Prefix,
+    Tags,
+    Target,
+    as_of,
+    path_argument,
+)
 from workspace.cli.session import Session
 
 from workspace import Artifact, Changes, InvalidInput, Workspace
@@ -17,6 +30,7 @@ from workspace.api import access_of
 from workspace.operations import folders
 from workspace.store import checks, media
 from workspace.store.commits import Commit, SetEntry
+from workspace.store.model import from_milliseconds
 from workspace.views.excerpt import counted, size_in_words
 
 
@@ -65,6 +79,7 @@ def put(
     media_type: Annotated[str | None, typer.Option(metavar="TYPE", help="Default: by the extension.")] = None,
     parent: Annotated[list[str] | None, typer.Option(metavar="TARGET", help="What it was made from.")] = None,
     if_version: IfVersion = None,
+    merge: Annotated[bool, typer.Option("--merge", help="Join it with what was written since --if-version.")] = False,
     lease: LeaseId = None,
 ) -> None:
     """Store a file or standard input as the next version of PATH.
@@ -92,6 +107,7 @@ def put(
                 media_type=media_type or media.from_name(name) or media.from_name(file),
                 parents=[session.path(target) for target in parent] if parent else parent,
                 if_version=if_version,
+                merge=merge,
                 lease=session.leases(lease, name),
             )
     output.written(artifact, session.json)
@@ -121,6 +137,7 @@ def get(
     session: Session,
     target: Target,
     file: Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Write here.")] = None,
+    at: At = None,
 ) -> None:
     """Write an artifact's exact bytes to standard output or a file.
 
@@ -129,11 +146,12 @@ def get(
       workspace get report.md@2
       workspace get art_7k3m9q2xfa -o repos.json
     """
-    artifact = session.ws.stat(session.path(target))
+    ws = as_of(session, at)
+    artifact = ws.stat(session.path(target))
     if file and os.path.isdir(file):
         file = os.path.join(file, artifact.path.rpartition("/")[2])
     with (
-        session.ws.open(artifact) as stream,
+        ws.open(artifact) as stream,
         transfer.destination(file) as sink,
         transfer.tracked(stream, artifact.size, "Fetching") as chunks,
     ):
@@ -153,6 +171,7 @@ def list_(
     newest: Annotated[bool, typer.Option("--newest", help="The latest writes first.")] = False,
     limit: Annotated[int | None, typer.Option("--limit", "-n", metavar="N", help="At most this many.")] = None,
     after: Annotated[str | None, typer.Option(metavar="PATH", help="The last of the page before.")] = None,
+    at: At = None,
 ) -> None:
     """List the latest versions (also: ls).
 
@@ -161,7 +180,7 @@ def list_(
       workspace list reports --newest -n 5
       workspace list --glob '*.csv' --where team=ops --json
     """
-    found = session.ws.list(
+    found = as_of(session, at).list(
         session.path(prefix),
         glob=glob,
         tags=tag,
@@ -178,14 +197,14 @@ def list_(
     output.table(("PATH", *_HEADINGS), rows, "No artifacts.")
 
 
-def stat(session: Session, target: Target) -> None:
+def stat(session: Session, target: Target, at: At = None) -> None:
     """Show an artifact's manifest.
 
     \b
     Example:
       workspace stat report.md --json
     """
-    artifact = session.ws.stat(session.path(target))
+    artifact = as_of(session, at).stat(session.path(target))
     if session.json:
         output.as_json(artifact)
         return
@@ -200,18 +219,26 @@ def stat(session: Session, target: Target) -> None:
     output.say("\n".join(lines))
 
 
-def history(session: Session, path: Path) -> None:
-    """List every version of a path, oldest first.
+def history(session: Session, path: Path, at: At = None) -> None:
+    """List every version of a path, oldest first, and who deleted or moved it.
 
     \b
     Example:
       workspace history report.md
     """
-    versions = session.ws.history(session.path(path))
+    ws = as_of(session, at)
+    versions = ws.history(session.path(path))
     if session.json:
         output.as_json(versions)
-    else:
-        output.table(_HEADINGS, map(_columns, versions), "")
+        return
+    endings = {ending.version: ending for ending in access_of(ws).endings(versions[-1].path)}
+    rows = []
+    for version in versions:
+        rows.append(_columns(version))
+        if ending := endings.get(version.version):
+            when = output.local_time(from_milliseconds(ending.time))
+            rows.append(("", "", "", ending.agent, when, f"({ending.verb})"))
+    output.table(_HEADINGS, rows, "")
 
 
 def diff(
@@ -220,6 +247,7 @@ def diff(
     b: Annotated[str | None, path_argument("Default: see below.", "TARGET")] = None,
     offset: Offset = 0,
     max_chars: MaxChars = 8000,
+    at: At = None,
 ) -> None:
     """Show what changed between two versions.
 
@@ -230,17 +258,18 @@ def diff(
       workspace diff report.md
       workspace diff report.md@1 report.md@3
     """
-    old = session.ws.stat(session.path(a))
+    ws = as_of(session, at)
+    old = ws.stat(session.path(a))
     if b is not None:
-        new = session.ws.stat(session.path(b))
+        new = ws.stat(session.path(b))
     else:
-        versions = session.ws.history(old)
+        versions = ws.history(old)
         if len(versions) == 1:
             raise InvalidInput(f"{old.path} has only one version.", "name a second target to compare it with.")
         new = versions[-1]
         if old == new:
             old = versions[-2]
-    output.content(session.ws.diff(old, new, offset=offset, max_chars=max_chars), session.json)
+    output.content(ws.diff(old, new, offset=offset, max_chars=max_chars), session.json)
 
 
 def edit(

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 from workspace.cli import output, subprocesses
-from workspace.cli.options import LeaseId, Path, Prefix, path_argument
+from workspace.cli.options import LeaseId, Path, path_argument
 from workspace.cli.session import Session
 
 from workspace import InvalidInput, Lease, LeaseLost
@@ -137,27 +137,6 @@ def wait(
             output.remark(f"Nothing new came at {path} in {timeout:g} s.")
         raise typer.Exit(1)
     output.written(artifact, session.json)
-
-
-def events(
-    session: Session,
-    prefix: Prefix = ".",
-    after: Annotated[int, typer.Option(metavar="SEQ", help="Start after the event with this number.")] = 0,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on with new ones.")] = False,
-) -> None:
-    """List changes in order. With --json, an object a line.
-
-    \b
-    Example:
-      workspace events reports --after 120 --follow
-    """
-    for event in session.ws.events(after, prefix=session.path(prefix), follow=follow):
-        if session.json:
-            output.as_json(event)
-        else:
-            version = f"@{event.artifact.version}  {event.artifact.ref}" if event.artifact else ""
-            subject = f"{event.kind:<6}  {session.relative(event.path)}{version}"
-            output.say(f"{event.seq:>6}  {output.local_time(event.time)}  {subject}  by {event.agent}")
 
 
 def _own_lease(session: Session, presented: str | None, names: list[str]) -> Lease | None:

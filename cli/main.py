@@ -19,7 +19,8 @@ from workspace.errors import from_os_error
 COMMANDS = {
     "files": ("init", "put", "append", "get", "list", "stat", "history", "diff", "edit", "move", "delete", "restore"),
     "reading": ("preview", "read", "grep", "query", "search"),
-    "locks": ("lock", "unlock", "locks", "wait", "events"),
+    "history": ("review", "undo", "snapshot", "events"),
+    "locks": ("lock", "unlock", "locks", "wait"),
     "run": ("run",),
     "records": ("actions", "tasks"),
     "jobs": ("jobs",),

@@ -19,7 +19,7 @@ AllowImport = Annotated[
 
 def mcp(
     session: Session,
-    tools: Groups = "read,write,locks,memory,work,jobs",
+    tools: Groups = "read,write,locks,memory,work,jobs,history",
     read_only: ReadOnly = False,
     allow_import: AllowImport = None,
     scope: Scope = None,

@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperCommand
 from workspace.cli.session import Session
 
-from workspace import WorkspaceError
+from workspace import Workspace, WorkspaceError
 
 
 @dataclass
@@ -75,6 +75,11 @@ def _complete_path(ctx: typer.Context, incomplete: str) -> list[str]:
     return []
 
 
+def as_of(session: Session, point: str | None) -> Workspace:
+    """The workspace as `--at` asks for it."""
+    return session.ws if point is None else session.ws.at(point)
+
+
 def path_argument(text: str, metavar: str) -> Any:
     return typer.Argument(help=text, metavar=metavar, show_default=False, autocompletion=_complete_path)
 
@@ -111,8 +116,14 @@ ReadAs = Annotated[
         help="Override format, encoding, delimiter, quote, header, footer, decimal, dates, types, sheet or slurp.",
     ),
 ]
+At = Annotated[
+    str | None, typer.Option("--at", metavar="POINT", help="As it was at a snapshot, a seq, a time or an age (10m).")
+]
+Since = Annotated[str | None, typer.Option(metavar="POINT", help="After a snapshot, a seq, a time or an age (10m).")]
 Semantic = Annotated[bool, typer.Option("--semantic", help="Search by meaning too (WORKSPACE_MODEL).")]
-Groups = Annotated[str, typer.Option("--tools", metavar="GROUPS", help="Of read, write, locks, memory, work, jobs.")]
+Groups = Annotated[
+    str, typer.Option("--tools", metavar="GROUPS", help="Of read, write, locks, memory, work, jobs, history.")
+]
 Offset = Annotated[int, typer.Option(metavar="N", help="Continue here, as the last note says.")]
 MaxChars = Annotated[int, typer.Option(metavar="N", help="The most characters to show.")]
 

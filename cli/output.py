@@ -36,9 +36,12 @@ def as_json(value: object) -> None:
 def say(text: str, stream: IO[str] | None = None) -> None:
     """Print stored text so that a terminal shows it and does not obey it."""
     stream = stream or sys.stdout
-    if stream.isatty():
-        text = _CONTROL.sub(lambda match: repr(match[0])[1:-1], text.replace("\r\n", "\n"))
-    print(text, file=stream, flush=True)
+    print(inert(text) if stream.isatty() else text, file=stream, flush=True)
+
+
+def inert(text: str) -> str:
+    """With its control characters spelt out."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def remark(text: str) -> None:

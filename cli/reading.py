@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 from workspace.cli import output
 from workspace.cli.options import (
+    At,
     By,
     IfVersion,
     LeaseId,
@@ -14,6 +15,7 @@ from workspace.cli.options import (
     Semantic,
     Tags,
     Target,
+    as_of,
     path_argument,
 )
 from workspace.cli.session import Session
@@ -23,7 +25,9 @@ from workspace.store.checks import text_pairs
 Timeout = Annotated[float, typer.Option(metavar="SECONDS", help="Stop it after this long.")]
 
 
-def preview(session: Session, target: Target, read_as: ReadAs = None, max_chars: MaxChars = 1500) -> None:
+def preview(
+    session: Session, target: Target, read_as: ReadAs = None, max_chars: MaxChars = 1500, at: At = None
+) -> None:
     """Show an artifact's shape, columns or outline, whatever its size.
 
     \b
@@ -31,7 +35,7 @@ def preview(session: Session, target: Target, read_as: ReadAs = None, max_chars:
       workspace preview art_7k3m9q2xfa
       workspace preview export.csv --read-as header=3 --read-as decimal=,
     """
-    found = session.ws.preview(session.path(target), read_as=text_pairs(read_as), max_chars=max_chars)
+    found = as_of(session, at).preview(session.path(target), read_as=text_pairs(read_as), max_chars=max_chars)
     output.excerpt(found, session.json)
 
 
@@ -43,6 +47,7 @@ def read(
     page: Annotated[int | None, typer.Option(metavar="N", help="A page, or a sheet. -1 is the last.")] = None,
     read_as: ReadAs = None,
     max_chars: MaxChars = 8000,
+    at: At = None,
 ) -> None:
     """Show a part of an artifact's text.
 
@@ -51,7 +56,7 @@ def read(
       workspace read build.log --lines -40
       workspace read paper.pdf --page 3
     """
-    found = session.ws.read(
+    found = as_of(session, at).read(
         session.path(target), offset=offset, lines=lines, page=page, read_as=text_pairs(read_as), max_chars=max_chars
     )
     output.content(found, session.json)
@@ -69,6 +74,7 @@ def grep(
     read_as: ReadAs = None,
     timeout: Timeout = 30,
     max_chars: MaxChars = 8000,
+    at: At = None,
 ) -> None:
     """Show the lines that match, with their numbers.
 
@@ -77,7 +83,7 @@ def grep(
       workspace grep 'ERROR|WARN' build.log -C 2
       workspace grep -i todo src --glob '*.py'
     """
-    found = session.ws.grep(
+    found = as_of(session, at).grep(
         pattern,
         session.path(where),
         glob=glob,
@@ -105,6 +111,7 @@ def query(
     read_as: ReadAs = None,
     timeout: Timeout = 30,
     max_chars: MaxChars = 8000,
+    at: At = None,
 ) -> None:
     """Answer a question with jq or SQL.
 
@@ -116,7 +123,7 @@ def query(
       workspace query sales.csv --table u=users.xlsx --sql 'FROM t JOIN u USING (id)' --save-as joined.csv
     """
     destination = session.path(save_as) if save_as else save_as
-    found = session.ws.query(
+    found = as_of(session, at).query(
         session.path(target),
         jq=jq,
         sql=sql,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 from workspace.cli import output
-from workspace.cli.options import Target, path_argument
+from workspace.cli.options import At, Target, as_of, path_argument
 from workspace.cli.session import Session
 
 from workspace.api import access_of
@@ -18,6 +18,7 @@ def export(
     session: Session,
     prefix: Annotated[str, path_argument("A folder; . is the current one.", "PREFIX")],
     destination: Annotated[str, typer.Argument(metavar="DESTINATION", help="A new folder, s3://..., or FILE.zip.")],
+    at: At = None,
 ) -> None:
     """Hand a folder over as a workspace of its own, or as a zip.
 
@@ -26,8 +27,8 @@ def export(
       workspace export clients/acme s3://acme-bucket/work
       workspace export clients/acme acme.zip
     """
-    location = session.ws.export(session.path(prefix), destination)
-    added = session.ws.sync(dry_run=True).added if access_of(session.ws).has_folder else []
+    location = as_of(session, at).export(session.path(prefix), destination)
+    added = session.ws.sync(dry_run=True).added if at is None and access_of(session.ws).has_folder else []
     left_out = [path for path in added if is_beneath(path, session.canonical(session.path(prefix)))]
     if left_out:
         output.remark(f"Left out, since `workspace sync` has not stored them yet: {listed(left_out, 300)}.")

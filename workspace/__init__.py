@@ -16,9 +16,11 @@ from workspace.errors import (
     Unavailable,
     WorkspaceError,
 )
+from workspace.history.model import FileChange, Review, Undo
 from workspace.mirror.sync.report import Changes
 from workspace.operations.transaction import Transaction
 from workspace.search.hits import Hit, Hits
+from workspace.store.history_model import Snapshot
 from workspace.store.model import Artifact, Event, Lease, Lock
 from workspace.upkeep.reports import Cleanup, Erasure, Usage, Verification
 from workspace.views.excerpt import Excerpt
@@ -34,6 +36,7 @@ __all__ = [
     "Erasure",
     "Event",
     "Excerpt",
+    "FileChange",
     "Hit",
     "Hits",
     "InvalidInput",
@@ -47,8 +50,11 @@ __all__ = [
     "OutcomeUnknown",
     "Progress",
     "Reference",
+    "Review",
+    "Snapshot",
     "Transaction",
     "Unavailable",
+    "Undo",
     "Usage",
     "Verification",
     "Workspace",

@@ -17,6 +17,7 @@ from workspace.operations.access import StoreAccess
 from workspace.operations.arguments import PathName
 from workspace.search.hits import Hits
 from workspace.store.content.model import Version
+from workspace.store.history_model import Piece, Point, PointRequest, Snapshot, Work, WorkFilter
 from workspace.store.memories import Match, MemoryQuery
 from workspace.store.model import Actor
 from workspace.store.selections import RecordFilter, Selection
@@ -46,6 +47,24 @@ class Access(StoreAccess, Protocol):
 
     def close(self) -> None:
         """Release the locks of its running blocks and, unless it was derived from another, close the workspace."""
+
+    def point(self, wanted: PointRequest, *, whole: bool) -> Point:
+        """Raises `NotFound` if there is no such point or, with `whole`, if some of what stood then was pruned."""
+
+    def at(self, point: Point) -> Access:
+        """The same scope as it was then. It only reads files, and refuses everything else."""
+
+    def work(self, wanted: WorkFilter, *, to_the_present: bool) -> Work:
+        """The files that have such changes, each followed to the last of them or `to_the_present`."""
+
+    def pieces(self, wanted: WorkFilter, limit: int) -> builtins.list[Piece]:
+        """The latest pieces of work that have such changes, the latest first."""
+
+    def snapshots(self) -> builtins.list[Snapshot]: ...
+
+    def make_snapshot(self, name: str) -> Snapshot: ...
+
+    def drop_snapshot(self, name: str) -> None: ...
 
     def search(self, text: str, wanted: Selection, limit: int) -> Hits: ...
 

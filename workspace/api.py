@@ -7,10 +7,13 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypedDict, Unpack, overload
 
 from workspace.backends.system import user_name
+from workspace.errors import InvalidInput
+from workspace.history import selecting
+from workspace.history.model import Review, Undo
 from workspace.local import open_local
 from workspace.mirror.sync.report import Changes
 from workspace.operations import locking, reading, waiting, writing
@@ -22,6 +25,7 @@ from workspace.search.hits import Hits
 from workspace.store import checks, limits
 from workspace.store.acting import lease_id
 from workspace.store.content.model import Version
+from workspace.store.history_model import Snapshot, WorkFilter
 from workspace.store.model import Artifact, Event, Lease, Lock
 from workspace.upkeep import requests
 from workspace.upkeep.reports import Cleanup, Erasure, Verification
@@ -39,6 +43,7 @@ if TYPE_CHECKING:
     from workspace.agents.tasks import Task
 
 Duration = float | str | timedelta
+Moment = str | int | datetime | timedelta | Snapshot
 Tool = Callable[..., Any]
 ReadAs = dict[str, str | int | bool]
 Errors = type[BaseException] | tuple[type[BaseException], ...]
@@ -175,6 +180,7 @@ class Workspace:
         parents: Iterable[Target] | None = None,
         user_id: str | None = None,
         if_version: int | None = None,
+        merge: bool = False,
         lease: Leases | None = None,
     ) -> Artifact:
         """Store `data` as the next version of `path`, creating the file if it is absent.
@@ -190,13 +196,15 @@ class Workspace:
             parents: The targets that this version was made from.
             user_id: The end user to whom it belongs. By default its present owner, or the acting user if it is new.
             if_version: Write only if this is the path's latest version. With 0, the path must not exist.
+            merge: If others have written since `if_version`, keep their changes and this one, provided that the two
+                touch neither the same lines nor neighbouring ones. The file's encoding and line ends are kept.
             lease: Lets the write through a lock. Inside `with ws.lock(...)` it is presented for you.
 
         Returns:
             The new version.
 
         Raises:
-            Conflict: `if_version` is not the latest version.
+            Conflict: `if_version` is not the latest version or, with `merge`, the changes meet.
             Locked: Another agent holds a lock on the path.
             LeaseLost: A lease that was presented has ended.
             NotFound: A parent, or the `Path` or reference given as data, does not exist.
@@ -206,19 +214,19 @@ class Workspace:
             ws.put("totals.json", {"sum": 42}, parents=[first], if_version=0)
         """
         actor = self._access.acting.writer(lease)
-        change = writing.put(
-            self._access,
-            path,
-            data,
-            if_version,
-            actor,
-            description=description,
-            tags=tags,
-            metadata=metadata,
-            media_type=media_type,
-            parents=parents,
-            user_id=user_id,
-        )
+        described = {
+            "description": description,
+            "tags": tags,
+            "metadata": metadata,
+            "media_type": media_type,
+            "parents": parents,
+            "user_id": user_id,
+        }
+        if merge:
+            from workspace.history import merging
+
+            return merging.put(self._access, actor, path, data, if_version, **described)
+        change = writing.put(self._access, path, data, if_version, actor, **described)
         return writing.commit_one(self._access, actor, change)
 
     def append(
@@ -713,18 +721,169 @@ class Workspace:
         wanted = reading.selection(self._access, prefix, tags=tags, agent=agent)
         return self._access.search(text, wanted, checks.whole(limit, "limit", 0, limits.HITS))
 
-    def events(self, after: int = 0, *, prefix: PathName = "", follow: bool = False) -> Iterator[Event]:
+    def events(
+        self,
+        after: int = 0,
+        *,
+        prefix: PathName = "",
+        by: str | None = None,
+        since: Moment | None = None,
+        follow: bool = False,
+    ) -> Iterator[Event]:
         """Go through the changes to the workspace in order.
 
         Args:
             after: Start after the change with this `seq`.
             prefix: Only changes in this folder, and erasures, which name no path.
+            by: Only those of this agent. It may be a glob, such as `claude-*`.
+            since: Start after this point, which is as for `at`.
             follow: Wait for new ones for ever, instead of ending at the latest.
 
         Returns:
             An iterator of `Event`.
         """
-        return reading.events(self._access, after, prefix, follow)
+        if since is not None:
+            point = self._access.point(selecting.point_request(self._access, since), whole=False)
+            after = max(checks.whole(after, "after"), point.seq)
+        return reading.events(self._access, after, prefix, follow, by)
+
+    def review(
+        self,
+        prefix: PathName = "",
+        *,
+        by: str | None = None,
+        label: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+    ) -> Review:
+        """See what an agent, a piece of work or a stretch of time did to the files.
+
+        Args:
+            prefix: Only changes in this folder, or to this file.
+            by: Only those of this agent. It may be a glob, such as `claude-*`.
+            label: Only those that were made under this label. See `acting`.
+            since: Only those after this point, which is as for `at`.
+            until: Only those up to this point.
+
+        Returns:
+            The net effect on each file, with deletions and moves. Its `diff` shows the selected changes alone.
+
+        Raises:
+            NotFound: There is no such point or, with neither `by` nor `label`, its history was pruned.
+            InvalidInput: More than 200,000 changes are selected.
+
+        Example:
+            print(ws.review(by="coder", since="10m").diff())
+        """
+        from workspace.history import reviewing
+
+        return reviewing.review(self._access, self._work_filter(prefix, by, label, since, until))
+
+    def undo(
+        self,
+        prefix: PathName = "",
+        *,
+        by: str | None = None,
+        label: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        dry_run: bool = False,
+        skip_conflicts: bool = False,
+        lease: Leases | None = None,
+    ) -> Undo:
+        """Take the changes that `review` selects out of the files, in one commit, and keep everybody else's.
+
+        Where others have changed a file too, the lines are merged. Undoing the same selection again changes nothing.
+        It needs `by`, `label` or `since`. Changes signed `git` or `unknown` stay, unless `by` is that name or `*`.
+
+        Args:
+            prefix: Only changes in this folder, or to this file.
+            by: Only those of this agent. It may be a glob, such as `claude-*`.
+            label: Only those that were made under this label, such as an earlier undo's.
+            since: Only those after this point, which is as for `at`. By itself, it rolls back to that point.
+            until: Only those up to this point.
+            dry_run: Only say what would happen, conflicts included.
+            skip_conflicts: Leave the files that have a conflict, and undo the others.
+            lease: Lets the write through a lock. Inside `with ws.lock(...)` it is presented for you.
+
+        Returns:
+            What it did to each file, its own label, and the once-only effects that it cannot take back.
+
+        Raises:
+            Conflict: Another's change is in the way. The message names the files, the lines and whose change it is.
+            Locked: Another agent holds a lock on a file that would change.
+            NotFound: There is no such point or, with neither `by` nor `label`, its history was pruned.
+
+        Example:
+            done = ws.undo(by="coder", label="rename the api")
+            ws.undo(label=done.label)  # and back again
+        """
+        from workspace.history import undoing
+
+        if by is None and label is None and since is None:
+            raise InvalidInput("Say what to undo.", "give an agent as `by`, a `label`, or a point as `since`.")
+        wanted = self._work_filter(prefix, by, label, since, until)
+        actor = self._access.acting.writer(lease)
+        return undoing.undo(self._records, actor, wanted, dry_run=dry_run, skip_conflicts=skip_conflicts)
+
+    def _work_filter(self, prefix: object, by: object, label: object, since: object, until: object) -> WorkFilter:
+        return selecting.work_filter(
+            self._access, prefix, by, None if label is None else self._label(label), since, until
+        )
+
+    def snapshot(self, name: str) -> Snapshot:
+        """Give the present point a name, in one small commit. `gc` keeps what it needs, and `erase` does not.
+
+        Args:
+            name: Any that has no `/` and does not read as a number or an age. Each scope and user has its own.
+
+        Returns:
+            The snapshot. Pass it or its name to `at`, or to `undo` as `since` to roll back.
+
+        Raises:
+            Conflict: There is a snapshot of that name.
+            InvalidInput: The workspace has format 1. See `upgrade`.
+        """
+        return self._access.make_snapshot(selecting.snapshot_name(name))
+
+    def snapshots(self) -> builtins.list[Snapshot]:
+        """List the snapshots that were made in this scope and beneath it.
+
+        Returns:
+            The oldest first.
+        """
+        return self._access.snapshots()
+
+    def drop_snapshot(self, name: str) -> None:
+        """Remove a snapshot's name. No file changes, but `gc` may now prune what only the snapshot needed.
+
+        Args:
+            name: As `snapshots` gives it.
+
+        Raises:
+            NotFound: There is no such snapshot.
+        """
+        self._access.drop_snapshot(checks.name(name, "snapshot's name").strip())
+
+    def at(self, point: Moment) -> Workspace:
+        """See the files as they were at an earlier point, which always falls between two commits.
+
+        Args:
+            point: A snapshot or its name, the `seq` of a change, a `datetime` or its ISO text (local time, if it has
+                no zone), or an age such as `10m` or a `timedelta`.
+
+        Returns:
+            A read-only `Workspace`, with `get`, `open`, `stat`, `list`, `history`, `events`, the views and `export`.
+            It refuses the rest, such as `search`, with `InvalidInput`.
+
+        Raises:
+            NotFound: There is no such point, or `gc` has pruned a version that stood then.
+
+        Example:
+            ws.at("before-release").get("plan.md")
+        """
+        found = self._access.point(selecting.point_request(self._access, point), whole=True)
+        return handle_on(self._access.at(found), self)
 
     def wait(
         self, path: PathName, *, after_version: int = 0, after_seq: int | None = None, timeout: float | None = None
@@ -1165,6 +1324,12 @@ def access_of(ws: Workspace) -> Access:
 
 def records_of(ws: Workspace) -> Records:
     return ws._records  # noqa: SLF001
+
+
+def work_filter_of(
+    ws: Workspace, prefix: object, by: object, label: object, since: object, until: object
+) -> WorkFilter:
+    return ws._work_filter(prefix, by, label, since, until)  # noqa: SLF001
 
 
 def handle_on(access: Access, like: Workspace) -> Workspace:

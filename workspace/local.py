@@ -5,21 +5,26 @@ from __future__ import annotations
 import builtins
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
 from workspace.backends.disk import Disk
 from workspace.backends.location import open_storage
 from workspace.backends.system import PerProcess
-from workspace.errors import Denied
+from workspace.errors import Denied, InvalidInput
 from workspace.mirror.base import Mirror
 from workspace.mirror.folder import FolderMirror
 from workspace.operations.arguments import PathName
 from workspace.operations.blocks import RunningBlocks
 from workspace.operations.scoped_store import ScopedStore
-from workspace.store import config
+from workspace.store import config, snapshotting
 from workspace.store.acting import Acting
+from workspace.store.catalog.catalog import Catalog
+from workspace.store.catalog.past import PastCatalog
+from workspace.store.catalog.scoped import ScopedCatalog
+from workspace.store.catalog.scoped_history import ScopedHistory
+from workspace.store.history_model import Piece, Point, PointRequest, Snapshot, Work, WorkFilter
 from workspace.store.model import Actor
 from workspace.store.scope import WHOLE, Scope
 from workspace.store.store import Store
@@ -31,10 +36,13 @@ if TYPE_CHECKING:
     from workspace.search.hits import Hits
     from workspace.store.content.model import Version
     from workspace.store.memories import Match, MemoryQuery
+    from workspace.store.model import Artifact
     from workspace.store.selections import RecordFilter, Selection
     from workspace.upkeep.reports import Cleanup, Erasure, Verification
     from workspace.upkeep.requests import Policy, Subject
     from workspace.views.viewer import Viewer
+
+T = TypeVar("T")
 
 
 def open_local(
@@ -126,6 +134,39 @@ class LocalAccess(ScopedStore):
         self.store.close()
         self.search_engine.take()
 
+    def point(self, wanted: PointRequest, *, whole: bool) -> Point:
+        def find(history: ScopedHistory) -> Point:
+            point = history.point(wanted)
+            if whole:
+                history.require_whole(point)
+            return point
+
+        return self._ask_history(find)
+
+    def at(self, point: Point) -> LocalAccess:
+        return PastAccess(self, self.scope, self.acting, point)
+
+    def work(self, wanted: WorkFilter, *, to_the_present: bool) -> Work:
+        return self._ask_history(lambda history: history.work(wanted, to_the_present=to_the_present))
+
+    def pieces(self, wanted: WorkFilter, limit: int) -> builtins.list[Piece]:
+        return self._ask_history(lambda history: history.pieces(wanted, limit))
+
+    def snapshots(self) -> builtins.list[Snapshot]:
+        return self._ask_history(ScopedHistory.snapshots)
+
+    def make_snapshot(self, name: str) -> Snapshot:
+        scope = self.present_scope()
+        return self.commit_draft(self.acting.who(), lambda draft: snapshotting.make(draft, scope, name))
+
+    def drop_snapshot(self, name: str) -> None:
+        scope = self.present_scope()
+        self.commit_draft(self.acting.who(), lambda draft: snapshotting.drop(draft, scope, name))
+
+    def _ask_history(self, question: Callable[[ScopedHistory], T]) -> T:
+        scope = self.present_scope()
+        return self.store.snapshot(lambda catalog: question(ScopedHistory(catalog, scope)))
+
     def search(self, text: str, wanted: Selection, limit: int) -> Hits:
         wanted = wanted._replace(prefix=self.scope.to_global(wanted.prefix))
         return self.search_engine.get().search(self.present_scope(), text, wanted, limit)
@@ -198,3 +239,44 @@ class LocalAccess(ScopedStore):
     def _require_whole(self, scope: Scope) -> None:
         if scope != WHOLE:
             raise Denied("That concerns the whole workspace.", "do it in no scope and for no user.")
+
+
+class PastAccess(LocalAccess):
+    """A scope as it was at a point. It reads files, and refuses all that has no past or would change something."""
+
+    def __init__(self, present: LocalAccess, scope: Scope, acting: Acting, point: Point) -> None:
+        read_only = scope._replace(read_only=True)
+        super().__init__(present.store, present.mirror, present.blocks, read_only, acting, present.search_engine)
+        self._point = point
+
+    def as_seen(self, catalog: Catalog, scope: Scope) -> ScopedCatalog:
+        ScopedHistory(catalog, scope).require_whole(self._point)  # `gc` may have run since the last call
+        return ScopedCatalog(PastCatalog.of(catalog, self._point.seq), scope)
+
+    def require_writable(self) -> None:
+        message = f"This is the workspace as it was at {self._point.spelling}, which cannot be changed."
+        raise Denied(message, "use the workspace itself, where `restore` and `undo` bring back what was.")
+
+    @property
+    def polling(self) -> NoReturn:
+        """Only one who waits for a change asks for it."""
+        self._refuse()
+
+    def derived(self, ref: str, limit: int) -> builtins.list[Artifact]:
+        return [child for child in super().derived(ref, limit) if child.seq <= self._point.seq]
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise InvalidInput(
+            f"At {self._point.spelling} files can be read, listed, grepped, queried and exported, and nothing else.",
+            "search, locks, records, reviews and upkeep are of the present: use the workspace itself.",
+        )
+
+    search = search_records = search_memories = count_by_owner = records = record_scopes = deleted = _refuse
+    locks = lock_on = lock_endings = waiters = jobs = queues = _refuse
+    at = work = pieces = snapshots = gc = erase = verify = sync = watch = watching = _refuse
+
+    def _derived(self, scope: Scope, acting: Acting) -> Self:
+        return type(self)(self, scope, acting, self._point)
+
+    def _may_name_strays(self) -> bool:
+        return False

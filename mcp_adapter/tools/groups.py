@@ -6,12 +6,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from workspace.mcp_adapter.tools import jobs, locks, memory, read, work, write
+from workspace.mcp_adapter.tools import history, jobs, locks, memory, read, work, write
 from workspace.mcp_adapter.tools.definitions import Tool
 
 from workspace import InvalidInput
 
-GROUPS = ("read", "write", "locks", "memory", "work", "jobs")
+GROUPS = ("read", "write", "locks", "memory", "work", "jobs", "history")
 
 
 def choose(groups: Sequence[str], *, read_only: bool, allow_import: Sequence[str]) -> list[Tool]:
@@ -33,6 +33,7 @@ def choose(groups: Sequence[str], *, read_only: bool, allow_import: Sequence[str
         "memory": memory.tools(),
         "work": work.tools(),
         "jobs": jobs.tools(),
+        "history": history.tools(),
     }
     tools = []
     for group in GROUPS:

@@ -34,6 +34,7 @@ def write(
     if_version: int | None = None,
     lease: str | None = None,
     append: bool = False,
+    merge: bool = False,
     **details: Any,
 ) -> Reply | str:
     if content == "" and (copy_of or file):  # a blank beside the source that is meant
@@ -55,8 +56,9 @@ def write(
         add = functools.partial(ws.append, path, data, if_version=if_version, lease=lease)
         return _apply(ws, "Appended to", add, if_version)
     if_version = expected_version(ws, path, if_version, lease)
-    put = functools.partial(ws.put, path, data, if_version=if_version, lease=lease, **details)
-    return _apply(ws, "Wrote", put, if_version)
+    merges = merge and bool(if_version)
+    put = functools.partial(ws.put, path, data, if_version=if_version, merge=merges, lease=lease, **details)
+    return _apply(ws, "Wrote", put, if_version, merges=merges)
 
 
 def edit(ws: Workspace, path: str, old: str, new: str, **options: Any) -> Reply | str:
@@ -85,7 +87,9 @@ def delete(ws: Workspace, path: str, **options: Any) -> Reply | str:
     return f"{reply} A write with that reference as copy_of brings it back."
 
 
-def _apply(ws: Workspace, verb: str, change: Callable[[], Artifact], expected: int | None) -> Reply | str:
+def _apply(
+    ws: Workspace, verb: str, change: Callable[[], Artifact], expected: int | None, *, merges: bool = False
+) -> Reply | str:
     """Make a change and report it. After a conflict, the reply shows what the file holds now."""
     try:
         artifact = change()
@@ -93,7 +97,10 @@ def _apply(ws: Workspace, verb: str, change: Callable[[], Artifact], expected: i
         if conflict.current is None:
             raise
         return failure(conflict, _conflict_hint(ws, conflict.current, expected))
-    return f"{verb} {artifact.path}@{artifact.version} ({artifact.ref}, {size_in_words(artifact.size)})."
+    reply = f"{verb} {artifact.path}@{artifact.version} ({artifact.ref}, {size_in_words(artifact.size)})."
+    if merges and expected and artifact.version > expected + 1:
+        return f"{reply} It also has what others wrote since version {expected}, so read it before you replace it."
+    return reply
 
 
 def _conflict_hint(ws: Workspace, current: Artifact, expected: int | None) -> str:
@@ -140,6 +147,7 @@ def tools(importable: Sequence[Path]) -> list[Tool]:
                 **importing,
                 "append": ("boolean", "Add to the end, exactly. Needs no version."),
                 "if_version": _IF_VERSION,
+                "merge": ("boolean", "If others wrote since, keep their lines too."),
                 "lease": _LEASE,
                 "description": ("string", "One line, for search."),
                 "tags": ("array", ""),

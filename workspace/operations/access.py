@@ -11,6 +11,7 @@ from workspace.store.acting import Acting
 from workspace.store.commits import Commit, Staged
 from workspace.store.content.model import Version
 from workspace.store.content.reader import ContentReader
+from workspace.store.history_model import PathEnding
 from workspace.store.job_model import JobQuery, QueueCounts, StoredJob
 from workspace.store.leases.model import LockRequest
 from workspace.store.leases.waiter import Granting
@@ -68,6 +69,9 @@ class StoreAccess(Granting, Protocol):
         self, path: str, before: int = 2**62, limit: int = -1, *, fresh: bool = True
     ) -> builtins.list[Artifact]:
         """The path's last `limit` versions that are numbered below `before`, oldest first."""
+
+    def endings(self, path: str) -> builtins.list[PathEnding]:
+        """Each time that the path was deleted or moved away, the earliest first."""
 
     def derived(self, ref: str, limit: int) -> builtins.list[Artifact]:
         """Some of the versions that have this one as a parent."""
@@ -136,6 +140,12 @@ class StoreAccess(Granting, Protocol):
 
         With `capture`, a person's save at the path is waited for and stored first.
         """
+
+    def check_commit(self, commit: Commit) -> None:
+        """Raise what a commit with no new content would raise now."""
+
+    def capture(self, names: builtins.list[str]) -> None:
+        """Store what people have saved at these paths."""
 
     def commit(self, commit: Commit) -> builtins.list[Artifact]:
         """Returns the version that each file change wrote or deleted."""

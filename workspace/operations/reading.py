@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from workspace.errors import InvalidInput
 from workspace.store import checks, limits
+from workspace.store.history_model import is_named
 from workspace.store.model import Artifact, Event
 from workspace.store.paths import Address
 from workspace.store.polling import pauses
@@ -53,15 +54,17 @@ def history(access: StoreAccess, target: object) -> list[Artifact]:
     return versions or [access.require(Address(path=path), fresh=False).artifact]  # which says why there are none
 
 
-def events(access: StoreAccess, after: object, prefix: object, follow: bool) -> Iterator[Event]:
+def events(access: StoreAccess, after: object, prefix: object, follow: bool, by: object = None) -> Iterator[Event]:
     """The arguments are checked now, and not at the first event. So is the acting user taken."""
     start = checks.whole(after, "after")
     folder = access.paths.prefix(prefix)
-    return _events(access.acting_as(access.acting.who()), start, folder, follow)
+    name = None if by is None else checks.name(by, "agent")
+    found = _events(access.acting_as(access.acting.who()), start, folder, follow)
+    return found if name is None else (event for event in found if is_named(event.agent, name))
 
 
 def _events(access: StoreAccess, after: int, prefix: str, follow: bool) -> Iterator[Event]:
-    idle = pauses(access.polling, math.inf)
+    idle = None
     while True:
         page = access.events(after, prefix, _EVENT_BATCH)
         after = page.reached
@@ -69,9 +72,10 @@ def _events(access: StoreAccess, after: int, prefix: str, follow: bool) -> Itera
         if page.is_last and not follow:
             return
         if page.is_last and not page.events:
+            idle = idle or pauses(access.polling, math.inf)
             time.sleep(next(idle))
         else:
-            idle = pauses(access.polling, math.inf)
+            idle = None
 
 
 def _cursor(access: StoreAccess, after: object, newest: bool) -> str | int:

@@ -18,13 +18,15 @@ from workspace.operations.blocks import RunningBlocks
 from workspace.store import paths
 from workspace.store.acting import Acting
 from workspace.store.catalog import lookup
+from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.locks import Hold
 from workspace.store.catalog.scoped import ScopedCatalog
-from workspace.store.commits import Append, Commit, Move, Put, SetEntry, Staged
+from workspace.store.commits import Append, Commit, Move, MoveAll, Put, SetEntry, Staged
 from workspace.store.content.changes import SMALLEST_BASE
 from workspace.store.content.model import Version
 from workspace.store.content.store import ContentStore
 from workspace.store.draft import Draft
+from workspace.store.history_model import PathEnding
 from workspace.store.job_model import JobQuery, QueueCounts, StoredJob
 from workspace.store.jobs import finding
 from workspace.store.jobs.rules import JobWrites
@@ -86,7 +88,10 @@ class ScopedStore:
     def ask(self, question: Callable[[ScopedCatalog], T], fresh: bool = True) -> T:
         scope = self.present_scope()
         read = self.store.read if fresh else self.store.read_cached
-        return read(lambda catalog: question(ScopedCatalog(catalog, scope)))
+        return read(lambda catalog: question(self.as_seen(catalog, scope)))
+
+    def as_seen(self, catalog: Catalog, scope: Scope) -> ScopedCatalog:
+        return ScopedCatalog(catalog, scope)
 
     # Reading
 
@@ -131,6 +136,9 @@ class ScopedStore:
         self, path: str, before: int = 2**62, limit: int = -1, *, fresh: bool = True
     ) -> builtins.list[Artifact]:
         return self.ask(lambda catalog: catalog.history(path, before, limit), fresh)
+
+    def endings(self, path: str) -> builtins.list[PathEnding]:
+        return self.ask(lambda catalog: catalog.endings(path), fresh=False)
 
     def derived(self, ref: str, limit: int) -> builtins.list[Artifact]:
         return [child.artifact for child in self.ask(lambda catalog: catalog.children_of(ref, limit), fresh=False)]
@@ -219,6 +227,14 @@ class ScopedStore:
         if capture:
             self.before_write(path)
         return self.dry_run(actor, admit)
+
+    def check_commit(self, commit: Commit) -> None:
+        self.dry_run(commit.actor, lambda draft: Writes(draft).apply(commit), fresh=False)
+
+    def capture(self, names: builtins.list[str]) -> None:
+        if self._captures:
+            for path in names:
+                self._capture(path)
 
     def commit(self, commit: Commit) -> builtins.list[Artifact]:
         self.require_writable()
@@ -396,8 +412,10 @@ def _arriving(commit: Commit) -> dict[str, str | None]:
     """The paths that a commit changes, each with the SHA-256 of the content that it is first given, if any."""
     arriving: dict[str, str | None] = {}
     for change in commit.changes:
-        if not isinstance(change, SetEntry):
+        if isinstance(change, Move | MoveAll):
+            for move in [change] if isinstance(change, Move) else change.moves:
+                arriving.setdefault(move.path, None)
+                arriving.setdefault(move.to, None)
+        elif not isinstance(change, SetEntry):
             arriving.setdefault(change.path, change.staged.content.sha256 if isinstance(change, Put) else None)
-        if isinstance(change, Move):
-            arriving.setdefault(change.to, None)
     return arriving

@@ -83,14 +83,22 @@ def update(
 ) -> Artifact:
     """Write what `revise` makes of the head, starting over whenever another write came between."""
     name = access.paths.writable(path)
-    expected = checks.version(if_version)
+    return retried(
+        access, actor, name, lambda head: _revision(access, actor, name, head, revise(head)), checks.version(if_version)
+    )
+
+
+def retried(
+    access: StoreAccess, actor: Actor, name: str, change_for: Callable[[Version | None], Put], expected: int | None
+) -> Artifact:
+    """Commit the change that is made for the head, until no other write has come between."""
     attempts = 0
     with access.update_queue(name):
         deadline = time.monotonic() + _UPDATE_SECONDS
         while True:
             head = access.check_write(actor, name, expected, capture=True)
             try:
-                change = _revision(access, actor, name, head, revise(head))
+                change = change_for(head)
             except NotFound:
                 if head and access.find(Address(head.artifact.ref), fresh=False) is None:
                     continue  # erased or pruned before it was read

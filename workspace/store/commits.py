@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -82,12 +82,20 @@ class Move(NamedTuple):
     if_version: int | None = None
 
 
+class MoveAll(NamedTuple):
+    """All leave before any arrives, so files may swap their names."""
+
+    moves: list[Move]
+
+
 class Restore(NamedTuple):
     """Store the version `ref` again, as the next one of its path."""
 
     path: str
     ref: str
     if_version: int | None = None
+    details: Details | None = None
+    """In place of that version's own."""
 
 
 class SetEntry(NamedTuple):
@@ -115,7 +123,7 @@ class EntryChanged(Conflict):
     """What the key has instead."""
 
 
-Change = Put | Append | Delete | Move | Restore | SetEntry
+Change = Put | Append | Delete | Move | MoveAll | Restore | SetEntry
 
 
 class Commit(NamedTuple):
@@ -131,3 +139,5 @@ class Commit(NamedTuple):
     """Made after the `changes`, and their results follow those."""
     is_poll: bool = False
     """Whether it will most likely change nothing, which is then found out without holding up other writers."""
+    undoes: Mapping[str, list[int]] = {}
+    """For an undo: by path, the earlier changes that it takes out. They stand in the log with the path's changes."""

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from workspace.backends.base import Missing, Storage
-from workspace.errors import InvalidInput
+from workspace.errors import InvalidInput, Unavailable
 from workspace.store import config
 from workspace.store.content.hashes import HashStates
 from workspace.store.content.model import Content
@@ -23,11 +22,13 @@ _PIECE_BYTES = 8 * 1024 * 1024
 class Copy:
     """Owns a new workspace while it is written: `add` each commit in order, then `finish`."""
 
-    def __init__(self, source: Storage, destination: Storage) -> None:
+    def __init__(self, source: Storage, destination: Storage, *, salvaging: bool = False) -> None:
+        """In `salvaging`, a missing blob is passed over: it was erased or is lost, and `verify` tells which."""
         if not destination.is_empty():
             raise InvalidInput(f"{destination.location} is not empty.", "name a new folder.")
         destination.check_usable()
         self._source = source
+        self._salvaging = salvaging
         self._destination = destination
         self._copied_blobs: set[str] = set()
         self.seq = 0
@@ -82,10 +83,13 @@ class Copy:
             return
         self._copied_blobs.add(key)
         name = f"blobs/{key}"
-        with contextlib.suppress(Missing):  # erased, or lost; `verify` tells which
+        try:
             self._source.read(name, 0, 1)  # so that no upload begins for a missing blob
             self._destination.upload(name, self._pieces(name))
             self._destination.sync(name, new=True)
+        except Missing:
+            if not self._salvaging:
+                raise Unavailable("Content was erased or pruned while it was being copied.", "export again.") from None
 
     def _pieces(self, name: str) -> Iterator[bytes]:
         offset = 0

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from workspace.errors import Corrupt, Denied, InvalidInput, LeaseLost, Locked
 from workspace.store import limits, paths
+from workspace.store.catalog import snapshots
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.locks import Hold
 from workspace.store.catalog.scoped import ScopedCatalog
@@ -108,11 +109,15 @@ class Draft:
         self.changes.append(change)
         return self._seq + len(self.changes)
 
+    @property
+    def next_seq(self) -> int:
+        return self._seq + len(self.changes) + 1
+
     def numbered(self) -> list[tuple[int, dict[str, Any]]]:
         return list(enumerate(self.changes, self._seq + 1))
 
     def set_entry(self, space: str, key: str, value: object, path: str | None, user_id: str | None) -> None:
-        if self._scope.folder and space != "once":
+        if space == snapshots.SPACE or (self._scope.folder and space != "once"):
             raise Denied("That concerns the whole workspace.", "do it in no scope.")
         self.add({"op": "set", "space": space, "key": key}, value=value, path=path, user_id=user_id)
 

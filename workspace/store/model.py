@@ -117,6 +117,11 @@ def from_milliseconds(milliseconds: int) -> datetime:
     return datetime.fromtimestamp(milliseconds / 1000, UTC)
 
 
+def time_in_words(milliseconds: int) -> str:
+    """To the second, in a form that a point may be given in."""
+    return f"{from_milliseconds(milliseconds):%Y-%m-%dT%H:%M:%S}Z"
+
+
 def artifact_of(put: dict[str, Any], seq: int, agent: str, time: int) -> Artifact:
     """The manifest that a `put` change describes."""
     artifact = object.__new__(Artifact)  # a frozen dataclass's own constructor takes three times as long

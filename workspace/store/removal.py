@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from workspace.store import paths
+from workspace.store import lost, paths
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.erasures import path_hash
 from workspace.store.catalog.locks import LockChange
@@ -61,11 +61,14 @@ class Removal:
         numbers = {*self.versions, *self.others, *draft.whole.lineage.rebases_of(self.versions)}
         still_named = {blob["key"] for change in draft.changes for blob in change.get("blobs", ())}
         floors = {}
+        members: dict[str, object] = {"op": "erase", "cause": cause, "salt": salt}
+        if cause == "pruned":
+            members["lost"] = lost.stretches(draft, by_path, self.refs)
         for path, versions in by_path.items():
             floors[path_hash(salt, path)] = max(version.artifact.version for version in versions)
             numbers.update(_remove_from_path(draft, path, {version.artifact.ref for version in versions}))
         return draft.add(
-            {"op": "erase", "cause": cause, "salt": salt},
+            members,
             changes=sorted(numbers),
             refs=[version.artifact.ref for version in self.versions.values()],
             blobs=[key for key in draft.whole.lineage.blobs_only_of(self.versions) if key not in still_named],

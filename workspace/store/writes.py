@@ -5,11 +5,24 @@ from __future__ import annotations
 import bisect
 import contextlib
 import itertools
+from collections.abc import Mapping
 
 from workspace.errors import Conflict, Denied, InvalidInput, NotFound, Unavailable
 from workspace.store import paths, placement
 from workspace.store.catalog import lookup
-from workspace.store.commits import Append, Commit, Delete, Details, EntryChanged, Move, Put, Restore, SetEntry, Staged
+from workspace.store.commits import (
+    Append,
+    Commit,
+    Delete,
+    Details,
+    EntryChanged,
+    Move,
+    MoveAll,
+    Put,
+    Restore,
+    SetEntry,
+    Staged,
+)
 from workspace.store.content.model import USUAL_MODE, Based, Content, Version, as_fields, base_fields
 from workspace.store.draft import Draft, MustStage, Staging
 from workspace.store.ids import new_ref
@@ -26,6 +39,7 @@ class Writes:
         self._heads: dict[str, Version | None] = {}
         self._numbers: dict[str, int] = {}
         self._added: list[tuple[str, str]] = []  # the keys and paths of the new files, in order
+        self._undoes: Mapping[str, list[int]] = {}
 
     def apply(self, commit: Commit) -> list[Artifact]:
         """Returns the version that each file change wrote or deleted."""
@@ -35,6 +49,7 @@ class Writes:
                 error = EntryChanged("Another call came first.", "look again.")
                 error.value = value
                 raise error
+        self._undoes = commit.undoes
         results = []
         for change in commit.changes:
             match change:
@@ -46,9 +61,12 @@ class Writes:
                     results.append(self.delete(path, if_version))
                 case Move(path, to, if_version):
                     results.append(self.move(path, to, if_version))
-                case Restore(path, ref, if_version):
+                case MoveAll(moves):
+                    results += self._move_all(moves)
+                case Restore(path, ref, if_version, other_details):
                     source = lookup.require(self._catalog, Address(ref))
-                    results.append(self._copy(source, path, "restore", if_version))
+                    details = other_details or Details.copied(source, "restore")
+                    results.append(self.put(path, self._draft.repeatable(source), details, if_version))
                 case SetEntry(space, key, value, about_path, user_id, only_if):
                     if only_if is None or self._catalog.entry(space, key) == only_if:
                         self._draft.set_entry(space, key, value, about_path, user_id)
@@ -101,6 +119,7 @@ class Writes:
             base=base_fields(data),
             mode=None if mode == USUAL_MODE else f"{mode:o}",
             label=self._draft.actor.label,
+            undoes=self._undoes.get(path),
         )
         artifact = artifact_of(change, seq, self._draft.actor.agent, self._draft.now)
         if before is None:
@@ -126,8 +145,8 @@ class Writes:
         self.admit(path, change.if_version)
         head = self.head(path)
         if head is None:
-            return self.put(path, added, Details(change.media_type))
-        details = Details(head.artifact.media_type)
+            return self.put(path, added, Details(change.media_type, cause="append"))
+        details = Details(head.artifact.media_type, cause="append")
         if head.content.size == 0:
             return self.put(path, added, details)
         if self._draft.format < 2:
@@ -156,15 +175,18 @@ class Writes:
     def move(self, path: str, to: str, if_version: int | None = None) -> Artifact:
         if path == to:
             raise InvalidInput(f"{path} cannot be moved onto itself.", "give another destination.", path=path)
-        return self._copy(self._remove(path, if_version), to, "move", 0)
+        return self._arrive(self._remove(path, if_version), to)
 
     def move_all(self, moves: list[tuple[Artifact, str]]) -> list[Artifact]:
         """All leave before any arrives, as they must when a folder changes only the case of its name."""
-        sources = [self._remove(old.path, old.version) for old, _ in moves]
-        return [self._copy(source, to, "move", 0) for source, (_, to) in zip(sources, moves, strict=True)]
+        return self._move_all([Move(old.path, to, old.version) for old, to in moves])
 
-    def _copy(self, source: Version, path: str, cause: str, if_version: int | None) -> Artifact:
-        return self.put(path, self._draft.repeatable(source), Details.copied(source, cause), if_version)
+    def _move_all(self, moves: list[Move]) -> list[Artifact]:
+        sources = [self._remove(move.path, move.if_version) for move in moves]
+        return [self._arrive(source, move.to) for source, move in zip(sources, moves, strict=True)]
+
+    def _arrive(self, source: Version, path: str) -> Artifact:
+        return self.put(path, self._draft.repeatable(source), Details.copied(source, "move"), 0)
 
     def _remove(self, path: str, if_version: int | None) -> Version:
         head = self.head(path)
@@ -178,7 +200,9 @@ class Writes:
         self._draft.pass_locks(path)
         _expect(path, head, if_version)
         change = {"op": "delete", "path": path, "ref": head.artifact.ref}
-        self._draft.add(change, user_id=head.artifact.user_id, label=self._draft.actor.label)
+        self._draft.add(
+            change, user_id=head.artifact.user_id, label=self._draft.actor.label, undoes=self._undoes.get(path)
+        )
         self._heads[path] = None
         entry = (paths.key(path), path)
         at = bisect.bisect_left(self._added, entry)
@@ -191,7 +215,8 @@ class Writes:
             return details.user_id
         if before:
             return before.user_id
-        return None if details.cause else self._draft.actor.user_id  # a copy of nobody's file is nobody's
+        is_own = details.cause in (None, "append")  # a copy of nobody's file is nobody's
+        return self._draft.actor.user_id if is_own else None
 
     def _free_ref(self, wanted: str | None) -> str:
         if wanted and self._draft.whole.is_taken(wanted):

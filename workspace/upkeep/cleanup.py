@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from workspace.errors import warn
 from workspace.operations.scoped_store import ScopedStore
 from workspace.store import paths
 from workspace.store.catalog.catalog import Catalog
@@ -81,7 +82,10 @@ def _prune(access: ScopedStore, policy: Policy, batch: list[int]) -> _Pruned:
         return outcome._replace(seq=chosen.add_to(draft, "pruned", access.store.salt)) if chosen.versions else outcome
 
     with Dependents(access.store.stager) as dependents:
-        return access.commit_draft(access.acting.who(), build, durable=True)
+        outcome = access.commit_draft(access.acting.who(), build, durable=True)
+        for ref, failure in dependents.failures.items():
+            warn(f"The versions that {ref} is made from wait for a later `gc`. {failure.message}")
+        return outcome
 
 
 def _chosen(draft: Draft, policy: Policy, numbers: list[int]) -> Removal:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import stat
 import zipfile
@@ -77,7 +78,7 @@ def is_zip(location: str) -> bool:
 
 def _as_zip(access: ScopedStore, file: str) -> None:
     def latest(catalog: Catalog) -> tuple[list[Version], list[dict[str, Any]]]:
-        scoped = ScopedCatalog(catalog, access.present_scope())
+        scoped = access.as_seen(catalog, access.present_scope())
         heads = scoped.by_seqs(artifact.seq for artifact in scoped.select(Selection()))
         return heads, [_manifest(scoped, head.artifact) for head in heads]
 
@@ -117,23 +118,49 @@ def _as_workspace(access: ScopedStore, destination: Storage, place: Destination)
     place.begin()
     content = access.content.uncached()
     copied: set[str] = set()
-    for event, version in _file_events(access):
-        artifact = version.artifact
-        if event.kind != "delete":
-            change = _put(content, copy, version, copied)
-            copied.add(artifact.ref)
-        elif artifact.ref in copied:
-            change = {"op": "delete", "path": artifact.path, "ref": artifact.ref}
-            if artifact.user_id:
-                change["user_id"] = artifact.user_id
-        else:
-            continue
-        if event.label:
-            change["label"] = event.label
-        time = round(event.time.timestamp() * 1000)
-        copy.add({"id": token(16), "time": time, "agent": event.agent, "changes": [change]})
+    pruned_until = access.store.read(lambda catalog: catalog.timeline.last_loss())
+    last_incomplete = 0
+    # Changes of one agent in one millisecond stay one commit, so that no transaction is split.
+    for (moment, agent), events in itertools.groupby(_file_events(access), lambda one: (one[0].time, one[0].agent)):
+        changes = [_change(content, copy, event, version, copied) for event, version in events]
+        time = round(moment.timestamp() * 1000)
+        if any(changes):
+            copy.add({"id": token(16), "time": time, "agent": agent, "changes": list(filter(None, changes))})
+        if pruned_until is not None and time < pruned_until:
+            last_incomplete = copy.seq
+    if pruned_until is not None:
+        _note_pruning(copy, access, [0, last_incomplete + 1, 0, pruned_until])
     place.seal(copy.seq)
     copy.finish()
+
+
+def _change(
+    content: ContentStore, copy: Copy, event: Event, version: Version, copied: set[str]
+) -> dict[str, Any] | None:
+    artifact = version.artifact
+    if event.kind != "delete":
+        change = _put(content, copy, version, copied)
+        copied.add(artifact.ref)
+    elif artifact.ref in copied:
+        change = {"op": "delete", "path": artifact.path, "ref": artifact.ref}
+        if artifact.user_id:
+            change["user_id"] = artifact.user_id
+    else:
+        return None
+    if event.label:
+        change["label"] = event.label
+    return change
+
+
+def _note_pruning(copy: Copy, access: ScopedStore, lost: list[int]) -> None:
+    """The copy has no more of the past than its source, and must refuse the same points."""
+    changes = [
+        {"op": "erase", "cause": "pruned", "salt": token(16), "lost": [lost]},
+        {"op": "erased", "erasure": copy.seq + 1},
+    ]
+    copy.add(
+        {"id": token(16), "time": int(access.now() * 1000), "agent": access.acting.who().agent, "changes": changes}
+    )
 
 
 def _file_events(access: ScopedStore) -> Iterator[tuple[Event, Version]]:
@@ -165,7 +192,7 @@ def _put(store: ContentStore, copy: Copy, version: Version, copied: set[str]) ->
         "metadata": artifact.metadata,
         "user_id": artifact.user_id,
         "parents": parents,
-        "cause": version.cause if parents or version.cause == "edit" else None,
+        "cause": version.cause if parents or version.cause in ("edit", "append") else None,
         "base": base_fields(content),
         "mode": None if version.mode == USUAL_MODE else f"{version.mode:o}",
     }

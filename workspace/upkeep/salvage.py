@@ -25,7 +25,7 @@ def salvage(source: Storage, destination: Disk | Bucket) -> list[str]:
     """Returns a sentence for each stretch that is lost. Blanks take its place, so all changes keep their numbers."""
     place = Destination(destination, f"salvage {source.location}")
     place.clear()
-    copy = Copy(source, destination)
+    copy = Copy(source, destination, salvaging=True)
     place.begin()
     losses = []
     for commit in _intact_commits(source):

@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from workspace.errors import InvalidInput
+from workspace.store.model import Artifact
+from workspace.views import alignment
+from workspace.views.alignment import Hunk
 from workspace.views.excerpt import Excerpt, clipped, size_in_words
 from workspace.views.source import Source
 
 MAX_BYTES = 64 * 1024 * 1024
-MAX_LINES = 200_000
 _CONTEXT_LINES = 3
 _LONG_LINE_CHARS = 1000
 _CONTEXT_CHARS = 100
 
 
-class _Change(NamedTuple):
-    """The lines `old[old_start:old_end]` became `new[new_start:new_end]`."""
-
-    old_start: int
-    old_end: int
-    new_start: int
-    new_end: int
-
-
-class _DiffLine(NamedTuple):
+class DiffLine(NamedTuple):
     text: str
     shortened: bool = False
 
@@ -37,20 +31,25 @@ def diff(old: Source, new: Source, offset: int, max_chars: int) -> Excerpt:
         return Excerpt("", False, None, new.artifact, f"the same bytes as {old_name}")
     if max(old.size, new.size) > MAX_BYTES:
         raise InvalidInput(f"diff compares up to {MAX_BYTES >> 20} MiB a side.", "get both and use a diff program.")
-    before = _lines(old)
-    after = _lines(new)
+    before = lines_of(old)
+    after = lines_of(new)
     if before is None or after is None:
         sizes = f"{size_in_words(old.artifact.size)}, then {size_in_words(new.artifact.size)}"
         return Excerpt(f"Binary content differs: {sizes}.\n", False, None, new.artifact)
     if before == after:
         return Excerpt("", False, None, new.artifact, f"the same text as {old_name}, in other bytes")
 
-    header = f"--- {old_name}\n+++ {new_name}\n"
-    parts = [header]
-    length = len(header)
+    header = DiffLine(f"--- {old_name}\n+++ {new_name}\n")
+    return bounded(itertools.chain([header], unified(before, after)), offset, max_chars, new.artifact)
+
+
+def bounded(lines: Iterable[DiffLine], offset: int, max_chars: int, artifact: Artifact | None) -> Excerpt:
+    """A stretch of a diff. No more of it is worked out than that needs."""
+    parts = []
+    length = 0
     end = offset + max_chars
     shortened = False
-    for line in _unified(before, after):
+    for line in lines:
         parts.append(line.text)
         length += len(line.text)
         if line.shortened and length > offset:
@@ -68,10 +67,10 @@ def diff(old: Source, new: Source, offset: int, max_chars: int) -> Excerpt:
         notes.append(f"the diff goes on; continue with offset {next_offset}")
     if shortened:
         notes.append("long lines are cut at …; read the versions to see them whole")
-    return Excerpt(text, length > end or shortened, next_offset, new.artifact, "; ".join(notes))
+    return Excerpt(text, length > end or shortened, next_offset, artifact, "; ".join(notes))
 
 
-def _lines(source: Source) -> list[str] | None:
+def lines_of(source: Source) -> list[str] | None:
     """HTML is compared as it is written, and other documents by their text."""
     if not source.has_text:
         return None
@@ -83,39 +82,10 @@ def _lines(source: Source) -> list[str] | None:
     return lines
 
 
-def _changes(before: list[str], after: list[str]) -> list[_Change]:
-    from rapidfuzz.distance import Levenshtein, Postfix, Prefix
-
-    # Each distinct line gets a number, since rapidfuzz would compare lines by their hashes alone.
-    numbers: dict[str, int] = {}
-    old = [numbers.setdefault(line, len(numbers)) for line in before]
-    new = [numbers.setdefault(line, len(numbers)) for line in after]
-    prefix = Prefix.similarity(old, new)
-    suffix = Postfix.similarity(old[prefix:], new[prefix:])
-    old = old[prefix : len(old) - suffix]
-    new = new[prefix : len(new) - suffix]
-    # The work grows with the length times the number of differences, so one of the two must be bounded.
-    bound = MAX_LINES**2 // max(len(old), len(new))
-    if min(len(old), len(new)) > bound and Levenshtein.distance(old, new, score_cutoff=bound, score_hint=64) > bound:
-        raise InvalidInput(f"The versions differ in more than {bound:,} lines.", "get both and use a diff program.")
-    changes: list[_Change] = []
-    for step in Levenshtein.opcodes(old, new, score_hint=64):
-        if step.tag == "equal":
-            continue
-        old_start = prefix + step.src_start
-        new_start = prefix + step.dest_start
-        if changes and changes[-1].old_end == old_start:  # changes that touch are shown as one
-            previous = changes.pop()
-            old_start = previous.old_start
-            new_start = previous.new_start
-        changes.append(_Change(old_start, prefix + step.src_end, new_start, prefix + step.dest_end))
-    return changes
-
-
-def _unified(before: list[str], after: list[str]) -> Iterator[_DiffLine]:
-    hunks: list[list[_Change]] = []
+def unified(before: list[str], after: list[str]) -> Iterator[DiffLine]:
+    hunks: list[list[Hunk]] = []
     previous_end = 0
-    for change in _changes(before, after):
+    for change in alignment.hunks(before, after):
         if not hunks or change.old_start - previous_end > 2 * _CONTEXT_LINES:
             hunks.append([])
         hunks[-1].append(change)
@@ -124,13 +94,13 @@ def _unified(before: list[str], after: list[str]) -> Iterator[_DiffLine]:
         yield from _hunk_lines(hunk, before, after)
 
 
-def _hunk_lines(hunk: list[_Change], before: list[str], after: list[str]) -> Iterator[_DiffLine]:
+def _hunk_lines(hunk: list[Hunk], before: list[str], after: list[str]) -> Iterator[DiffLine]:
     first, last = hunk[0], hunk[-1]
     leading = min(_CONTEXT_LINES, first.old_start)
     trailing = min(_CONTEXT_LINES, len(before) - last.old_end)
     old_range = _range(first.old_start - leading, last.old_end + trailing)
     new_range = _range(first.new_start - leading, last.new_end + trailing)
-    yield _DiffLine(f"@@ -{old_range} +{new_range} @@\n")
+    yield DiffLine(f"@@ -{old_range} +{new_range} @@\n")
     position = first.old_start - leading
     for change in hunk:
         for line in before[position : change.old_start]:
@@ -156,14 +126,14 @@ def _range(start: int, end: int) -> str:
     return f"{start + 1},{count}"
 
 
-def _diff_line(sign: str, line: str, counterpart: str = "") -> _DiffLine:
+def _diff_line(sign: str, line: str, counterpart: str = "") -> DiffLine:
     if len(line) > _LONG_LINE_CHARS:
-        return _DiffLine(f"{sign}{_differing_part(line, counterpart)}\n", shortened=True)
+        return DiffLine(f"{sign}{_differing_part(line, counterpart)}\n", shortened=True)
     if line.endswith("\n"):
-        return _DiffLine(f"{sign}{line}")
+        return DiffLine(f"{sign}{line}")
     if line.endswith("\r"):
-        return _DiffLine(f"{sign}{line}\n")
-    return _DiffLine(f"{sign}{line}\n\\ No newline at end of file\n")
+        return DiffLine(f"{sign}{line}\n")
+    return DiffLine(f"{sign}{line}\n\\ No newline at end of file\n")
 
 
 def _differing_part(line: str, counterpart: str) -> str:

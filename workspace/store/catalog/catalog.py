@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from workspace.backends.database import Damaged, Database
 from workspace.store import paths
 from workspace.store.catalog import replay, schema
+from workspace.store.catalog.authorship import Authorship
 from workspace.store.catalog.entries import Entries
 from workspace.store.catalog.erasures import Erasures
 from workspace.store.catalog.lineage import Lineage
@@ -19,6 +20,7 @@ from workspace.store.catalog.locks import Locks
 from workspace.store.catalog.overview import Overview
 from workspace.store.catalog.rows import HeadCache, manifest, one_version, unpack, version_of, versions_where
 from workspace.store.catalog.schema import EACH, beneath, json_list, visible
+from workspace.store.catalog.timeline import Timeline
 from workspace.store.content.model import Version
 from workspace.store.log import segments
 from workspace.store.log.segments import Entry, Position, Scan
@@ -55,12 +57,14 @@ class Catalog:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
+        self.authorship = Authorship(db)
         self.entries = Entries(db)
         self.erasures = Erasures(db)
         self.lineage = Lineage(db)
         self.listing = Listing(db)
         self.locks = Locks(db)
         self.overview = Overview(db)
+        self.timeline = Timeline(db)
 
     # Following the log
 

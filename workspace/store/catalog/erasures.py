@@ -53,6 +53,13 @@ def apply(db: sqlite3.Connection, fields: dict[str, Any]) -> None:
         " ON CONFLICT (salt, hash) DO UPDATE SET version = max(version, excluded.version), cause = excluded.cause",
         ((intent.salt, name, version, intent.cause) for name, version in intent.paths.items()),
     )
+    if intent.cause == "pruned":
+        # Release 0.1 did not say what its prunings left incomplete, so that may be all since their first change.
+        anything = [[min(intent.changes), intent.seq, 0, intent.time]] if intent.refs and intent.changes else []
+        db.executemany(
+            "INSERT OR IGNORE INTO lost (start_seq, end_seq, start_time, end_time) VALUES (?, ?, ?, ?)",
+            fields.get("lost", anything),
+        )
     segments = Erasures(db).by_segment(intent.changes)
     db.executemany("INSERT INTO touched VALUES (?, ?)", ((segment, intent.seq) for segment in segments))
     db.execute("INSERT INTO erasures VALUES (?, NULL, ?, ?)", (intent.seq, intent.cause, pack(fields)))

@@ -38,7 +38,7 @@ class Listing:
     def walk(self, wanted: Selection, user: str | None = None, root: str = "") -> Generator[Artifact]:
         """All that is wanted, whatever the limit. A glob starts at `root`. The caller must close the generator."""
         term = min(terms(wanted.tags, wanted.where), default=None)
-        kinds = _kinds_asked_for(wanted.prefix)
+        kinds = kinds_asked_for(wanted.prefix)
         query = _query(wanted, by_term=term is not None, only_files=kinds == {""})
         values = {"term": term, "user": user, "prefix": wanted.prefix, "agent": wanted.agent}
         cut = len(root) + 1 if root else 0
@@ -147,7 +147,7 @@ class Listing:
         return bool(self._db.execute(query, {"path": path, "user": user}).fetchall())
 
 
-def _kinds_asked_for(prefix: str) -> set[str]:
+def kinds_asked_for(prefix: str) -> set[str]:
     """Records other than outputs are listed only beneath their own folder, or in `_agents/` itself."""
     if prefix.rpartition("/")[2] == paths.RECORDS:
         return {"", *_LISTED_RECORDS}
@@ -189,6 +189,14 @@ def _start(wanted: Selection) -> str | int:
 def _end_of_records(path: str, kind: str) -> str:
     scope = f"/{path}".partition(f"/{paths.RECORDS}/")[0]
     return f"{scope}/{paths.RECORDS}/{kind}/{LAST_CHARACTER}".removeprefix("/")
+
+
+def is_wanted(artifact: Artifact, wanted: Selection, root: str) -> bool:
+    """Whether it passes the filters of a selection, for a walk that has no index for them."""
+    cut = len(root) + 1 if root else 0
+    if wanted.glob is not None and not matches(wanted.glob, artifact.path[cut:], wanted.prefix[cut:]):
+        return False
+    return wanted.agent in (None, artifact.agent) and _has_all(artifact, wanted)
 
 
 def _has_all(artifact: Artifact, wanted: Selection) -> bool:

@@ -7,6 +7,7 @@ from workspace.store import paths
 from workspace.store.catalog.scoped import ScopedCatalog
 from workspace.store.content.model import Version
 from workspace.store.ids import ALPHABET
+from workspace.store.model import time_in_words
 from workspace.store.paths import Address
 
 _NEARBY = 300
@@ -43,7 +44,11 @@ def _no_such_path(catalog: ScopedCatalog, path: str, version: int | None) -> Not
         latest = f"{path}@{last.artifact.version}"
         if version is not None:
             return NotFound(f"{path} has no version {version}.", f"the latest is {latest}.")
-        return NotFound(f"{path} was deleted or moved.", f"read its last version as {latest}, or restore it.")
+        endings = catalog.endings(path)
+        how = "deleted or moved"
+        if endings:
+            how = f"{endings[-1].verb} by {endings[-1].agent} at {time_in_words(endings[-1].time)}"
+        return NotFound(f"{path} was {how}.", f"read its last version as {latest}, or restore it.")
     if catalog.is_folder(path):
         return NotFound(f"{path} is a folder, not a file.", "list it to see what is in it.")
     if floor:

@@ -11,8 +11,10 @@ from workspace.store.catalog import erasures, schema
 from workspace.store.catalog.rows import HeadCache, pack, unpack
 from workspace.store.log import lines, segments
 from workspace.store.log.segments import Entry, Position, Scan
+from workspace.store.records import is_action
 
 _VERSION_BY_REF = "SELECT seq, packed FROM changes WHERE ref = ? AND version IS NOT NULL"
+_NO_WORK = (None, None)
 _STORAGE = ("span", "blobs", "base")
 _INSERT_CHANGE = "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 
@@ -43,6 +45,7 @@ def advance(db: sqlite3.Connection, start: Position, scan: Scan, heads: HeadCach
 def apply(db: sqlite3.Connection, entry: Entry, heads: HeadCache) -> None:
     commit = entry.commit
     last = commit["seq"] + len(commit["changes"]) - 1
+    ends_in_an_erasure = any(change["op"] == "erase" for change in commit["changes"][-1:])
     for fields in _changes(entry):
         op, seq = fields["op"], fields["seq"]
         if op == "put":
@@ -51,7 +54,8 @@ def apply(db: sqlite3.Connection, entry: Entry, heads: HeadCache) -> None:
             heads.pop(fields["path"], None)
             db.execute("DELETE FROM heads WHERE path = ?", (fields["path"],))
             db.execute("DELETE FROM terms WHERE path = ?", (fields["path"],))
-            _add_event(db, fields, fields["ref"], last)
+            # Beside an erasure, a deletion only keeps an older version from standing again. It is nobody's work.
+            _add_event(db, fields, fields["ref"], last, _NO_WORK if ends_in_an_erasure else _work(fields))
         elif op in ("lock", "claim", "renew", "unlock", "withdraw"):
             _change_lease(db, fields, last)
         elif op == "set":
@@ -161,8 +165,10 @@ def _digest(put: dict[str, Any]) -> int:
 
 def _work(change: dict[str, Any]) -> tuple[str | None, str | None]:
     """The agent and the label by which a review finds the change, if it is one to review."""
-    if change["op"] not in ("put", "delete") or paths.record_kind(change["path"]):
-        return None, None
+    if paths.record_kind(change["path"]):
+        begins_an_effect = change.get("version") == 1 and "once" in change.get("metadata", ())
+        if not (begins_an_effect and is_action(change["path"])):
+            return _NO_WORK
     return change["agent"], change.get("label")
 
 
@@ -181,6 +187,12 @@ def _change_lease(db: sqlite3.Connection, fields: dict[str, Any], last: int) -> 
     db.execute("INSERT INTO lock_changes VALUES (?, ?, ?, ?)", (seq, key, lease, fields.get("user_id")))
 
 
-def _add_event(db: sqlite3.Connection, fields: dict[str, Any], subject: str, last: int) -> None:
+def _add_event(
+    db: sqlite3.Connection,
+    fields: dict[str, Any],
+    subject: str,
+    last: int,
+    work: tuple[str | None, str | None] = _NO_WORK,
+) -> None:
     row = (fields["seq"], fields["op"], fields["path"], fields.get("user_id"), subject, None, None)
-    db.execute(_INSERT_CHANGE, (*row, fields["time"], last, *_work(fields), pack(fields)))
+    db.execute(_INSERT_CHANGE, (*row, fields["time"], last, *work, pack(fields)))

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-NAME = "catalog4"
+NAME = "catalog5"
 """Changes with the schema, so that releases never share a catalog that one of them would misread."""
 
 SCHEMA = """
@@ -20,7 +20,7 @@ CREATE TABLE segments (seq INTEGER PRIMARY KEY, number INTEGER);
 CREATE TABLE marks (name TEXT PRIMARY KEY, number INTEGER) WITHOUT ROWID;
 
 -- Every change that is an event. Those with a `version` are the versions. `last` is the last change of its commit.
--- Only the writes and deletions of files that are no records have an `agent` and a `label`: they are what is reviewed.
+-- Only what is reviewed has an `agent` and a `label`: changes to files that are no records, and once-only calls.
 CREATE TABLE changes (
     seq INTEGER PRIMARY KEY, kind TEXT, path TEXT, user TEXT, ref TEXT, version INTEGER, digest INTEGER,
     time INTEGER, last INTEGER, agent TEXT, label TEXT, packed BLOB
@@ -28,6 +28,7 @@ CREATE TABLE changes (
 CREATE INDEX changes_by_agent ON changes (agent) WHERE agent IS NOT NULL;
 CREATE INDEX changes_by_label ON changes (label) WHERE label IS NOT NULL;
 CREATE INDEX changes_in_order ON changes (path, seq) WHERE kind IN ('put', 'move', 'delete');
+CREATE INDEX deletions_in_order ON changes (path, seq) WHERE kind = 'delete';
 CREATE INDEX changes_by_ref ON changes (ref);
 CREATE INDEX changes_by_path ON changes (path, version);
 CREATE INDEX changes_by_digest ON changes (digest) WHERE digest > 0;
@@ -65,7 +66,13 @@ CREATE TABLE erasures (seq INTEGER PRIMARY KEY, done INTEGER, cause TEXT, packed
 CREATE INDEX erasures_by_done ON erasures (done);
 CREATE TABLE gone (name TEXT PRIMARY KEY, cause TEXT) WITHOUT ROWID;
 CREATE TABLE floors (salt TEXT, hash TEXT, version INTEGER, cause TEXT, PRIMARY KEY (salt, hash)) WITHOUT ROWID;
-CREATE TABLE touched (segment INTEGER, erasure INTEGER, PRIMARY KEY (segment, erasure)) WITHOUT ROWID
+CREATE TABLE touched (segment INTEGER, erasure INTEGER, PRIMARY KEY (segment, erasure)) WITHOUT ROWID;
+
+-- The stretches of history that pruning has left incomplete: from a change and a time, up to but not including others.
+CREATE TABLE lost (
+    end_seq INTEGER, start_seq INTEGER, end_time INTEGER, start_time INTEGER, PRIMARY KEY (end_seq, start_seq)
+) WITHOUT ROWID;
+CREATE INDEX lost_by_time ON lost (end_time)
 """
 
 EACH = "(SELECT value FROM json_each(:each))"

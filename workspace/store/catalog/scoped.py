@@ -15,6 +15,7 @@ from workspace.store.catalog.erasures import Floor
 from workspace.store.catalog.listing import LAST_CHARACTER, Sizes
 from workspace.store.catalog.locks import Ending, Hold
 from workspace.store.content.model import Version
+from workspace.store.history_model import PathEnding
 from workspace.store.model import Artifact, Event
 from workspace.store.paths import Address
 from workspace.store.scope import WHOLE, Scope
@@ -69,22 +70,22 @@ class ScopedCatalog:
         assert local is not None
         return local
 
-    def _one(self, version: Version | None) -> Version | None:
+    def localized_version(self, version: Version | None) -> Version | None:
         if version is None or self._shows_all:
             return version
         artifact = self.localized(version.artifact)
         return version._replace(artifact=artifact) if artifact else None
 
     def _all(self, versions: Iterable[Version]) -> list[Version]:
-        return list(filter(None, map(self._one, versions)))
+        return list(filter(None, map(self.localized_version, versions)))
 
     # Versions
 
     def head(self, path: str) -> Version | None:
-        return self._one(self._whole.head(self._scope.to_global(path)))
+        return self.localized_version(self._whole.head(self._scope.to_global(path)))
 
     def by_ref(self, ref: str) -> Version | None:
-        return self._one(self._whole.by_ref(ref))
+        return self.localized_version(self._whole.by_ref(ref))
 
     def by_seqs(self, numbers: Iterable[int]) -> list[Version]:
         return self._all(self._whole.by_seqs(numbers))
@@ -94,15 +95,29 @@ class ScopedCatalog:
             return self.by_ref(address.ref)
         if address.version is None:
             return self.head(address.path)
-        return self._one(self._whole.by_version(self._scope.to_global(address.path), address.version))
+        return self.localized_version(self._whole.by_version(self._scope.to_global(address.path), address.version))
 
     def last(self, path: str) -> Version | None:
         """The path's highest version, even if the path was deleted since."""
-        return self._one(self._whole.last(self._scope.to_global(path), self._scope.user_id))
+        return self.localized_version(self._whole.last(self._scope.to_global(path), self._scope.user_id))
 
     def history(self, path: str, before: int = 2**62, limit: int = -1) -> list[Artifact]:
         found = self._whole.history(self._scope.to_global(path), self._scope.user_id, before, limit)
         return list(filter(None, map(self.localized, found)))
+
+    def endings(self, path: str) -> list[PathEnding]:
+        """Each time that the path was deleted or moved away, the earliest first."""
+        found = []
+        for deletion in self._whole.timeline.deletions(self._scope.to_global(path)):
+            if deleted := self.by_ref(deletion.ref):
+                move = self._whole.timeline.move_of(deletion.ref)
+                moved = self.localized_version(move.written) if move else None
+                fields = deletion.fields
+                who = (fields["agent"], fields.get("label", ""))
+                found.append(
+                    PathEnding(deleted.artifact.version, *who, deletion.time, moved.artifact.path if moved else None)
+                )
+        return found
 
     def children_of(self, ref: str, limit: int) -> list[Version]:
         """The versions that have this one as a parent."""

@@ -1,0 +1,1 @@
+"""Review, undo and the past: what agents changed, and taking it out again."""
