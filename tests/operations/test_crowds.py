@@ -2,19 +2,21 @@
 
 import asyncio
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from helpers import until
 
 from workspace import LeaseLost, Locked
+from workspace.operations import pacing
 from workspace.operations.scoped_store import ScopedStore
 from workspace.store.leases.lines import NEAR, lines
 
 
 def standing():
     """How many waiters have been refused, and stand in a line for what is in their way."""
-    return sum(len(line) for name, line in list(lines.get()._lines.items()) if len(name) == 3)
+    return sum(len(line) for name, line in list(lines.get()._lines.items()) if name.of_holders is not None)
 
 
 def claims(ws):
@@ -25,10 +27,13 @@ def claims(ws):
     "paths", [lambda n: ["d/m"], lambda n: [f"d/{n}"], lambda n: [f"own{n}", "d/m"]], ids=["one", "beneath", "several"]
 )
 def test_a_crowd_has_few_claims_and_asks_a_few_times_for_each_grant(connect, monkeypatch, paths):
-    ws, crowd, tries = connect(durable=False), 100, []
+    """Polls are too rare to happen here, so each waiter must be called when its turn comes."""
+    ws, crowd, tries = connect(durable=False), 40, []
+    storage = ws._access.store.storage
+    monkeypatch.setattr(storage, "polling", storage.polling._replace(shortest=9000, longest=9000, claim=9000))
 
     def take(number):
-        with ws.lock(*paths(number), timeout=200):
+        with ws.lock(*paths(number), timeout=None):
             pass
 
     with ThreadPoolExecutor(crowd) as pool:
@@ -39,8 +44,30 @@ def test_a_crowd_has_few_claims_and_asks_a_few_times_for_each_grant(connect, mon
             try_lock = ScopedStore.try_lock
             monkeypatch.setattr(ScopedStore, "try_lock", lambda *a, **k: tries.append(1) or try_lock(*a, **k))
         assert len(list(served)) == crowd
-    assert len(tries) < 25 * crowd
+    assert len(tries) < 6 * crowd
     assert (claims(ws), lines.get()._lines) == (set(), {})
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda ws, number: ws.queue(f"q{number}").claim(timeout=0.5),
+        lambda ws, number: ws.queue("unfinished").wait(timeout=0.5),
+        lambda ws, number: ws.wait(f"{number}/", timeout=0.5),
+        lambda ws, number: asyncio.run(ws.wait_async(f"{number}.md", timeout=0.5)),
+    ],
+    ids=["claim", "queue", "folder", "async"],
+)
+def test_those_who_wait_for_jobs_and_files_share_one_pace(ws, monkeypatch, wait):
+    crowd, looks, look = 20, [], pacing._Poll.look
+    ws.queue("unfinished").add("x")
+    monkeypatch.setattr(pacing, "_SHARE", 1e-9)  # so that every look counts as the dearest
+    monkeypatch.setattr(pacing._Poll, "look", lambda poll: looks.append(1) or look(poll))
+    began = time.monotonic()
+    with ThreadPoolExecutor(crowd) as pool:
+        assert not any(pool.map(lambda number: wait(ws, number), range(crowd)))
+    turns = (time.monotonic() - began) / pacing._DEAREST_LOOK
+    assert crowd <= len(looks) <= turns + 3 * crowd
 
 
 def test_those_who_sleep_in_a_line_keep_their_order_and_their_deadlines(ws):

@@ -9,6 +9,7 @@ from workspace.errors import InvalidInput, LeaseLost
 from workspace.store import checks, limits, paths
 from workspace.store.acting import HeldLease
 from workspace.store.ids import new_lease_id
+from workspace.store.leases.lines import lines
 from workspace.store.leases.model import LockRequest
 from workspace.store.leases.waiter import SignOfLife, Waiter
 from workspace.store.model import Lease
@@ -94,6 +95,7 @@ class _Run:
         self._held: HeldLease | None = None
         self.request = wanted._replace(lease=new_lease_id())
         self._process: str | None = None
+        self._keys: list[str] = []
         self.has_ended = False
         access.require_writable()
 
@@ -111,6 +113,8 @@ class _Run:
         self._held = HeldLease(lease.id)
         self._access.acting.hold(self._held)
         self._access.keep_block(lease.id, self.request.ttl, self)
+        self._keys = [paths.key(path) for path in lease.paths]
+        lines.get().note_held(self._access.location, self._keys, lease.id)
         return lease
 
     def close(self) -> None:
@@ -131,3 +135,4 @@ class _Run:
         if self._held:
             self._held.active = False
         self._access.end_block(self._held.lease if self._held else None, self._process, released=released)
+        lines.get().note_freed(self._access.location, self._keys, self.request.lease)

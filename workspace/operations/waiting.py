@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import time
 from typing import TYPE_CHECKING
 
 from workspace.errors import InvalidInput
+from workspace.operations.pacing import until_found, until_found_async
 from workspace.store import checks
 from workspace.store.model import Artifact
 from workspace.store.paths import Address
-from workspace.store.polling import pauses
 from workspace.store.selections import Selection
 
 if TYPE_CHECKING:
@@ -32,20 +31,10 @@ class Watch:
             access.paths.file(path)
 
     def wait(self, timeout: object) -> Artifact | None:
-        for pause in pauses(self._access.polling, checks.timeout(timeout)):
-            if found := self._look():
-                return found
-            time.sleep(pause)
-        return self._look()
+        return until_found(self._look, self._access.polling, checks.timeout(timeout))
 
     async def wait_async(self, timeout: object) -> Artifact | None:
-        import asyncio
-
-        for pause in pauses(self._access.polling, checks.timeout(timeout)):
-            if found := await asyncio.to_thread(self._look):
-                return found
-            await asyncio.sleep(pause)
-        return await asyncio.to_thread(self._look)
+        return await until_found_async(self._look, self._access.polling, checks.timeout(timeout))
 
     def _look(self) -> Artifact | None:
         if self._is_folder:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import re
-import time
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +12,7 @@ from workspace.agents.jobs.claim import Claim, settle
 from workspace.agents.jobs.job import Job
 from workspace.agents.records import Records
 from workspace.errors import Conflict, Denied, InvalidInput, NotFound
+from workspace.operations.pacing import until_found
 from workspace.store import checks, limits, paths
 from workspace.store.commits import Commit
 from workspace.store.ids import ALPHABET, new_lease_id, token
@@ -27,7 +27,6 @@ from workspace.store.job_model import (
     RetryJob,
     StoredJob,
 )
-from workspace.store.polling import pauses
 
 _ID_DIGITS = 12
 _ID = re.compile(f"job_[{ALPHABET}]{{{_ID_DIGITS}}}")
@@ -159,11 +158,8 @@ class Queue:
         Returns:
             True if that is so, as it is of an empty queue, and false if the time ran out.
         """
-        for pause in pauses(self._records.access.polling, checks.timeout(timeout)):
-            if self._is_finished():
-                return True
-            time.sleep(pause)
-        return self._is_finished()
+        polling = self._records.access.polling
+        return bool(until_found(lambda: self._is_finished() or None, polling, checks.timeout(timeout)))
 
     def _is_finished(self) -> bool:
         with contextlib.suppress(Denied):  # one who may only read waits for others to do this
@@ -209,23 +205,28 @@ def claim(
 ) -> Job | None:
     """A `detached` claim is tied to no process, like a lease from `acquire`. `take_over` prefers the agent's own."""
     access = records.access
-    remaining_pauses = pauses(access.polling, checks.timeout(timeout))
+    patience = checks.timeout(timeout)
     milliseconds = checks.ttl(ttl)
     change = ClaimJob(queue, new_lease_id(), milliseconds, None if detached else access.sign_of_life(), take_over)
     commit = Commit(records.actor(), [], jobs=[change])
-    while True:
-        touched = access.commit(commit)
-        if touched and "running" in touched[0].tags:
-            held = Claim(records, change.lease, milliseconds)
-            if not detached:
-                held.tie_to_handle()
-            return Job(held.records, StoredJob.of(touched[0]), held)
-        if not touched:  # or else the commit has settled something, which may have readied a job
-            pause = next(remaining_pauses, None)
-            if pause is None:
+
+    def try_to_claim() -> StoredJob | None:
+        nonlocal commit
+        while True:
+            touched = access.commit(commit)
+            commit = commit._replace(is_poll=True)
+            if not touched:
                 return None
-            time.sleep(pause)
-        commit = commit._replace(is_poll=True)
+            if "running" in touched[0].tags:  # or else the commit has settled something, which may have readied a job
+                return StoredJob.of(touched[0])
+
+    stored = until_found(try_to_claim, access.polling, patience)
+    if stored is None:
+        return None
+    held = Claim(records, change.lease, milliseconds)
+    if not detached:
+        held.tie_to_handle()
+    return Job(held.records, stored, held)
 
 
 def matching(records: Records, query: JobQuery) -> list[Job]:

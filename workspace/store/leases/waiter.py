@@ -6,13 +6,13 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Protocol
 
 from workspace.backends.base import Polling
 from workspace.errors import Locked, WorkspaceError
 from workspace.store import paths
-from workspace.store.leases.lines import Place, lines
+from workspace.store.leases.lines import Line, Place, lines
 from workspace.store.leases.model import LockRequest, Refusal
 from workspace.store.model import Actor, Lease
 from workspace.store.polling import pauses
@@ -61,7 +61,7 @@ class Waiter:
         self._deadline = time.monotonic() + timeout
         self._pauses = pauses(granting.polling, math.inf)
         self._lines = lines.get()
-        self._line: Hashable = (granting.location, paths.key(request.paths[0]))
+        self._line = Line(granting.location, paths.key(request.paths[0]))
         self._ahead: int | None = None
         self._has_claim = False
         self._abandoned = False
@@ -142,16 +142,21 @@ class Waiter:
             if left <= 0:
                 raise outcome.error
             self._has_claim = queue
-            self._line = (self._granting.location, outcome.obstacle, outcome.is_holder)
-            pause = self._pause(outcome.ahead)
-            return min(left, pause) if queue and self._lines.stand(place, self._line, has_claim=True) else 0.0
+            self._line = Line(self._granting.location, outcome.obstacle, outcome.is_holder)
+            if outcome.ahead != self._ahead:
+                self._ahead = outcome.ahead
+                self._pauses = pauses(self._granting.polling, math.inf)
+            if queue and self._lines.stand(place, self._line, has_claim=True):
+                return min(left, self._pause(place, outcome.ahead))
+            return 0.0
 
-    def _pause(self, ahead: int) -> float:
+    def _pause(self, place: Place, ahead: int) -> float:
         """The first in the queue polls often. Those behind poll seldom, or a long queue would crowd out the holder."""
         polling = self._granting.polling
-        if ahead != self._ahead:
-            self._ahead = ahead
-            self._pauses = pauses(polling, math.inf)
+        if ahead and not self._lines.is_first(place):
+            return polling.claim / 4  # it is called when it is first, so it looks only to keep its claim
+        if self._lines.is_held_here(self._line):
+            return polling.longest  # it is called when that block ends
         return max(next(self._pauses), min(_COUNTED_WAITERS, ahead) * polling.per_waiter)
 
     def _abandon(self) -> None:
