@@ -95,6 +95,7 @@ def test_a_total_is_known_by_its_shape_and_its_arithmetic(text, rows, said):
 
 
 def test_a_total_of_a_long_file_is_named(monkeypatch):
+    assert "'Netto' kept" in examine("k,n\n" + "row,17\n" * 3000 + "Netto,51000\nMwSt,9\n").remarks[0]
     monkeypatch.setattr(table, "WHOLE_CHARS", 4000)
     assert "'Yhteensä' kept" in examine("k,n\n" + "row,7\n" * 2000 + "Yhteensä,14000\n").remarks[0]
 

@@ -153,13 +153,13 @@ def _by_arithmetic(rows: Sequence[Row], habits: Habits, is_all: bool) -> list[Ro
         found = _odd_rows_that_sum(amounts, odd) or _rows_that_close_groups(amounts, len(scanned) == len(rows))
         if found:
             return [rows[index] for index in found]
-        total = _total_of_all(rows, column, amounts) if is_all else None
+        total = _total_of_all(rows, column, amounts, habits) if is_all else None
         if total:
             return [total]
     return []
 
 
-def _total_of_all(rows: Sequence[Row], column: int, first_amounts: list[float]) -> Row | None:
+def _total_of_all(rows: Sequence[Row], column: int, first_amounts: list[float], habits: Habits) -> Row | None:
     """A row that sums all the others, wherever it is sorted, or all above it, as one does before a tax or a mean."""
     largest = first_amounts.index(max(first_amounts))
     if largest == 0 and is_word(rows[0].filled[0]):
@@ -168,7 +168,13 @@ def _total_of_all(rows: Sequence[Row], column: int, first_amounts: list[float]) 
             return rows[0]
     if all(_significant_digits(row.cell(column)) < 2 for row in rows[:3]):  # such amounts add up by chance
         return None
-    amounts = first_amounts if len(first_amounts) == len(rows) else _amounts([row.cell(column) for row in rows])
+    amounts = first_amounts
+    if len(rows) > len(amounts):  # the rest is converted only if one of the last rows stands out
+        closing = rows[-_CLOSING_ROWS:]
+        is_large = max(map(abs, _amounts([row.cell(column) for row in closing]))) > 1.5 * max(map(abs, amounts))
+        if not is_large and not any(habits.has_blanks(row) or habits.has_word_for_value(row) for row in closing):
+            return None
+        amounts = _amounts([row.cell(column) for row in rows])
     largest = amounts.index(max(amounts))
     if _is_sum_of(amounts[largest], amounts[:largest] + amounts[largest + 1 :], at_least=3):
         return rows[largest]
