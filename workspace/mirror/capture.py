@@ -27,10 +27,14 @@ def keep(
     sha256: str,
     follows: int | None,
     mode: int | None = None,
+    *,
+    signed: Actor | None = None,
+    may_copy: bool = True,
 ) -> Artifact:
     """Commit what a person saved as the version after `follows`, where 0 is a new path and `None` is an unknown origin.
 
-    The commit is always durable, because the file may be overwritten next.
+    `signed` signs that version, if it is known who does. Unless it `may_copy`, meeting a lock raises `Locked` or
+    `LeaseLost`. The commit is always durable, because the file may be overwritten next.
     """
     kind = paths.record_kind(path)
     if kind and (kind != "memory" or follows == 0):
@@ -44,15 +48,25 @@ def keep(
     with store.staging(staged):
         if follows is not None:
             # If a lock or a newer version has come first, go on to make a conflict copy.
-            with contextlib.suppress(Conflict, Locked, LeaseLost, InvalidInput):
-                _, author = store.dry_run(person, lambda draft: editor(draft, path))
+            with contextlib.suppress(Conflict, InvalidInput, *((Locked, LeaseLost) if may_copy else ())):
+                author = signed or store.dry_run(person, lambda draft: _editor(draft, path))[1]
                 return store.commit(
                     author, lambda draft: _next_version(draft, path, staged, follows, mode), durable=True
                 )
         return store.commit(person, lambda draft: _conflict_copy(draft, path, staged, mode), durable=True)
 
 
-def keep_mode(store: Store, head: Version, person: Actor, mode: int) -> Artifact:
+def keep_next(store: Store, path: str, data: bytes, author: Actor, head: Version | None) -> Artifact | None:
+    """Commit content that a file had as the version after `head`, unless something is in the way."""
+    follows = head.artifact.version if head else 0
+    staged = store.stage([data], head)
+    with contextlib.suppress(Conflict, Locked, InvalidInput), store.staging(staged):
+        paths.Paths().writable(path)
+        return store.commit(author, lambda draft: _next_version(draft, path, staged, follows, None), durable=True)
+    return None
+
+
+def keep_mode(store: Store, head: Version, author: Actor, mode: int) -> Artifact:
     """Commit a change of permissions alone. If a lock or a newer version is in the way, it stays with the file."""
     artifact = head.artifact
 
@@ -67,12 +81,11 @@ def keep_mode(store: Store, head: Version, person: Actor, mode: int) -> Artifact
 
     if not paths.record_kind(artifact.path):
         with contextlib.suppress(Conflict, Locked, LeaseLost):
-            _, author = store.dry_run(person, lambda draft: editor(draft, artifact.path))
             return store.commit(author, build)
     return artifact
 
 
-def editor(draft: Draft, path: str) -> Actor:
+def _editor(draft: Draft, path: str) -> Actor:
     """The disk cannot say who edited. Under a lock that was taken for editing, it counts as the holder."""
     for hold in draft.in_the_way(paths.key(path)):
         if hold.granted and hold.edits:

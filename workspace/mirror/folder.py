@@ -13,9 +13,11 @@ from workspace.backends import ownership
 from workspace.backends.base import META
 from workspace.backends.oslock import LOCK_TIMEOUT, OsLock
 from workspace.errors import Denied, NotFound, Unavailable, WorkspaceError, from_os_error, warn
-from workspace.mirror import names, plain, scratch
+from workspace.mirror import git, names, plain, scratch
+from workspace.mirror.authors import Authors
 from workspace.mirror.base import IgnoredFileInTheWay, KeepsChanging
 from workspace.mirror.checkouts import Checkouts
+from workspace.mirror.git_moves import GitMoves
 from workspace.mirror.plain import Changing
 from workspace.mirror.reconcile import Ignored, Reconciler
 from workspace.store import paths
@@ -60,12 +62,17 @@ class FolderMirror:
         # Without the records that other processes go by, every edit would look like a conflict, and no deletion show.
         self.checkouts = Checkouts(self._scratch.directory, shared_only=True)
         self.spelling = names.Names(self.root)
-        self._reconciler = Reconciler(store, self.checkouts, self.root, self._scratch, self.spelling)
+        self.authors = Authors(store, self.root, self.meta)
+        self.git_moves = GitMoves(store, self.root, self.checkouts, self.authors, self.locked)
+        self._reconciler = Reconciler(store, self.checkouts, self.root, self._scratch, self.spelling, self.authors)
         self._has_warned_read_only = False
         self._writable = os.access(self.meta, os.W_OK)
         self._conflict_copies: list[str] = []
         self._is_external = root is not None
         self._writes_since_catch_up = 0
+        if meta is None and self._writable and (tree := self.authors.work_tree):
+            git.protect(tree, self.root)
+            self.git_moves.begin()
 
     def before_read(self, path: str, head: Artifact) -> bool:
         """Capture a settled edit to a live path. True if the head may have changed."""
@@ -78,6 +85,8 @@ class FolderMirror:
                 return False
             # Wait for the lock only if there may be an edit to capture. A checkout can be left to its holder.
             untouched = seen is None or record is not None
+            if not untouched:
+                self.git_moves.follow()
             self._reconcile(path, _READ_TIMEOUT, lock_timeout=0 if untouched else 2.0)
         except (Changing, _Busy, names.Unfit):
             pass
@@ -98,6 +107,7 @@ class FolderMirror:
                 self.checkouts.progress()  # which refuses a user who may not write the records
             seen = self._status(path)
             if seen and not self.checkouts.get_if_untouched(path, seen):
+                self.git_moves.follow()
                 self._reconcile(path, WRITE_TIMEOUT, adopt=True, arriving=arriving)
         except Changing:
             error = KeepsChanging(f"{path} keeps changing.")
@@ -248,6 +258,7 @@ class FolderMirror:
 
     def forget_erased(self) -> None:
         self.checkouts.forget_erased(self._store)
+        self.authors.calls.forget_erased(self._store)
 
     def repair(self) -> None:
         for head in self._store.read_cached(lambda catalog: list(catalog.head_summaries())):
@@ -258,7 +269,11 @@ class FolderMirror:
     def close(self) -> None:
         if self._writes_since_catch_up:
             self.catch_up()
+        self.close_databases()
+
+    def close_databases(self) -> None:
         self.checkouts.database.close()
+        self.authors.calls.database.close()
 
     def _status(self, path: str) -> os.stat_result | None:
         names.require_allowed(path)

@@ -8,6 +8,7 @@ import os
 import re
 from typing import NamedTuple
 
+from workspace.mirror import git
 from workspace.store.selections import matches
 
 DEFAULTS = """
@@ -62,7 +63,11 @@ class Ignores:
             return default.ignores
         if not is_folder or self._root is None:
             return False
-        return any(os.path.exists(f"{self._root}/{path}/{marker}") for marker in _MARKERS)
+        folder = f"{self._root}/{path}"
+        if any(os.path.exists(f"{folder}/{marker}") for marker in _MARKERS):
+            return True
+        tree = git.at(folder)
+        return tree is not None and tree.is_linked
 
     def _rules_in(self, folder: str) -> list[_Rule]:
         """The rules of the folders above, followed by the folder's own."""

@@ -17,8 +17,9 @@ import time
 from dataclasses import replace
 
 from workspace.backends.system import boot_id, boot_time, remove, user_name
-from workspace.errors import Conflict, InvalidInput
+from workspace.errors import Conflict, InvalidInput, LeaseLost, Locked
 from workspace.mirror import capture, growing, modes, names, plain
+from workspace.mirror.authors import Authors
 from workspace.mirror.checkouts import Checkout, Checkouts, stamp_of
 from workspace.mirror.ignore_rules import Ignores
 from workspace.mirror.plain import Changing
@@ -40,6 +41,10 @@ class Ignored(OSError):
     """A file that must not be stored, such as `.env`, cannot be replaced either."""
 
 
+class _LeftAlone(Exception):
+    """An edit met a lock in a git work tree, where a file is replaced only if a write needs its place."""
+
+
 def _is_untouched(record: Checkout, seen: os.stat_result) -> bool:
     return record.stamp == stamp_of(seen) and record.is_trusted
 
@@ -47,9 +52,11 @@ def _is_untouched(record: Checkout, seen: os.stat_result) -> bool:
 class Reconciler:
     """Owns the changes to a folder's files, and the `.new` and `.aside` files that they pass through."""
 
-    def __init__(self, store: Store, checkouts: Checkouts, root: str, scratch: Scratch, spelling: names.Names) -> None:
+    def __init__(
+        self, store: Store, checkouts: Checkouts, root: str, scratch: Scratch, spelling: names.Names, authors: Authors
+    ) -> None:
         self._store, self._checkouts, self._root, self._scratch = store, checkouts, root, scratch
-        self._names = spelling
+        self._names, self._authors = spelling, authors
 
     def run(
         self,
@@ -101,15 +108,19 @@ class Reconciler:
         if base and record and _is_untouched(record, seen):
             on_disk = base
         else:
-            plain.require_settled(file, seen)
+            self._authors.require_settled(path, seen)
             sha256 = plain.sha256(file, seen)
             if sha256 == arriving:
                 return False
-            on_disk = self._version_on_disk(path, seen, sha256, record, base, head)
+            try:
+                on_disk = self._version_on_disk(path, seen, sha256, record, base, head)
+            except _LeftAlone:
+                return False
             if on_disk.path == path:
                 self._checkouts.set(path, _record_for(on_disk, seen, record))
             elif on_disk.path not in conflicts:  # it became a conflict copy
                 conflicts.append(on_disk.path)
+            self._authors.calls.drop_notes([path])
             # The edit may be the head now, or another process may have committed meanwhile.
             head = self._store.read_cached(lambda catalog: catalog.head(path))
 
@@ -242,7 +253,7 @@ class Reconciler:
         if head and head.artifact.sha256 == sha256:
             mode = modes.of_file(seen, self._root)
             if record and record.ref == head.artifact.ref and mode not in (None, head.mode):
-                return capture.keep_mode(self._store, head, Actor(user_name(seen.st_uid)), mode)
+                return capture.keep_mode(self._store, head, self._authors.sign(path, seen).editor, mode)
             return head.artifact
         if base and base.sha256 == sha256:
             return base
@@ -265,8 +276,24 @@ class Reconciler:
 
     def _keep(self, path: str, file: str, seen: os.stat_result, sha256: str, follows: int | None) -> Artifact:
         chunks = Rereadable(lambda: plain.read(file, seen))
-        person = Actor(user_name(seen.st_uid))
-        return capture.keep(self._store, path, chunks, person, sha256, follows, modes.of_file(seen, self._root))
+        signature = self._authors.sign(path, seen)
+        if follows is not None and self._authors.is_left_alone(path, seen, signature):
+            raise _LeftAlone
+        mode, may_copy = modes.of_file(seen, self._root), self._authors.work_tree is None
+        try:
+            return capture.keep(
+                self._store,
+                path,
+                chunks,
+                signature.author,
+                sha256,
+                follows,
+                mode,
+                signed=signature.editor,
+                may_copy=may_copy,
+            )
+        except (Locked, LeaseLost):  # the locks have changed this very moment
+            raise Changing from None
 
     def _check_out(self, path: str, head: Version, seen: os.stat_result | None, replaced: Artifact | None) -> bool:
         """Write the head to the file, which has the bytes of `replaced`. True if `recover` has work to do."""

@@ -11,9 +11,8 @@ from functools import partial
 from typing import TypeVar
 
 from workspace.backends.oslock import OsLock
-from workspace.backends.system import user_name
 from workspace.errors import Conflict, Denied, InvalidInput, Locked, NotFound
-from workspace.mirror import capture, modes, plain
+from workspace.mirror import modes, plain
 from workspace.mirror.base import Mirror
 from workspace.mirror.checkouts import Checkout, stamp_of
 from workspace.mirror.folder import FolderMirror, not_fetched
@@ -55,18 +54,26 @@ def sync(
     force: bool,
     hints: Collection[str] | None = None,
     later: Collection[str] = (),
+    patient: bool = False,
 ) -> Changes:
     """With `hints`, only those paths are looked at, unless one of them has vanished. Edits at `later` are left.
 
-    `own` are the workspace's own copies, whose edits come first if the folder is external.
+    `own` are the workspace's own copies, whose edits come first if the folder is external. If `patient`, a change is
+    left for as long as a hook may yet sign it.
     """
     lock = OsLock(f"{folder.meta}/locks/sync.lock")
     try:
         if not dry_run:
             lock.acquire(60)  # this only keeps two syncs from doing the same work, so go on after a timeout
-        return _FolderSync(store, folder, dry_run=dry_run).run(own, force, hints, later)
+        return _FolderSync(store, folder, dry_run=dry_run).run(own, force, hints, later, patient)
     finally:
         lock.release()
+
+
+def record(store: Store, folder: FolderMirror, found: Findings) -> Changes:
+    """Store what a scan of the workspace's own folder has found."""
+    store.read(Catalog.last_seq)
+    return _FolderSync(store, folder, dry_run=False).record(found, folder, force=False)
 
 
 class _FolderSync:
@@ -74,16 +81,25 @@ class _FolderSync:
 
     def __init__(self, store: Store, folder: FolderMirror, *, dry_run: bool) -> None:
         self._store, self._folder = store, folder
-        self._root, self._checkouts = folder.root, folder.checkouts
+        self._root, self._checkouts, self._authors = folder.root, folder.checkouts, folder.authors
         self._dry_run = dry_run
         self._changes = Changes(dry_run=dry_run)
 
-    def run(self, own: Mirror, force: bool, hints: Collection[str] | None, later: Collection[str]) -> Changes:
+    def run(
+        self, own: Mirror, force: bool, hints: Collection[str] | None, later: Collection[str], patient: bool
+    ) -> Changes:
         behind = self._refresh(is_full_scan=hints is None)
         found = self._scan(hints)
+        if patient and self._authors.calls.all():
+            found = self._without_those_awaiting_a_hook(found)
         for path in later:
             if found.touched.pop(path, None):
                 self._changes.skipped[path] = UNSETTLED
+        self.record(found, own, force)
+        self._fetch(behind, is_full_scan=hints is None)
+        return self._changes
+
+    def record(self, found: Findings, own: Mirror, force: bool) -> Changes:
         self._changes.skipped.update(found.skipped)
         new = self._storable_files(found.new)
         self._capture_own_edits(own, [*new, *found.touched, *found.missing])
@@ -108,8 +124,18 @@ class _FolderSync:
         for path, seen in edited:
             self._record_edit(path, seen)
 
-        self._fetch(behind, is_full_scan=hints is None)
-        return self._changes
+        changes = self._changes
+        if not self._dry_run:
+            self._authors.calls.drop_notes([*changes.added, *changes.deleted, *changes.moved, *changes.moved.values()])
+        return changes
+
+    def _without_those_awaiting_a_hook(self, found: Findings) -> Findings:
+        files = {**dict.fromkeys(found.missing), **found.new, **found.touched}
+        waiting = [
+            path for path, seen in files.items() if path.isprintable() and self._authors.awaits_a_hook(path, seen)
+        ]
+        self._changes.skipped.update({path: UNSETTLED for path in waiting if files[path]})
+        return found.without(waiting)
 
     def _fetch(self, behind: list[str], *, is_full_scan: bool) -> None:
         """Write the files that are behind the store. One that cannot be written is reported as skipped."""
@@ -132,12 +158,13 @@ class _FolderSync:
         behind = self._folder.behind(with_failed=is_full_scan)
         if not self._dry_run:
             self._folder.follow_erasures()
+            self._folder.git_moves.follow()
         return behind
 
     def _scan(self, hints: Collection[str] | None) -> Findings:
         found = None if hints is None else scanning.scan_paths(self._root, self._checkouts, hints)
         if found is None or found.missing:
-            found = scanning.scan(self._root, self._checkouts)
+            found = self._scan_all()
         # Saves get a moment to end. So does an editor that has renamed a file away in order to write it anew.
         pause = plain.SETTLE_SECONDS
         if not found.missing:
@@ -147,16 +174,23 @@ class _FolderSync:
             return found
         time.sleep(min(pause, plain.SETTLE_SECONDS) + 0.01)
         if found.missing:
-            return scanning.scan(self._root, self._checkouts)
+            return self._scan_all()
         again = scanning.scan_paths(self._root, self._checkouts, [*found.new, *found.touched])
         return found._replace(new={**found.new, **again.new}, touched=again.touched)
+
+    def _scan_all(self) -> Findings:
+        found = scanning.scan(self._root, self._checkouts)
+        if found.missing and self._authors.work_tree:
+            # `git clean` and `git stash --all` take the records' files, and nobody means to forget a memory by that.
+            return found.without([path for path in found.missing if paths.record_kind(path)])
+        return found
 
     def _settled(self, files: _Files) -> Iterator[tuple[str, os.stat_result]]:
         """The files that nobody is writing. The rest are reported as skipped."""
         for path, seen in sorted(files.items()):
             file = f"{self._root}/{path}"
             with self._skip_if_unreadable(path):
-                plain.require_settled(file, seen)
+                self._authors.require_settled(path, seen)
                 if time.time() - plain.changed_at(seen) < _OPEN_SECONDS and plain.is_open(file):
                     raise Changing
                 yield path, seen
@@ -261,7 +295,15 @@ class _FolderSync:
         """Record all of them in one commit, or none."""
         if sum(min(old.size, INLINE_BYTES) + _MOVE_BYTES for old, _ in moves) > limits.COMMIT_BYTES // 2:
             return False
-        editors = {self._editor(old.path, new[path]) for old, path in moves}
+        editors = set()
+        for old, path in moves:
+            leaving, arriving = (
+                self._authors.sign(old.path, None, new[path].st_uid),
+                self._authors.sign(path, new[path]),
+            )
+            if leaving.author != arriving.author:
+                return False
+            editors.add(leaving.editor)
         if len(editors) != 1:  # a commit has one author
             return False
         try:
@@ -278,6 +320,8 @@ class _FolderSync:
     def _withhold_deletions(self, gone: set[str], tracked: int, force: bool) -> set[str]:
         """Choose the deletions that are not to be recorded, and remember them for the next sync."""
         before = set(self._checkouts.withheld())
+        if self._authors.calls.exist:  # what git or an agent removed is no accident of the disk's
+            gone = {path for path in gone if not self._authors.sign(path, None).is_noted}
         if force:
             withheld = set()
         elif is_mass_deletion(len(gone), tracked):
@@ -293,7 +337,8 @@ class _FolderSync:
     def _record_deletions(self, heads: list[Artifact]) -> None:
         by_editor: dict[Actor, list[Artifact]] = {}
         for head in heads:
-            by_editor.setdefault(self._editor(head.path, None), []).append(head)
+            if not self._is_left_alone(head.path, None):
+                by_editor.setdefault(self._editor(head.path, None), []).append(head)
         for editor, theirs in by_editor.items():
             for batch in _batches(theirs):
                 refused = self._apply(editor, partial(_delete_all, heads=batch))
@@ -301,6 +346,9 @@ class _FolderSync:
                     self._finish_deletion(head.path, is_refused=head.path in refused)
 
     def _finish_deletion(self, path: str, *, is_refused: bool) -> None:
+        if is_refused and self._authors.work_tree:  # a lock or a write came this very moment
+            self._changes.skipped[path] = UNSETTLED
+            return
         if is_refused:
             self._changes.conflicts.append(path)
         else:
@@ -372,6 +420,8 @@ class _FolderSync:
                 return
             after = self._head(path)
             if after is None or after == before:
+                if not self._checkouts.get_if_untouched(path, seen):
+                    self._is_left_alone(path, seen)
                 return
             if before:
                 self._changes.changed.append(path)
@@ -384,23 +434,27 @@ class _FolderSync:
         base = self._store.read_cached(partial(Catalog.by_ref, ref=record.ref)) if record else None
         if (head and head.sha256 == sha256) or (base and base.content.sha256 == sha256):
             return
-        if head and record and record.ref == head.ref and self._may_write(path, seen):
+        is_current = head.ref == record.ref if head and record else not (head or record)
+        if is_current and self._is_left_alone(path, seen):
+            return
+        if head and is_current and self._authors.sign(path, seen).obstacle is None:
             self._changes.changed.append(path)
         else:
             self._changes.conflicts.append(path)
 
-    def _may_write(self, path: str, seen: os.stat_result) -> bool:
-        try:
-            self._store.dry_run(self._editor(path, seen), lambda draft: draft.pass_locks(path), fresh=False)
-        except Locked:
+    def _is_left_alone(self, path: str, seen: os.stat_result | None) -> bool:
+        """Whether the change met a lock in a git work tree. It is then reported as skipped."""
+        signature = self._authors.sign(path, seen)
+        if signature.obstacle is None:
             return False
-        return True
+        is_left = self._authors.work_tree if self._dry_run else self._authors.is_left_alone(path, seen, signature)
+        if is_left:
+            holder = self._authors.holder(signature.obstacle)
+            self._changes.skipped[path] = f"it changed while {holder} has it locked, and is left as it is"
+        return bool(is_left)
 
     def _editor(self, path: str, seen: os.stat_result | None) -> Actor:
-        """Who signs a change to this path: the file's owner, or the holder of a lock that was taken for editing."""
-        person = Actor(user_name(seen.st_uid if seen else None))
-        _, editor = self._store.dry_run(person, lambda draft: capture.editor(draft, path), fresh=False)
-        return editor
+        return self._authors.sign(path, seen).editor
 
     def _apply(self, actor: Actor, build: Callable[[Draft], T]) -> T:
         """Commit, or in a dry run only build the commit."""

@@ -12,6 +12,7 @@ from workspace.mirror import names, plain
 from workspace.mirror.checkouts import Checkouts, stamp_of
 from workspace.mirror.ignore_rules import Ignores
 from workspace.mirror.scratch import is_scratch
+from workspace.store.paths import RECORDS, record_kind
 
 
 class Findings(NamedTuple):
@@ -27,10 +28,21 @@ class Findings(NamedTuple):
     tracked: int
     """How many records there are, or 0 if only some paths were looked at."""
 
+    def without(self, paths: Collection[str]) -> Findings:
+        left_out = set(paths)
+        return self._replace(
+            new={path: seen for path, seen in self.new.items() if path not in left_out},
+            touched={path: seen for path, seen in self.touched.items() if path not in left_out},
+            missing=[path for path in self.missing if path not in left_out],
+        )
 
-def scan(root: str, checkouts: Checkouts) -> Findings:
-    """Walk the whole folder. A file that is stored already counts even if it is ignored, as with git."""
+
+def scan(root: str, checkouts: Checkouts, *, records: bool = True) -> Findings:
+    """Walk the whole folder, with or without `_agents/`. A stored file counts even if it is ignored, as with git."""
     unvisited = checkouts.stamps()
+    passed_over = (META,) if records else (META, RECORDS)
+    if not records:
+        unvisited = {path: stamp for path, stamp in unvisited.items() if RECORDS not in path or not record_kind(path)}
     ignores = Ignores(root)
     found = Findings(new={}, touched={}, missing=[], skipped={}, tracked=len(unvisited))
     folders = [""]
@@ -45,7 +57,7 @@ def scan(root: str, checkouts: Checkouts) -> Findings:
         for entry in entries:
             path = folder + entry.name
             if _is_directory(entry):
-                if entry.name != META and not is_scratch(entry.name) and not ignores.folder(path):
+                if entry.name not in passed_over and not is_scratch(entry.name) and not ignores.folder(path):
                     folders.append(f"{path}/")
                 continue
             stamp = unvisited.get(path)

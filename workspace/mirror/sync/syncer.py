@@ -50,10 +50,11 @@ class Syncer:
         force: bool = False,
         hints: Collection[str] | None = None,
         later: Collection[str] = (),
+        patient: bool = False,
     ) -> Changes:
         """Sync once. `hints` are the only paths that may have changed, if that is known.
 
-        Edits to the paths in `later` are left for another time.
+        Edits to the paths in `later` are left for another time. So are, if `patient`, changes that a hook may yet sign.
         """
         store = self._store
         if self.folder is None:
@@ -64,7 +65,14 @@ class Syncer:
             return objects.sync(store, store.storage, self._mirror, dry_run=dry_run, force=force)
         try:
             changes = folders.sync(
-                store, self.folder, self._mirror, dry_run=dry_run, force=force, hints=hints, later=later
+                store,
+                self.folder,
+                self._mirror,
+                dry_run=dry_run,
+                force=force,
+                hints=hints,
+                later=later,
+                patient=patient,
             )
         except OSError as error:
             raise from_os_error(error, f"sync {self.folder.root}") from error
@@ -76,7 +84,7 @@ class Syncer:
 
     def close(self) -> None:
         if self.folder and self.is_external:
-            self.folder.checkouts.database.close()
+            self.folder.close_databases()
         self._cleanup.close()
 
 

@@ -112,7 +112,7 @@ def watch(syncer: Syncer, stop: threading.Event) -> Iterator[Changes]:
                 paths -= paused
             try:
                 if paths is None or paths or _has_commits_to_fetch(syncer):
-                    changes = syncer.run(hints=paths, later=paused)
+                    changes = syncer.run(hints=paths, later=paused, patient=True)
                     backoff.stored([*changes.added, *changes.changed] if syncer.folder else [], time.monotonic())
                     unsettled &= paused
                     unsettled |= {path for path, reason in changes.skipped.items() if reason == UNSETTLED}
