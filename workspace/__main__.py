@@ -1,5 +1,21 @@
-"""`python -m workspace` is the command line."""
+"""The `workspace` command, which is also `python -m workspace`."""
 
-from workspace.cli.main import main
+import gc
+import sys
 
-main()
+
+def main() -> None:
+    gc.disable()  # imports leave no garbage, and a hook is over in a moment
+    if sys.argv[1:3] == ["hooks", "run"] and len(sys.argv) > 3 and not sys.argv[3].startswith("-"):
+        # Hooks run around every call of a tool, and building the command line would double their time.
+        from workspace.hooks import entry
+
+        entry.main(sys.argv[3])
+    else:
+        from workspace.cli import main as command_line
+
+        command_line.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -87,7 +87,8 @@ def test_a_file_that_was_never_stored(ws, root):
 
 def test_touching_or_removing_a_file_makes_no_version(ws, root):
     ws.put("run.sh", "1")
-    (root / "run.sh").chmod(0o750)
+    (root / "run.sh").touch()
+    (root / "run.sh").chmod(0o664)  # which changes nothing that a version records
     mode = (root / "run.sh").stat().st_mode  # Windows keeps only a part of it
     assert ws.stat("run.sh").version == 1
     ws.put("run.sh", "2")
@@ -195,7 +196,7 @@ def test_symbolic_links_are_neither_followed_nor_replaced(ws, root, tmp_path, co
 @pytest.mark.parametrize("moment", ["write", "swap", "is_as_seen", "same_file", "exchange"])
 def test_a_checkout_that_a_crash_cut_short_is_finished(ws, spawn, connect, root, moment):
     ws.put("a", "1")
-    crash = f'from workspace.mirror import plain; plain.{moment} = lambda *_: os._exit(9); ws.put("a", "2")'
+    crash = f'from workspace.mirror import plain; plain.{moment} = lambda *_, **__: os._exit(9); ws.put("a", "2")'
     assert spawn(crash).wait() == 9
     again = connect()
     assert (root / "a").read_text() == "2"
