@@ -28,6 +28,14 @@ main(sys.argv[1], float(sys.argv[2]), int(sys.argv[3]), sys.argv[4])
 _NEEDED_TO_START = ("SYSTEMROOT", "LD_LIBRARY_PATH")
 
 
+class Stopped(errors.InvalidInput):
+    """The worker ended with no answer. The input may be to blame, or a busy machine, or whoever killed it."""
+
+
+# The command line and MCP report an error by its class's name, and users know only the public kinds.
+Stopped.__name__ = errors.InvalidInput.__name__
+
+
 def run(worker: str, messages: Iterable[object], what: str, seconds: float = SECONDS, confined_to: str = "") -> Any:
     """Feed the messages to a worker and return its answer.
 
@@ -61,7 +69,7 @@ def run(worker: str, messages: Iterable[object], what: str, seconds: float = SEC
         log.seek(max(0, log_size - 2000))
         log_tail = log.read().decode(errors="replace").strip()
     if timed_out:
-        raise errors.InvalidInput(
+        raise Stopped(
             f"{what} was stopped at the time limit of {seconds:g} s.", "simplify it, or work on a smaller part."
         )
     raise _crash_error(what, log_tail, child.returncode)
@@ -94,7 +102,7 @@ def _crash_error(what: str, log_tail: str, status: int) -> errors.InvalidInput:
         return out_of_memory(what)
     last_line = log_tail.rpartition("\n")[2]
     cause = last_line[:200] or f"exit status {status}"
-    return errors.InvalidInput(f"{what} crashed its engine ({cause}).", "it may nest or recurse too deeply.")
+    return Stopped(f"{what} crashed its engine ({cause}).", "it may nest or recurse too deeply.")
 
 
 def _feed(child: subprocess.Popen[bytes], messages: Iterable[Any]) -> None:
