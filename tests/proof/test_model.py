@@ -19,7 +19,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from workspace import Conflict, Denied, LeaseLost, Locked, NotFound, Workspace
+from workspace import Conflict, Denied, InvalidInput, LeaseLost, Locked, NotFound, Workspace
 from workspace.mirror import plain
 from workspace.store import config
 from workspace.store.content import changes
@@ -82,9 +82,12 @@ class Machine(RuleBasedStateMachine):
         self.versions = {path: {} for path in PATHS}  # number: (reference, bytes, the file that it is a version of)
         self.owners = {}  # by reference
         self.heads, self.highest, self.gone, self.grants = {}, dict.fromkeys(PATHS, 0), [], []
+        self.past = {}  # by seq, the reference and the bytes at each path
+        self.snapshots, self.erased, self.last_erasure = {}, set(), 0
 
     @initialize(first_format=st.sampled_from([2, 2, 1]))
     def create(self, first_format):
+        self.format = first_format
         with mock.patch.object(config, "FORMAT", first_format):
             self.handles = [self.open(0), self.open(1)]
 
@@ -102,7 +105,7 @@ class Machine(RuleBasedStateMachine):
                 handle.close()
 
     def fresh(self, size):
-        return b"w%dx " % next(self.counter) * size
+        return b"w%dx\n" % next(self.counter) * size
 
     def grant(self, index):
         return None if index is None or not self.grants else self.grants[-1 - index % len(self.grants)]
@@ -182,7 +185,7 @@ class Machine(RuleBasedStateMachine):
     @rule(side=sides, path=paths, at=st.sampled_from([0.5, 1]))
     def edit_a_little(self, side, path, at):
         old = self.latest(path)
-        cut = old.rfind(b" ", 0, int(len(old) * at)) + 1
+        cut = old.rfind(b"\n", 0, int(len(old) * at)) + 1
         data = old[:cut] + self.fresh(1) + old[cut:]
         if artifact := self.attempt(lambda _: self.handles[side].put(path, data), [path]):
             self.written(path, artifact, data)
@@ -190,6 +193,7 @@ class Machine(RuleBasedStateMachine):
     @rule(side=sides)
     def upgrade(self, side):
         self.handles[side].upgrade()
+        self.format = 2
 
     @rule(side=sides, view=views, path=paths, to=paths, lease=some_lease)
     def move(self, side, view, path, to, lease):
@@ -273,7 +277,7 @@ class Machine(RuleBasedStateMachine):
         self.handles[side].gc(keep=keep, deleted=deleted)
         last = {path: max(versions, default=0) for path, versions in self.versions.items()}
         self.forget(
-            must=lambda path, number: deleted and path not in self.heads and not self.has_moved,
+            must=lambda path, number: deleted and path not in self.heads and not (self.has_moved or self.snapshots),
             may=lambda path, number: (deleted and path not in self.heads) or (keep and number <= last[path] - keep),
         )
 
@@ -283,10 +287,99 @@ class Machine(RuleBasedStateMachine):
         if files and not self.rivals(PATHS):
             self.handles[side].erase(path)
             self.heads.pop(path, None)
+            self.last_erasure, gone_before = self.handles[side]._access.last_seq(), len(self.gone)
             self.forget(
                 must=lambda other, number: other == path,
                 may=lambda other, number: self.versions[other][number][2] in files and self.heads.get(other) != number,
             )
+            self.erased.update(self.gone[gone_before:])
+
+    @rule(side=sides, name=st.sampled_from("xy"))
+    def snapshot_or_drop(self, side, name):
+        if self.format == 1:
+            with pytest.raises(InvalidInput, match="upgrade"):
+                self.handles[side].snapshot(name)
+        elif self.snapshots.pop(name, None) is None:
+            self.snapshots[name] = self.handles[side].snapshot(name).seq
+        else:
+            self.handles[side].drop_snapshot(name)
+
+    def point(self, back, earliest=0):
+        points = [seq for seq in self.past if seq >= earliest]
+        return points[-1 - back % len(points)]
+
+    def is_whole(self, seq):
+        """False if the point has to be refused. One beside a pruned version may be refused too."""
+        return not any(ref in self.gone and ref not in self.erased for ref, _ in self.past[seq].values())
+
+    @rule(side=sides, view=views, back=st.integers(0, 20))
+    def look_back(self, side, view, back):
+        for point, seq in [(self.point(back), self.point(back)), *self.snapshots.items()]:
+            with view.of(self.handles[side]) as handle:
+                try:
+                    past = handle.at(point)
+                except NotFound:
+                    assert point == seq and len(self.gone) > len(self.erased)
+                    continue
+                assert self.is_whole(seq)
+                assert {one.path: (one.ref, past.get(one.path)) for one in past.list()} == {
+                    view.local(path): (ref, data)
+                    for path, (ref, data) in self.past[seq].items()
+                    if ref not in self.erased and view.shows(path, self.owners[ref])
+                }
+
+    def undo(self, handle, **selection):
+        """The model takes over what the undo wrote. Its callers say what that must come to."""
+        before = handle._access.last_seq()
+        done = handle.undo(skip_conflicts=True, **selection)
+        files = {}
+        for event in handle.events(before):
+            path, artifact = event.path, event.artifact
+            if event.kind == "delete":
+                files[artifact.ref] = self.versions[path][self.heads.pop(path)][2]
+            elif event.kind == "move":
+                self.has_moved = True
+                self.written(path, artifact, handle.get(artifact), files[artifact.parents[0]], user=artifact.user_id)
+            else:
+                earlier = [file for _, _, file in self.versions[path].values()]
+                self.written(path, artifact, handle.get(artifact), (earlier or [None])[-1], user=artifact.user_id)
+        return done
+
+    def contents(self):
+        return {path: self.latest(path) for path in self.heads}
+
+    @precondition(lambda self: not self.rivals(PATHS))
+    @rule(side=sides, back=st.integers(0, 10))
+    def roll_back(self, side, back):
+        seq = self.point(back, self.last_erasure)
+        try:
+            done = self.undo(self.handles[side], since=seq)
+        except NotFound:
+            assert len(self.gone) > len(self.erased) and seq not in self.snapshots.values()
+        else:
+            assert (done.conflicts, self.contents()) == ((), {path: data for path, (_, data) in self.past[seq].items()})
+
+    @precondition(lambda self: not self.rivals(PATHS))
+    @rule(side=sides, whose=sides, back=st.integers(0, 10), redo=st.booleans())
+    def undo_one_side(self, side, whose, back, redo):
+        handle, before = self.handles[side], self.contents()
+        selection = {"by": f"side{whose}", "since": self.point(back, self.last_erasure)}
+        others = [event for event in handle.events(selection["since"]) if event.agent != f"side{whose}"]
+        was_undone = any(event.label for event in others)
+        done = self.undo(handle, **selection)
+        for event in others:  # every word is written once, so one that is new in another's version is theirs
+            if (
+                event.kind == "put"
+                and not was_undone
+                and event.artifact.version - 1 in self.versions.get(event.path, ())
+            ):
+                earlier = self.versions[event.path][event.artifact.version - 1][1]
+                words = set(handle.get(event.artifact).split()) - set(earlier.split())
+                words &= set(b" ".join(before.values()).split())
+                assert words <= set(b" ".join(self.contents().values()).split())
+        assert not self.undo(handle, **selection).files
+        if redo and done.label:
+            assert (self.undo(handle, label=done.label).conflicts, self.contents()) == ((), before)
 
     @rule(side=sides, view=views, path=paths)
     def search(self, side, view, path):
@@ -319,6 +412,7 @@ class Machine(RuleBasedStateMachine):
         handle = self.handles[next(self.counter) % 2]
         assert {one.path: one.version for one in handle.list()} == self.heads
         assert {one.path for one in handle.locks()} == {g.path for g in self.rivals(PATHS) if g.expires > self.now}
+        self.past[handle._access.last_seq()] = {path: self.versions[path][n][:2] for path, n in self.heads.items()}
         for path, versions in self.versions.items():
             assert all(handle.get(ref) == data for ref, data, _ in versions.values())
             if self.is_local:

@@ -16,8 +16,10 @@ from workspace.backends.disk import Disk
 from workspace.store import config
 from workspace.store.journal.bucket import journal
 from workspace.store.log import appender
+from workspace.upkeep import cleanup
 
 BIG = b"large " * 2000
+LINES = b"".join(b"line %d\n" % n for n in range(1500))
 
 
 def transaction(ws):
@@ -36,6 +38,9 @@ OPERATIONS = {
     "gc of bases": lambda ws: ws.gc(keep=1),
     "erase of a base": lambda ws: ws.erase("a"),
     "upgrade": lambda ws: ws.upgrade(),
+    "undo": lambda ws: ws.undo(by="coder"),
+    "snapshot": lambda ws: ws.snapshot("now"),
+    "gc beside a snapshot": lambda ws: ws.gc(keep=1),
     "lock": lambda ws: ws.acquire("a"),
     "erase": lambda ws: ws.erase("a"),
     "gc": lambda ws: ws.gc(keep=1),
@@ -55,13 +60,23 @@ def prepared(place, operation):
         ws.put("a", b"zq9x" + BIG)
         ws.put("a", BIG)
         ws.move("a", "moved")
+    if operation in ("undo", "gc beside a snapshot"):
+        ws.put("text", LINES)
+        ws.snapshot("then")
+        with ws.acting(agent="coder"), ws.transaction() as tx:
+            tx.put("text", b"first\n" + LINES)
+            tx.move("b", "c")
+            tx.delete("a")
+        ws.append("text", "last\n")
     getattr(ws._access.mirror, "flush", lambda: None)()
     return ws
 
 
 def state(ws):
     versions = [event.artifact for event in ws.events() if event.kind in ("put", "move")]
-    return [(one.path, one.version, ws.get(one)) for one in versions], [one.path for one in (*ws.list(), *ws.locks())]
+    past = [(one.name, [file.path for file in ws.at(one).list()]) for one in ws.snapshots()]
+    present = [one.path for one in (*ws.list(), *ws.locks())]
+    return [(one.path, one.version, ws.get(one)) for one in versions], present, past
 
 
 def sweep(places, operation, ways, monkeypatch):
@@ -75,7 +90,11 @@ def sweep(places, operation, ways, monkeypatch):
             platter = Platter(place, monkeypatch) if way == "power" else None
             fault = Fault(ws, n, "dies" if platter else way)
             try:
-                OPERATIONS[operation](ws)
+                with mock.patch.object(cleanup, "warn") as warned:
+                    OPERATIONS[operation](ws)
+                if warned.called:  # `gc` has said that some bases wait for the next one, which must finish the work
+                    fault.armed = False
+                    OPERATIONS[operation](ws)
                 allowed = [after]
             except (Died, OutcomeUnknown):
                 allowed = [before, after]
