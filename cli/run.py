@@ -1,5 +1,6 @@
 """`workspace run`: a command whose output is stored, and whose call is recorded as an action."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from workspace.cli.session import Session
 
 from workspace import Reference, Workspace, WorkspaceError
 from workspace.errors import reworded
+from workspace.hooks.commands import signing_changes
 
 
 def run(
@@ -24,7 +26,7 @@ def run(
     """Run a command, store its output, and print a reference with a preview.
 
     Standard error, if there is any, is stored apart, and its reference is printed there. The exit code is the
-    command's.
+    command's. What it changes in the workspace's folder is stored as your work.
 
     \b
     Examples:
@@ -48,7 +50,8 @@ def run(
         except WorkspaceError as error:
             output.remark(f"The command could not be recorded. {error.message}")
 
-    with tempfile.TemporaryFile() as spool:
+    signing = contextlib.nullcontext() if session.is_in_linked_worktree else signing_changes(ws, output.remark)
+    with signing, tempfile.TemporaryFile() as spool:
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT if merge else spool}
         with subprocesses.running(command, on_failure=record, env=session.environment(), **streams) as child:
             stored = _store_output(ws, tool, child, description)

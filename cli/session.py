@@ -7,12 +7,14 @@ import posixpath
 import unicodedata
 from typing import Self
 
+from workspace.cli import output
 from workspace.cli.leases import SavedLeases
 
 from workspace import InvalidInput, Workspace
 from workspace.api import access_of
 from workspace.backends.location import nearest, origin_of
 from workspace.backends.system import is_litter
+from workspace.hooks import commands, places
 from workspace.store.ids import REF
 from workspace.store.paths import SCHEME, Paths
 
@@ -42,6 +44,8 @@ class Session:
         self.may_create = False
         """Whether a location that was given, and is empty or absent, becomes a workspace."""
         self.semantic = False
+        self.is_in_linked_worktree = False
+        """Whether the workspace that was found is the main tree's. Known once it is open."""
         self._synced_folder: str | None = None
         self._cleanup = contextlib.ExitStack()
 
@@ -53,15 +57,32 @@ class Session:
 
     @functools.cached_property
     def ws(self) -> Workspace:
-        location = nearest() if self.location is None else self.location
+        location = self._nearest() if self.location is None else self.location
         origin = origin_of(os.path.expanduser(location))
         if origin:
             self._synced_folder = os.path.realpath(os.path.expanduser(location))
             location = origin
+        if not self.may_create:  # a server outlasts the call that starts it
+            self._act_as_the_calling_agent(location)
         create = self.may_create and not _has_files(os.path.expanduser(location))
         ws = self._cleanup.enter_context(Workspace(location, agent=self.agent, create=create, semantic=self.semantic))
         self._cleanup.enter_context(ws.acting(user_id=self.user, label=self.label))
         return ws
+
+    def _nearest(self) -> str:
+        place = places.find(os.path.realpath(os.getcwd()))
+        if place and place.linked:
+            self.is_in_linked_worktree = True
+            output.remark(place.notice)
+        return place.root if place else nearest()
+
+    def _act_as_the_calling_agent(self, location: str) -> None:
+        """In the shell of a coding agent that has hooks, commands have its name and its turn's label."""
+        call = commands.calling_shell(os.path.expanduser(location))
+        if call and self.agent in (None, call.agent):
+            self.agent = call.agent
+            if self.label is None and not os.environ.get("WORKSPACE_LABEL"):
+                self.label = call.label
 
     @property
     def synced_folder(self) -> str | None:
@@ -77,7 +98,7 @@ class Session:
         """The current folder as a path of the workspace, or its root from anywhere outside."""
         root = os.path.join(self.synced_folder or self.ws.location, "")
         current = os.path.join(os.path.realpath(os.getcwd()), "")
-        inside = current[len(root) : -1] if current.startswith(root) else ""
+        inside = current[len(root) : -1] if current.startswith(root) and not self.is_in_linked_worktree else ""
         return unicodedata.normalize("NFC", inside.replace(os.sep, "/"))
 
     def path(self, typed: str) -> str:
