@@ -5,17 +5,18 @@ from typing import Annotated
 
 import typer
 from workspace.cli import output
-from workspace.cli.jobs_worker import Worker, typed_value
+from workspace.cli.jobs_worker import Worker
 from workspace.cli.options import LeaseId
 from workspace.cli.session import Session
 
-from workspace import InvalidInput, Job, LeaseLost
+from workspace import InvalidInput, Job, LeaseLost, NotFound
 from workspace.agents.jobs import overview, values
 from workspace.agents.jobs import queue as queues
 from workspace.agents.jobs.claim import Claim
 from workspace.api import records_of
 from workspace.store import checks
 from workspace.store.job_model import STATUSES, job_id_at
+from workspace.views.excerpt import counted
 
 SUMMARY = """Hand work to other agents and processes.
 
@@ -60,7 +61,7 @@ def add(
     text = _piped_text() if payload is None or payload == "-" else payload
     texts = [line.removesuffix("\r") for line in text.split("\n") if line.strip()] if lines else [text]
     records = records_of(session.ws)
-    payloads = [values.artifact_or_itself(records, typed_value(one)) for one in texts]
+    payloads = [values.artifact_or_itself(records, values.typed_value(one)) for one in texts]
     name = session.ws.queue(queue).name
     leases = session.leases(lease)
     for one in payloads:
@@ -124,7 +125,7 @@ def claim(
     name = session.ws.queue(queue).name
     job = queues.claim(records, name, timeout, ttl, detached=True, take_over=take_over)
     if job is None or job.lease is None:
-        _end_unanswered(session, None, f"No job of {name} is ready for {session.ws.agent}.")
+        _end_unanswered(session, None, overview.why_there_is_none(records, name))
         return
     for earlier in session.saved_leases.of_job(job.id):
         session.saved_leases.forget(earlier)
@@ -151,7 +152,7 @@ def finish(
     """
     records = records_of(session.ws)
     text = _piped_text() if result == "-" else result
-    value = None if text is None else values.artifact_or_itself(records, typed_value(text))
+    value = None if text is None else values.artifact_or_itself(records, values.typed_value(text))
     held = _claim_on(session, job, lease)
     _show_end(session, held, Job(records, held.finish(value)))
 
@@ -173,15 +174,31 @@ def fail(
     _show_end(session, held, Job(records_of(session.ws), held.fail(error, retry=retry)))
 
 
-def retry(session: Session, job: Id) -> None:
-    """Give a failed job all its attempts again. Those that failed because of it wait for it again.
+def retry(
+    session: Session,
+    target: Annotated[str, typer.Argument(metavar="JOB|QUEUE", help="A job's id, or a queue for all its failed jobs.")],
+) -> None:
+    """Give failed jobs all their attempts again. Those that failed because of them wait for them again.
 
     \b
-    Example:
+    Examples:
       workspace jobs retry job_7k3m9q2xfa5c
+      workspace jobs retry pages
     """
-    retried = overview.retry(records_of(session.ws), job)
-    _show(session, retried, f"{retried.id} is {retried.status}.")
+    records = records_of(session.ws)
+    queue = session.ws.queue(target)
+    if not overview.has_any(records, queue.name, STATUSES):
+        if not target.strip().startswith("job_"):
+            raise NotFound(overview.why_there_is_none(records, target), "name a queue, or a job by its id.")
+        job = overview.retry(records, target)
+        _show(session, job, f"{job.id} is {job.status}.")
+        return
+    # One that never ran has failed through a prerequisite, and comes back with that.
+    retried = [queue.retry(job) for job in queue.jobs(status="failed", limit=None) if job.attempt]
+    if session.json:
+        output.as_json([overview.as_data(records, job) for job in retried])
+    else:
+        output.say(f"Retried {counted(len(retried), 'job')}.")
 
 
 def wait(

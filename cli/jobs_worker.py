@@ -1,14 +1,13 @@
 """`workspace jobs work`: a worker that runs a command for each job."""
 
 import contextlib
-import json
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from typing import IO, Any
+from typing import IO
 
 import typer
 from workspace.cli import output, subprocesses
@@ -18,7 +17,7 @@ from workspace import Corrupt, InvalidInput, Job, LeaseLost, NotFound
 from workspace.agents.jobs import overview, values
 from workspace.agents.jobs.job import claim_of, payload_version
 from workspace.api import records_of
-from workspace.store import checks, limits
+from workspace.store import limits
 
 _TAIL_BYTES = 1500
 _LOOK_SECONDS = 0.25  # how often an idle worker asks whether anything may still come
@@ -48,6 +47,7 @@ class Worker:
             self._report(job)
             if self._stopped_by:
                 raise typer.Exit(128 + self._stopped_by)
+        output.remark(overview.why_there_is_none(self._records, self._queue.name))
 
     def _next(self, follow: bool, patience: float) -> Job | None:
         deadline = time.monotonic() + patience
@@ -109,7 +109,7 @@ class Worker:
             return None
         if len(start) <= limits.OFFLOAD_CHARS:
             with contextlib.suppress(UnicodeDecodeError):
-                return typed_value(start.decode().removesuffix("\n").removesuffix("\r"))
+                return values.typed_value(start.decode().removesuffix("\n").removesuffix("\r"))
         stdout.seek(0)
         return self._session.ws.offload(self._name, stdout)
 
@@ -119,16 +119,6 @@ class Worker:
                 output.as_json(overview.as_data(self._records, job))
         else:
             output.say(f"{job.id}  {job.status}  {overview.gist(self._records, job)}")
-
-
-def typed_value(text: str) -> Any:
-    """JSON as data, and anything else as text. `007`, `1.10`, `null` and `"quoted"` stay text, just as they are."""
-    value = (checks.pairs([f"value={text}"]) or {})["value"]
-    try:
-        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
-    except ValueError:  # Python reads `[NaN]` and half a surrogate pair, which are no JSON data
-        return text
-    return text if value is None or isinstance(value, str) else value
 
 
 def _tail(stream: IO[bytes]) -> str:

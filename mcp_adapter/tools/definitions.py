@@ -25,7 +25,7 @@ USER = ("string", "The end user, if you serve several.")
 _PATH_ARGUMENTS = ("target", "path", "prefix", "copy_of", "diff_from")
 _MAY_BE_EMPTY = ("content",)
 """The options of which a blank is a value."""
-_NAMES = ("path", "to", "name", "id", "lease", "queue", "tool")
+_NAMES = ("path", "to", "name", "id", "lease", "queue", "tool", "key", "target")
 """Where these are required, a blank is an error. Of any other required argument it is a value."""
 _TYPES: dict[str, type | tuple[type, ...]] = {"string": str, "integer": int, "number": (int, float), "boolean": bool}
 _STRINGS: dict[str, Any] = {"type": "array", "items": {"type": "string"}}
@@ -101,7 +101,8 @@ class Tool:
 
     def _is_left_out(self, name: str, value: object, kind: str) -> bool:
         """Models fill the options that they do not use with blanks."""
-        is_blank = value == "" or (kind in ("array", "pairs") and value == [""])
+        is_list_of_blanks = isinstance(value, list) and value and all(item == "" for item in value)
+        is_blank = value == "" or (kind in ("array", "pairs") and bool(is_list_of_blanks))
         if is_blank and name == "user_id":  # taken as not given, it would open one user's data to the others
             raise InvalidInput("`user_id` is blank. Nothing was done.", "name the user, or leave it out for none.")
         if is_blank and name in self.required and name in _NAMES:
@@ -121,7 +122,7 @@ def _coerce(name: str, value: object, kind: str) -> object:
         return checks.pairs(cast("list[str]", _coerce(name, value, "array")))
     if kind == "array":
         items = value if isinstance(value, list) else [value]
-        return [_coerce(name, item, "string") for item in items]
+        return [_coerce(name, item, "string") for item in items if item != ""]
     if kind == "integer":
         # Some clients can send an integer only as a float or as a string.
         if isinstance(value, float) and value.is_integer():

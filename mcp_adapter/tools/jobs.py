@@ -15,7 +15,6 @@ from workspace.agents.jobs.job import claim_of
 from workspace.agents.records import Records
 from workspace.api import records_of
 from workspace.store.job_model import job_id_at
-from workspace.views.excerpt import listed
 
 _TTL_SECONDS = 900
 _PREREQUISITES_SHOWN = 20
@@ -24,8 +23,10 @@ _PREREQUISITES_SHOWN = 20
 def add(ws: Workspace, queue: str, payload: object, user_id: str | None = None, **options: Any) -> str:
     records = records_of(ws)
     with acting_for(ws, user_id):
-        job = ws.queue(queue).add(values.artifact_or_itself(records, payload), **options)
-        if job.attempt == 0 and job.error is None:
+        value = _value(records, payload)
+        job = ws.queue(queue).add(value, **options)
+        is_as_asked = job.attempt == 0 and job.error is None and (job.key is None or job.payload == value)
+        if is_as_asked:
             return f"{job.id} is {job.status} in {job.queue}."
         return f"{job.id} is {job.status} in {job.queue}: {overview.gist(records, job, 8000)}"
 
@@ -41,13 +42,13 @@ def claim(
 ) -> Reply | str:
     records = records_of(ws)
     with acting_for(ws, user_id):
-        if lease is not None:
+        if lease is not None and not take_over:
             held = ws.renew(lease, ttl=ttl)
             return f"Renewed the claim on {job_id_at(held.paths[0]) or held.paths[0]} until {held.expires:%H:%M:%S}Z."
         name = ws.queue(queue).name
         job = queues.claim(records, name, min(timeout, WAIT_SECONDS), ttl, detached=True, take_over=take_over)
         if job is None:
-            return _why_there_is_none(records, name)
+            return overview.why_there_is_none(records, name)
         heading = f"Claimed {job.id} (attempt {job.attempt}) for {ttl:g} s with {job.lease}"
         advice = "Pass it as lease to your writes for this job, and to job_finish when you are done."
         return Reply("\n".join([heading, advice, *_details(records, job)]), undo=claim_of(job).give_back)
@@ -66,10 +67,7 @@ def finish(
     records = records_of(ws)
     with acting_for(ws, user_id):
         held = Claim(records, lease)
-        if error is None:
-            ended = held.finish(values.artifact_or_itself(records, result))
-        else:
-            ended = held.fail(error, retry=retry)
+        ended = held.finish(_value(records, result)) if error is None else held.fail(error, retry=retry)
         return overview.end_in_words(Job(records, ended))
 
 
@@ -88,12 +86,11 @@ def _details(records: Records, job: Job) -> list[str]:
     return lines
 
 
-def _why_there_is_none(records: Records, name: str) -> str:
-    known = {one.name: one.counts for one in overview.own_queues(records)}
-    if name in known:
-        return f"No job is ready for you. {name} has {overview.counts_in_words(known[name])}."
-    others = f" These have some: {listed(known, 500)}." if known else ""
-    return f"{name} has no jobs.{others}"
+def _value(records: Records, given: object) -> object:
+    """The schema asks for text, so that is how an object or a list arrives from a client that keeps to it."""
+    if isinstance(given, str) and given.lstrip().startswith(("{", "[")):
+        return values.typed_value(given)
+    return values.artifact_or_itself(records, given)
 
 
 def tools() -> list[Tool]:

@@ -303,6 +303,15 @@ def test_gc_clears_old_finished_jobs_and_spares_what_others_need(ws, clock):
 
 
 @both
+def test_a_worker_that_erases_its_own_job_is_told_and_leaves_no_lease(ws):
+    with ws.acting(user_id="ann"):
+        ws.queue("q").add("forget me")
+        with pytest.raises(LeaseLost, match="was erased"), ws.queue("q").claim():
+            ws.erase(user_id="ann")
+        assert ws.queue("q").jobs() == []
+    assert ws._access.store.read(lambda catalog: catalog.locks.all()) == []
+
+
 def test_rivals_take_each_job_once(ws, other):
     def add(handle):
         return [handle.queue("q").add(number, key=str(number)).id for number in range(8)]

@@ -5,7 +5,8 @@ import subprocess
 import sys
 
 import pytest
-from workspace.cli.jobs_worker import typed_value
+
+from workspace.agents.jobs.values import typed_value
 
 SQUARE = """
 import os, sys
@@ -26,6 +27,7 @@ def test_a_command_is_a_worker(cli, ws):
     queue.add("for another", to="nobody")
     worked = cli("jobs", "work", "q", "--", sys.executable, "-X", "utf8", "-c", SQUARE)
     assert worked.stderr.count("cannot square bad") == 2 and len(worked.stdout.splitlines()) == 5
+    assert "No job is ready for" in worked.stderr and "q has 1 ready, 3 done, 1 failed." in worked.stderr
     squared, bad, shouted, follower, theirs = queue.jobs()
     assert (squared.payload, squared.result, follower.result, theirs.status) == (3, 9, {"A": "É"}, "ready")
     assert bad.error.endswith("exited with 1. cannot square bad") and ws.get(shouted.result).strip() == b"X" * 100_000
@@ -36,6 +38,18 @@ def test_a_command_is_a_worker(cli, ws):
     assert (queue.get(bad).status, queue.get(bad).attempt) == ("ready", 0)
     (counts,) = json.loads(cli("jobs", "list", "--json").stdout)
     assert (counts["name"], counts["ready"], counts["done"]) == ("q", 2, 3)
+
+
+def test_a_queues_failed_jobs_are_retried_together(cli, ws):
+    queue = ws.queue("q")
+    _, first, second = (queue.add(number) for number in range(3))
+    queue.add("follower", after=first)
+    queue.claim().finish()
+    for _ in (first, second):
+        queue.claim().fail("the site is down", retry=False)
+    assert "These have some: q." in cli("jobs", "retry", "Q", code=3).stderr
+    assert [job["id"] for job in json.loads(cli("jobs", "retry", "q", "--json").stdout)] == [first.id, second.id]
+    assert [job.status for job in queue.jobs()] == ["done", "ready", "ready", "waiting"]
 
 
 def test_a_script_claims_and_ends_jobs(cli, ws):

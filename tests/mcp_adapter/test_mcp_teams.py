@@ -54,6 +54,16 @@ async def test_a_job_passes_between_a_real_client_and_a_program(mcp_client, ws):
     assert ws.queue("q").jobs()[0].result == ws.stat("summary.md")
 
 
+def test_json_that_a_model_passes_as_text_reaches_a_program_as_data(ws, first):
+    for payload in ('{"url": "a"}', "[draft] 1", "12"):
+        first("job_add", queue="q", payload=payload, key=payload)
+    assert first("job_add", queue="q", payload="12", key="12").endswith("is ready in q.")
+    assert first("job_add", queue="q", payload="another", key="12").endswith("is ready in q: 12")
+    first("job_finish", lease=lease_in(first("job_claim", queue="q")), result="[1, 2]")
+    found = [(job.payload, job.result) for job in ws.queue("q").jobs()]
+    assert found == [({"url": "a"}, [1, 2]), ("[draft] 1", None), ("12", None)]
+
+
 def test_a_model_fails_renews_and_takes_back_its_job(ws, first, second, clock):
     first("job_add", queue="q", payload="x" * 50_000, attempts=2)
     assert "These have some: q." in second("job_claim", queue="Q")
@@ -64,7 +74,7 @@ def test_a_model_fails_renews_and_takes_back_its_job(ws, first, second, clock):
     assert "Renewed" in second("job_claim", queue="q", lease=lease_in(claimed))
     clock.now += 800
     assert "No job is ready" in first("job_claim", queue="q")
-    again = second("job_claim", queue="q", take_over=True)
+    again = second("job_claim", queue="q", take_over=True, lease="lease_half_remembered")
     assert "attempt 1" in again
     assert "LeaseLost" in second("workspace_write", True, path="a", content="late", lease=lease_in(claimed))
     assert "LeaseLost" in second("job_finish", True, lease=lease_in(claimed))
@@ -101,6 +111,7 @@ def test_a_hand_over_says_what_happened(ws, first, second, connect, clock):
     first("job_add", queue="checks", payload="check the totals", to="other")
     first("job_add", queue="checks", payload="hopeless")
     first("job_finish", lease=lease_in(first("job_claim", queue="checks")), error="no such page", retry=False)
+    first("job_add", queue="checks", payload="read it through", to="editor")
     first("task_save", name="t", state="half done")
     with ws.acting(agent="bystander"):
         ws.put("unrelated.md", "x")
@@ -122,8 +133,9 @@ def test_a_hand_over_says_what_happened(ws, first, second, connect, clock):
         "- drafts/ by writer until 01-15 10:25Z: sorting",
         "Jobs:",
         "- JOB in checks is ready for you: check the totals",
-        "- queue checks: 1 ready, 1 failed",
-        "- JOB failed, claimed by writer: hopeless -> no such page",
+        "- queue checks: 2 ready, 1 failed",
+        "- JOB in checks failed, claimed by writer: hopeless -> no such page",
+        "- JOB in checks ready, for editor: read it through",
     ]
     overview = first("task_resume")
     assert all(word in overview for word in ("unrelated.md", "take_over", "1 failed", "half done"))
@@ -177,7 +189,7 @@ def test_a_user_is_named_where_the_server_is_not_pinned(ws, first):
         ws.put("zq9x.md", "x")
         ws.acquire("zq9x.md")
     assert "zq9x" not in first("task_resume", name="t", user_id="bob") + first("task_resume", user_id="bob")
-    assert first("task_resume", name="t", user_id="ann").count("zq9x") == 4
+    assert first("task_resume", name="t", user_id="ann").count("zq9x") == 6
     assert "has no jobs." in first("job_claim", queue="zq9x")
     lease = lease_in(first("job_claim", queue="zq9x", user_id="ann"))
     first("job_finish", True, lease=lease, user_id="bob")
@@ -266,6 +278,8 @@ def test_a_blank_in_any_option_counts_as_not_given(connect, clock):
     assert "0 B" in filling("workspace_write", path="empty", content="")
     filling("workspace_write", path="copy", content="", copy_of="empty", tags=[""])
     assert "`path` is blank" in filling("workspace_lock", True, path="")
+    assert "`key` is blank" in filling("action_begin", True, tool="pay", key="")  # or all payments would be one
+    assert "Locked b, c for" in filling("workspace_lock", path="b", also=["", "c"])
 
 
 def test_appending_needs_no_version_and_respects_locks(ws, first, second):

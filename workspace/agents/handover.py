@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from workspace.agents import tasks
 from workspace.agents.jobs import overview
+from workspace.agents.jobs.job import Job
 from workspace.agents.jobs.queue import matching
 from workspace.agents.records import Records
 from workspace.store import paths
@@ -137,16 +138,25 @@ def _jobs(records: Records) -> list[str]:
     ]
     if not open_queues:
         return []
+    addressed = overview.addressed_to(records, records.actor().agent, _JOBS_SHOWN)
     lines = [
         f"{job.id} in {clipped(job.queue, 60)} is ready for you: {overview.gist(records, job, 100)}"
-        for job in overview.addressed_to(records, records.actor().agent, _JOBS_SHOWN)
+        for job in addressed
     ]
     lines += [f"queue {clipped(queue.name, 60)}: {overview.counts_in_words(queue.counts)}" for queue in open_queues]
-    for status in ("running", "failed"):
-        for job in matching(records, JobQuery(statuses=(status,), limit=_JOBS_SHOWN)):
-            worker = f", claimed by {clipped(job.agent, 60)}" if job.agent else ""
-            lines.append(f"{job.id} {status}{worker}: {overview.gist(records, job, 160)}")
+    for status in ("running", "failed", "ready", "waiting"):
+        found = matching(records, JobQuery(statuses=(status,), limit=_JOBS_SHOWN))
+        lines += [_job_line(records, job) for job in found if job not in addressed]
     return lines
+
+
+def _job_line(records: Records, job: Job) -> str:
+    line = f"{job.id} in {clipped(job.queue, 60)} {job.status}"
+    if job.status in ("running", "failed") and job.agent:
+        line += f", claimed by {clipped(job.agent, 60)}"
+    elif job.to:
+        line += f", for {clipped(job.to, 60)}"
+    return f"{line}: {overview.gist(records, job, 160)}"
 
 
 def _section(title: str, lines: list[str], max_chars: int) -> str:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from workspace.agents.jobs import values
 from workspace.agents.records import Records
-from workspace.errors import InvalidInput, WorkspaceError
+from workspace.errors import InvalidInput, LeaseLost, WorkspaceError
 from workspace.operations.transaction import JobEnding
 from workspace.store import checks
 from workspace.store.acting import HeldLease
@@ -83,7 +83,12 @@ class Claim:
         self._access.end_block(self.lease, None, released=released)
 
     def _commit(self, commit: Commit) -> StoredJob:
-        record, *notes = self.records.access.commit(commit)[len(commit.changes) :]
+        try:
+            record, *notes = self.records.access.commit(commit)[len(commit.changes) :]
+        except LeaseLost:
+            with contextlib.suppress(WorkspaceError):  # the lease of a job that was erased still stands
+                self.records.access.release(self.lease)
+            raise
         self._ended(record, bool(notes))
         return StoredJob.of(record)
 

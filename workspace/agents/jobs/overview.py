@@ -9,7 +9,7 @@ from workspace.agents.jobs.job import Job, payload_version, result_version
 from workspace.agents.records import Records
 from workspace.errors import Corrupt, NotFound
 from workspace.store.job_model import COUNTED, JobQuery, QueueCounts
-from workspace.views.excerpt import clipped
+from workspace.views.excerpt import clipped, listed
 
 
 def addressed_to(records: Records, agent: str, limit: int = 10) -> list[Job]:
@@ -44,6 +44,15 @@ def count_in_words(count: int) -> str:
 def counts_in_words(counts: dict[str, int]) -> str:
     """Such as `3 ready, 1 failed`."""
     return ", ".join(f"{count_in_words(count)} {status}" for status, count in counts.items() if count)
+
+
+def why_there_is_none(records: Records, name: str) -> str:
+    """For one who found nothing to claim in a queue, perhaps because its name is misspelt."""
+    known = {one.name: one.counts for one in own_queues(records)}
+    if name in known:
+        return f"No job is ready for {records.actor().agent}. {name} has {counts_in_words(known[name])}."
+    others = f" These have some: {listed(known, 500)}." if known else ""
+    return f"{name} has no jobs.{others}"
 
 
 def end_in_words(job: Job) -> str:

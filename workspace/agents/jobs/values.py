@@ -20,7 +20,7 @@ from workspace.agents import outputs
 from workspace.agents.records import Records
 from workspace.agents.reference import Reference
 from workspace.errors import InvalidInput
-from workspace.store import limits, media, paths
+from workspace.store import checks, limits, media, paths
 from workspace.store.commits import Details, Put
 from workspace.store.content.model import Version
 from workspace.store.ids import REF
@@ -95,6 +95,16 @@ def as_chunks(records: Records, version: Version) -> Iterable[bytes]:
     if isinstance(value, str) and ("value" not in fields or value in fields.get("references", ())):
         return records.access.content.chunks(records.access.resolve(value))
     return [] if value is None else [as_text(value).encode()]
+
+
+def typed_value(text: str) -> Any:
+    """JSON as data, and anything else as text. `007`, `1.10`, `null` and `"quoted"` stay text, just as they are."""
+    value = (checks.pairs([f"value={text}"]) or {})["value"]
+    try:
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError:  # Python reads `[NaN]` and half a surrogate pair, which are no JSON data
+        return text
+    return text if value is None or isinstance(value, str) else value
 
 
 def artifact_or_itself(records: Records, value: object) -> object:

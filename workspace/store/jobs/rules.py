@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from workspace.errors import Conflict, InvalidInput, NotFound
+from workspace.errors import Conflict, InvalidInput, LeaseLost, NotFound
 from workspace.store import media, paths
 from workspace.store.commits import Details
 from workspace.store.content.model import Content
@@ -118,7 +118,7 @@ class JobWrites:
 
     def _own_claim(self, folder: str) -> StoredJob | None:
         for hold in finding.claims_in(self._draft, folder):
-            if hold.agent == self._draft.actor.agent and hold.process is None:
+            if hold.agent == self._draft.actor.agent and hold.process is None and self._writes.head(hold.path):
                 self._draft.end(hold, "forced")
                 return self._at(hold.path)
         return None
@@ -127,6 +127,8 @@ class JobWrites:
         hold = self._draft.held(change.lease)[0]
         if job_id_at(hold.path) is None or hold.user_id != self._user:
             raise InvalidInput("That lease is no claim on a job of this user.", "pass the one that came with the job.")
+        if self._writes.head(hold.path) is None:  # only the claim's holder can have done that
+            raise LeaseLost(f"The job {job_id_at(hold.path)} was erased.", "leave that job, and claim another.")
         job = self._at(hold.path)
         state = job.state
         if state.status != "running":
