@@ -13,6 +13,7 @@ from workspace.cli.options import LeaseId, Path, path_argument
 from workspace.cli.session import Session
 
 from workspace import InvalidInput, Lease, LeaseLost
+from workspace.hooks.unlocking import edits_kept_out
 from workspace.store.paths import covers
 
 
@@ -90,6 +91,8 @@ def unlock(
     released = None if force else _release_own_lease(session, lease, name)
     if released:
         freed = list(released.paths)
+        if kept_out := edits_kept_out(ws, released):
+            output.remark(kept_out)
     else:
         freed = [broken.path for broken in ws.unlock(name, force=force)]
         for saved in session.leases(None, name):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from workspace.mcp_adapter.tools.definitions import TIMEOUT, WAIT_SECONDS, Reply, Tool, failure
 
 from workspace import InvalidInput, Lease, Locked, Workspace
+from workspace.hooks.unlocking import edits_kept_out
 from workspace.store import paths
 from workspace.views.excerpt import listed, size_in_words
 
@@ -29,6 +30,7 @@ def lock(
     timeout: float = 30,
     reason: str = "",
     take_over: bool = False,
+    edits: bool = False,
 ) -> Reply:
     wanted = [path, *(also or ())]
     if lease is not None and not take_over:
@@ -38,7 +40,8 @@ def lock(
         return Reply(f"Renewed {held.id} until {held.expires:%H:%M:%S}Z.")
     ttl = 900 if ttl is None else ttl
     try:
-        held = ws.acquire(*wanted, ttl=ttl, timeout=min(timeout, WAIT_SECONDS), reason=reason, take_over=take_over)
+        seconds = min(timeout, WAIT_SECONDS)
+        held = ws.acquire(*wanted, ttl=ttl, timeout=seconds, reason=reason, edits=edits, take_over=take_over)
     except Locked as error:
         return failure(error, "you hold nothing. Call again to wait longer, or do other work first.", agent=ws.agent)
     advice = "Pass it as lease to every write there, and to workspace_unlock when you are done."
@@ -48,8 +51,9 @@ def lock(
 
 
 def unlock(ws: Workspace, lease: str) -> str:
-    ws.release(lease)
-    return "Unlocked."
+    held = ws.renew(lease)
+    ws.release(held)
+    return f"Unlocked. {edits_kept_out(ws, held)}".rstrip()
 
 
 def wait(ws: Workspace, path: str, after_version: int = 0, after_seq: int | None = None, timeout: float = 30) -> str:
@@ -77,6 +81,7 @@ def tools() -> list[Tool]:
                 "timeout": TIMEOUT,
                 "lease": ("string", "To renew a lock."),
                 "take_over": ("boolean", "Get your own lock back if you lost its lease."),
+                "edits": ("boolean", "Set it if you will edit the files with other tools."),
             },
             ("path",),
             harmless,
