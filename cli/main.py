@@ -25,6 +25,7 @@ COMMANDS = {
     "records": ("actions", "tasks"),
     "jobs": ("jobs",),
     "memory": ("memory",),
+    "hooks": ("hooks",),
     "mcp": ("mcp", "proxy"),
     "sync": ("status", "sync"),
     "sharing": ("share", "export"),
