@@ -247,6 +247,25 @@ def test_a_workbook_s_codes_durations_and_comments(ws):
     assert found.text == "zip,worked\n00501,06:00:00\n10115,36:00:00\n" and "comments" in found.note
 
 
+def test_a_number_typed_as_text_is_not_taken_for_a_stored_one(ws):
+    def sheet_of(*rows):
+        return workbook(lambda book, sheet: [sheet.write_row(at, 0, row) for at, row in enumerate(rows)])
+
+    german = sheet_of(["stored", "typed", "price"], [1.234, "1.200", "0,5"], [2, "7", "12,25"])
+    assert ws.query(ws.put("a.xlsx", german), sql="FROM t LIMIT 1").text == "stored,typed,price\n1.234,1200,0.5\n"
+    ws.put("b.xlsx", sheet_of(["stored", "typed"], [1.234, "1.200"], [2, "7"]))
+    note = ws.query("b.xlsx", sql="FROM t").note
+    assert '"typed": 1.200 is read with a decimal point' in note and '"stored"' not in note
+    assert ws.query("b.xlsx", sql="FROM t LIMIT 1", read_as={"decimal": ","}).text.endswith("\n1.234,1200\n")
+    assert "decimal=" in ws.query(ws.put("c.md", "|k|n|\n|-|-|\n|a|1.200|\n"), sql="SELECT n FROM t").note
+
+
+def test_an_empty_export_is_refused_and_an_empty_log_has_no_lines(ws):
+    with pytest.raises(InvalidInput, match="is empty"):
+        ws.query(ws.put("a.xlsx", b""), sql="FROM t")
+    assert ws.query(ws.put("a.log", b""), sql="FROM t").text == "n,line\n"
+
+
 def test_formulas_that_were_never_calculated(ws):
     def fill(book, sheet):
         for number, row in enumerate([["item", "qty", "cost"], ["a", 2, "=B2*3"], ["b", 5, "=B3*3"]]):

@@ -77,6 +77,8 @@ class Planner:
             verification.result()
 
     def _plan_source(self, name: str, source: Source) -> list[Plan]:
+        if not source.size and not source.media_type.startswith("text/"):  # as a failed export leaves it
+            raise _empty(source)
         match source.known.table:
             case "delimited":
                 return [self._delimited(name, source)]
@@ -152,7 +154,8 @@ class Planner:
     def _sheets(self, name: str, source: Source, sheets: dict[str, str], options: ReadAs) -> list[Plan]:
         plans = []
         for table_name, sheet in self._choose_among(name, source, sheets).items():
-            found = _sound(table.examine(DecodedText.of(sheets[sheet]), options, is_sheet=True), source)
+            stored = workbook.fraction_columns(source.document, sheet) if source.document else []
+            found = _sound(table.examine(DecodedText.of(sheets[sheet]), options, is_sheet=True, stored=stored), source)
             self._remark(table_name, source, found.remarks)
             plan = _delimited_plan(table_name, self._write(sheets[sheet]), found, options)
             if source.document:
@@ -236,8 +239,12 @@ def _sound(found: table.Table, source: Source) -> table.Table:
     if found.broken:
         raise InvalidInput(f"{path} is not a table throughout. {found.broken.message}", found.broken.hint)
     if not any(found.names):
-        raise InvalidInput(f"{path} is empty, so it has no columns.", "check what produced it.")
+        raise _empty(source)
     return found
+
+
+def _empty(source: Source) -> InvalidInput:
+    return InvalidInput(f"{source.artifact.path} is empty, so it has no columns.", "check what produced it.")
 
 
 def _delimited_plan(name: str, file: str, found: table.Table, options: ReadAs) -> Plan:
@@ -262,7 +269,8 @@ def _delimited_plan(name: str, file: str, found: table.Table, options: ReadAs) -
         "is_regular": found.is_regular,
         "needs_trimming": found.needs_trimming,
         "footer_lines": found.footer_lines,
-        "decimal_marks": found.decimal_marks,
+        "decimal_marks": options.decimal,
+        "stored": found.stored,
         "default_decimal": found.default_decimal,
         "date_order": options.dates,
         "guard_column": min(never_blank, key=lambda index: len(found.values[index]), default=None),
@@ -280,7 +288,7 @@ def _json_plan(name: str, file: str, head: str, is_lines: bool, source: Source) 
             f"{path} has an empty key, or keys that differ only by case.", "SQL cannot name those; use jq."
         )
     if not head.strip():
-        raise InvalidInput(f"{path} is empty, so it has no columns.", "check what produced it.")
+        raise _empty(source)
     json_format = "array" if head.lstrip().startswith("[") else "auto"
     if is_lines:
         json_format = "newline_delimited"

@@ -15,19 +15,27 @@ _JUDGED_VALUES = 2000
 
 
 def infer_types(
-    columns: Sequence[Collection[str]], decimal_marks: str | None, date_order: str | None, default_decimal: str | None
+    columns: Sequence[Collection[str]],
+    decimal_marks: str | None,
+    date_order: str | None,
+    default_decimal: str | None,
+    stored: Collection[int] = (),
 ) -> list[ColumnType]:
     """The type of each column, from its distinct values.
 
     A column that could be read two ways follows the columns that cannot. Failing that it is text, unless the file
     has a `default_decimal`, as one with commas between its cells has. `decimal_marks` are the marks to try, in order.
+    `stored` are a sheet's columns of real numbers, which have points, and say nothing of how its author types others.
     """
     values = [{value for value in column if value.lower() not in MISSING} for column in columns]
-    candidates = [_candidates(column, decimal_marks, date_order) for column in values]
+    candidates = [
+        _candidates(column, "." if index in stored else decimal_marks, date_order)
+        for index, column in enumerate(values)
+    ]
     proven = set()
-    for choices, column in zip(candidates, values, strict=True):
-        if len(choices) == 1:
-            proven.add(_convention(choices[0], column))
+    for index, choices in enumerate(candidates):
+        if len(choices) == 1 and index not in stored:
+            proven.add(_convention(choices[0], values[index]))
     types = []
     for choices, column, cells in zip(candidates, values, columns, strict=True):
         chosen = _choose(choices, column, proven, default_decimal)

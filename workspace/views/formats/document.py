@@ -31,6 +31,8 @@ class Document(NamedTuple):
     """What the file has and the text lacks, each as a clause."""
     column_notes: Sequence[tuple[str, int, str]] = ()
     """A sheet's name, a column's index, and what its cells do not show."""
+    fraction_columns: Sequence[tuple[str, int]] = ()
+    """Likewise, the columns with fractions that are stored as numbers. In any other, `1.200` is what a person typed."""
 
     def span(self, index: int) -> tuple[int, int]:
         """Where a page's own text begins and ends."""

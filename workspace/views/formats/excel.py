@@ -40,6 +40,7 @@ def extract(stream: BinaryIO, name: str) -> Document:
     workbook = CalamineWorkbook.from_filelike(stream)
     package = _Package.of(stream)
     column_notes: list[tuple[str, int, str]] = []
+    fraction_columns: list[tuple[str, int]] = []
 
     def sheets() -> Iterator[tuple[str, str]]:
         for metadata in workbook.sheets_metadata:
@@ -52,6 +53,10 @@ def extract(stream: BinaryIO, name: str) -> Document:
             for column in sorted(_fill_merged(rows, values, sheet.merged_cell_ranges or [])):
                 notes.append((column, "a number in merged cells counts for the first of their rows only"))
             column_notes.extend((metadata.name, column, note) for column, note in notes)
+            with_fractions = {
+                at for row in values for at, value in enumerate(row) if type(value) is float and value % 1
+            }
+            fraction_columns.extend((metadata.name, column) for column in sorted(with_fractions))
             text = io.StringIO()
             csv.writer(text, lineterminator="\n").writerows(rows)
             yield metadata.name, text.getvalue()
@@ -60,7 +65,7 @@ def extract(stream: BinaryIO, name: str) -> Document:
     gaps = [] if package else ["in this format an error cell reads as empty, and a percentage as a fraction"]
     if package and package.has_comments:
         gaps.append("comments on cells are not read")
-    return document._replace(gaps=gaps, column_notes=column_notes)
+    return document._replace(gaps=gaps, column_notes=column_notes, fraction_columns=fraction_columns)
 
 
 def _cell(value: object) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
 from workspace.views.decoded import DecodedText
@@ -39,8 +40,8 @@ class Table(NamedTuple):
     footer_lines: int
     is_regular: bool
     """Whether every line of the sample between header and footer is a plain row."""
-    decimal_marks: str | None
-    """The marks to try in order, if they are known."""
+    stored: list[int]
+    """The columns whose numbers a sheet stores as such."""
     default_decimal: str | None
     """The mark to assume where the values leave it open."""
     remarks: list[str]
@@ -52,8 +53,11 @@ class Table(NamedTuple):
         return self.layout.header_line != 1 or self.layout.skip != 1 or self.footer_lines > 0
 
 
-def examine(text: DecodedText, options: ReadAs, *, is_sheet: bool = False) -> Table:
-    """Work out the table from the whole of a short text, or from the two ends of a long one."""
+def examine(text: DecodedText, options: ReadAs, *, is_sheet: bool = False, stored: Collection[int] = ()) -> Table:
+    """Work out the table from the whole of a short text, or from the two ends of a long one.
+
+    `stored` are the columns of a sheet that hold fractions as numbers, and not as text.
+    """
     is_complete = text.size <= WHOLE_CHARS or (text.is_cheap_to_count and text.length <= WHOLE_CHARS)
     sample = _sample(text, is_complete)
     found = layout.find(sample, options._replace(delimiter=",") if is_sheet else options)
@@ -91,13 +95,10 @@ def examine(text: DecodedText, options: ReadAs, *, is_sheet: bool = False) -> Ta
 
     values = [set(column) for column in zip(*rows, strict=True)] or [set() for _ in found.header]
     default_decimal = "." if found.delimiter in (",", "\t") else None
-    decimal_marks = options.decimal
-    if is_sheet and not decimal_marks:
-        decimal_marks = ".,"  # a sheet's own numbers have points, so those are tried first
     if options.types == "text":
         types = [ColumnType()] * len(values)
     else:
-        types = columns.infer_types(values, decimal_marks, options.dates, default_decimal)
+        types = columns.infer_types(values, options.decimal, options.dates, default_decimal, stored)
     return Table(
         layout=found,
         names=_column_names(found.header, values, is_complete),
@@ -109,7 +110,7 @@ def examine(text: DecodedText, options: ReadAs, *, is_sheet: bool = False) -> Ta
         is_complete=is_complete,
         footer_lines=footer_lines,
         is_regular=_is_regular(lines, found, cleaner),
-        decimal_marks=decimal_marks,
+        stored=list(stored),
         default_decimal=default_decimal,
         remarks=remarks
         + _remarks(found, cleaner, [row for row in last.rows if re.search(r"\w", "".join(row.cells))], rows),

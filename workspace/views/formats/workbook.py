@@ -25,6 +25,10 @@ def column_notes(document: Document, sheet: str) -> dict[int, str]:
     return {column: ", ".join(several) for column, several in notes.items()}
 
 
+def fraction_columns(document: Document, sheet: str) -> list[int]:
+    return [column for name, column in document.fraction_columns if name == sheet]
+
+
 def choose_sheet(texts: dict[str, str], wanted: str | None, path: str) -> str:
     """The name of the sheet with the `wanted` name or number, or of the default sheet."""
     if wanted is None:

@@ -76,7 +76,9 @@ class Delimited(Table):
         """Infer a column's type again, with a value that did not fit. True if the type changed."""
         plan = self._plan
         plan["values"][column].add(value)
-        types = columns.infer_types(plan["values"], plan["decimal_marks"], plan["date_order"], plan["default_decimal"])
+        types = columns.infer_types(
+            plan["values"], plan["decimal_marks"], plan["date_order"], plan["default_decimal"], plan["stored"]
+        )
         old_type = self._types[column]
         new_type = types[column]
         if new_type == old_type or (new_type.sql_type == "VARCHAR" and not new_type.warning):
