@@ -24,7 +24,7 @@ SECTIONS = {route.split("/")[1] for route in ROUTES} - {""}
 CHANGES = {
     *("Store", "Replace", "Skip", "Keep both", "New file", "New folder", "Move", "Delete", "Restore", "Restore all"),
     *("Save", "Restore version", "Release", "Release the task", "It happened", "It did not", "Forget", "Retry"),
-    *("Retry all that failed", "Sign out"),
+    *("Retry all that failed", "Sign out", "Undo", "Take a snapshot", "Drop"),
 }
 
 
@@ -38,6 +38,7 @@ def busy(ws, *, with_queries):
     ws.put("data/chart.png", png(2, 2))
     ws.put("data/page.html", "<h1 id=top>North</h1><a href=../report.md>report</a> <a href=absent.md>absent</a>")
     ws.put("report.md", "# Draft\n")
+    ws.snapshot("first draft")
     text = f"# North\n[top](#north) [data](data/) [absent](absent.md) ![chart](data/chart.png) {source.ref}\n"
     ws.put("report.md", text, parents=[source])
     for name in ("a", "b", "c"):
@@ -45,9 +46,11 @@ def busy(ws, *, with_queries):
         ws.delete(f"old/{name}.txt")
     ws.put("draft.txt", "moved")
     ws.move("draft.txt", "final.txt")
+    with ws.acting(agent="coder", label="add a note"):
+        ws.put("note.txt", "undone")
     ws.acquire("report.md", "planned.md", reason="drafting", ttl=3600)
     ws.actions.record("fetch", {"body": "north " * 400}, "north " * 800, user_id="ann")
-    ws.memory.store("Lives in the north.", user_id="ann")
+    ws.memory.store("Lives in the north.", user_id="ann", replaces=ws.memory.store("Lives south.", user_id="ann"))
     queue = ws.queue("pages")
     for number in range(3):
         queue.add({"page": number}, attempts=1)

@@ -1,9 +1,11 @@
 """Every row, sheet, value and line of a file can be reached, and each page says how much there is."""
 
+import contextlib
 import html
 import io
 import json
 import re
+import sqlite3
 import zipfile
 
 import duckdb
@@ -71,6 +73,24 @@ def test_every_sheet_and_parquet(ws, client, tmp_path):
     duckdb.sql("SELECT range AS n, [range] AS list FROM range(300)").write_parquet(str(tmp_path / "a.parquet"))
     ws.put("a.parquet", tmp_path / "a.parquet")
     assert rows(get(client, "/files/a.parquet", filter="[29", sort=1, order="down"))[0] == ["300", "299", "[299]"]
+
+
+def test_what_is_left_out_or_guessed_is_said(ws, client):
+    ws.put("a.csv", "town,total\nKöln,20\nYork,100\nBonn,3\nTotal,123\n".encode("cp1252"))
+    assert "The encoding is a guess" in get(client, "/files/a.csv")
+    page = get(client, "/files/a.csv", sort=2)
+    assert [row[2] for row in rows(page)] == ["3", "20", "100"]
+    assert "Read with footer of 1 row left out ('Total')." in plain(page)
+
+
+def test_a_database_and_yaml_take_a_query(ws, client, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as database:
+        database.executescript("CREATE TABLE towns (name); INSERT INTO towns VALUES ('York')")
+    ws.put("a.db", tmp_path / "a.db")
+    assert "Query with SQL" in get(client, "/files/a.db")
+    assert rows(get(client, "/files/a.db", query="FROM towns")) == [["1", "York"]]
+    ws.put("a.yaml", "ports: [80, 443]\n")
+    assert texts(r"<pre.*?>(.*?)</pre>", get(client, "/files/a.yaml", query=".ports[1]")) == ["443"]
 
 
 def test_a_tree_reaches_every_value(ws, client):

@@ -91,6 +91,95 @@ def test_news_keeps_the_scroll_the_focus_and_open_forms_and_comes_for_a_large_fi
     expect(page.locator(".facts")).to_contain_text("Version 2")
 
 
+def test_back_and_save_merges_or_shows_a_conflict_and_overwrites_nothing(ws, visit):
+    ws.put("a.txt", LINES.replace("\n", "\r\n"))
+
+    def edit_leave_and_come_back(mine, old, new):
+        page = visit("/edit/a.txt")
+        editor = page.get_by_label("Content")
+        editor.fill(editor.input_value().replace("one", mine) + "\n" * 200)
+        page.get_by_role("link", name="Activity").click()
+        page.wait_for_url("**/activity")
+        ws.edit("a.txt", old, new)
+        page.go_back()
+        expect(news(page)).to_contain_text("writer saved version")
+        assert editor.input_value().startswith(mine)
+        editor.press("Control+End")
+        editor.press("Control+Enter")
+        return page
+
+    page = edit_leave_and_come_back("one, mine", "three", "three, theirs")
+    expect(page.locator("[data-done]")).to_contain_text("together with the changes that others made")
+    assert ws.get("a.txt").startswith(b"one, mine\r\ntwo\r\nthree, theirs\r\n")
+
+    page.set_viewport_size({"width": 360, "height": 600})
+    edit_leave_and_come_back("ONE", "one, mine", "1")
+    expect(page.get_by_role("alert")).to_contain_text("Not saved: writer saved version 4")
+    expect(page.get_by_role("alert")).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("alert")).to_be_focused()
+    expect(page.locator("ins")).to_have_text("1")
+    visit("/edit/a.txt")  # the draft still knows where it began
+    click(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("Not saved")
+    assert ws.stat("a.txt").version == 4
+    click(page, "Save over version 4")
+    expect(page.locator(".facts")).to_contain_text("Version 5")
+    assert ws.get("a.txt").startswith(b"ONE, mine\r\n")
+
+
+def test_a_stale_memory_form_merges_or_shows_a_conflict(ws, visit):
+    memory = ws.memory.store(LINES, user_id="ann")
+    page = visit(f"/memory?id={memory.id}")
+    page.get_by_label("Text").fill(LINES.replace("one", "mine"))
+    ws.memory.update(memory.id, LINES.replace("five", "theirs"), pinned=True)
+    page.reload()
+    click(page, "Save")
+    expect(page.locator("[data-done]")).to_contain_text("together with")
+    assert [(one.text, one.pinned) for one in ws.memory.list(user_id="ann")] == [
+        ("mine\ntwo\nthree\nfour\ntheirs\n", True)
+    ]
+
+    page.get_by_label("Text").fill("Lives in Bonn.")
+    ws.memory.update(memory.id, "Lives in Lisbon.")
+    click(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("Not saved: writer changed this memory")
+    assert ws.memory.list(user_id="ann")[0].text == "Lives in Lisbon."
+    click(page, "Save over their text")
+    click(page, "Forget…")
+    expect(page.locator(".question")).to_contain_text("Lives in Bonn.")
+    click(page, "Forget")
+    expect(page.locator(".empty")).to_be_visible()
+    assert ws.memory.list(user_id="ann") == []
+
+
+def test_a_draft_survives_a_reload_and_a_sign_in_and_follows_a_lock_and_a_move(ws, visit, site):
+    ws.put("a.txt", LINES)
+    page = visit("/edit/a.txt")
+    editor = page.get_by_label("Content")
+    draft = LINES.replace("one", "mine")
+    editor.fill(draft)
+    page.reload()
+    expect(editor).to_have_value(draft)
+    page.context.clear_cookies()
+    expect(news(page)).to_contain_text("You are signed out.")
+    click(page, "Save")
+    expect(page.locator("h1")).to_have_text("Sign in")
+    page.goto(site.login)
+    expect(editor).to_have_value(draft)
+
+    with ws.lock("a.txt", reason="tidying"):
+        expect(news(page)).to_contain_text("writer has locked a.txt (tidying)")
+        ws.edit("a.txt", "three", "before the move")
+        ws.move("a.txt", "b.txt")
+    ws.edit("b.txt", "five", "after it")
+    expect(news(page)).to_contain_text("This file was moved to b.txt.")
+    click(page, "Save")
+    expect(page.locator("h1")).to_contain_text("b.txt")
+    assert {one.path: ws.get(one) for one in ws.list()} == {"b.txt": b"mine\ntwo\nbefore the move\nfour\nafter it\n"}
+    expect(page.locator("[data-done]")).to_be_visible()
+    page.wait_for_function("() => localStorage.length === 0")
+
+
 def test_a_result_is_json_or_text_is_asked_about_and_can_be_corrected(ws, visit):
     pay, runs = unknown_payments(ws)
 

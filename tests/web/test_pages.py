@@ -1,6 +1,7 @@
 """What the pages list and what their forms do, over plain HTTP."""
 
 import contextlib
+import functools
 import re
 import threading
 import time
@@ -230,6 +231,40 @@ def test_memories_of_all_users_and_scopes_and_only_ones_own_with_a_token(connect
         assert (summary(page), "ann" in texts(r"<main.*", page)[0], "acme" in page) == ("2 memories", False, False)
         assert texts(ITEMS, get(user, "/actions")) == []
         assert user.get("/memory", params={"user": "ann"}).status_code == 403
+
+
+def test_a_memorys_history_and_those_that_were_replaced_or_have_expired(ws, client):
+    berlin = ws.memory.store("Lives in Brelin.", user_id="ann")
+    ws.memory.update(berlin.id, "Lives in Berlin.")
+    lisbon = ws.memory.store("Lives in Lisbon.", user_id="ann", replaces=berlin)
+    ws._access.store.clock = lambda: time.time() - 100
+    ws.memory.store("Is away.", user_id="ann", expires=50)
+    shown = 'class="lines">(.*?)</p>'
+    assert texts(shown, get(client, "/memory")) == ["Lives in Lisbon."]
+    assert texts(shown, get(client, link("Expired memories", get(client, "/memory")))) == ["Is away."]
+    page = get(client, "/memory", id=lisbon.id)
+    assert texts(shown, page) == ["Lives in Lisbon.", "Lives in Berlin.", "Lives in Brelin."]
+    assert "<textarea" not in get(client, link("Open", page))
+
+    answer = client.post("/memory", data={"id": berlin.id, "text": "Lives in Bonn.", "if_version": 2})
+    assert (answer.status_code, texts("<textarea.*?>(.*?)</", answer.text)) == (409, ["Lives in Bonn."])
+    assert f"was replaced by {lisbon.id}" in answer.text
+    moves_again = functools.partial(ws.memory.store, "Lives in Porto.", user_id="ann", replaces=lisbon)
+    assert confirmed(client, "/memory", moves_again, id=lisbon.id, forget=1).status_code == 409
+
+
+def test_failed_jobs_of_any_scope_and_user_are_retried(ws, client):
+    with ws.acting(user_id="ann"):
+        queue = ws.scoped("acme").queue("pages")
+        follower = queue.add("sum", after=queue.add("fetch", attempts=1), priority=1)
+        queue.claim().fail("The server is down.")
+    page = get(client, link("<strong>pages</strong>", get(client, "/jobs")))
+    assert ("2 failed" in page, "The server is down." in page) == (True, True)
+    place = {"queue": "pages", "scope": "acme", "user": "ann"}
+    assert client.post("/jobs", data={**place, "id": follower.id}).status_code == 409
+    assert confirmed(client, "/jobs", **place).headers["location"].endswith("count=2")
+    with ws.acting(user_id="ann"):
+        assert [job.status for job in queue.jobs()] == ["waiting", "ready"]
 
 
 @pytest.mark.parametrize("elsewhere", ["//example.org/", "/\\example.org", "https://example.org/", "/\t/example.org"])

@@ -31,11 +31,14 @@ from workspace.web.pages import (
     jobs,
     locks,
     memories,
+    memory,
     organising,
+    review,
     search,
+    snapshots,
     tasks,
 )
-from workspace.web.parameters import visitor_of
+from workspace.web.parameters import text, visitor_of
 from workspace.web.rendering import error_page
 from workspace.web.repeats import Repeats
 
@@ -50,19 +53,35 @@ class Handlers(NamedTuple):
     post: Post | None = None
 
 
+def _with_a_past(get: Get) -> Get:
+    """Lets `?at=` show a page as of a snapshot or another point. A share link has no past."""
+
+    def as_asked(request: Request, ws: Workspace) -> Response:
+        point = text(request, "at").strip()
+        if not point or visitor_of(request).is_guest:
+            return get(request, ws)
+        past = ws.at(point)
+        request.scope["at"] = point
+        return get(request, past)
+
+    return as_asked
+
+
 ROUTES = {
-    "/": Handlers(files.show),
-    "/files/{path:path}": Handlers(files.show, organising.change),
-    "/raw/{path:path}": Handlers(downloads.download),
-    "/history/{path:path}": Handlers(history.show, history.restore),
+    "/": Handlers(_with_a_past(files.show)),
+    "/files/{path:path}": Handlers(_with_a_past(files.show), organising.change),
+    "/raw/{path:path}": Handlers(_with_a_past(downloads.download)),
+    "/history/{path:path}": Handlers(_with_a_past(history.show), history.restore),
     "/edit/{path:path}": Handlers(editing.show, editing.save),
     "/search": Handlers(search.show),
     "/activity": Handlers(activity.show),
+    "/review": Handlers(review.show, review.undo),
+    "/snapshots": Handlers(snapshots.show, snapshots.change),
     "/locks": Handlers(locks.show, locks.release),
     "/tasks": Handlers(tasks.show, tasks.release),
     "/jobs": Handlers(jobs.show, jobs.retry),
     "/actions": Handlers(actions.show, actions.settle),
-    "/memory": Handlers(memories.show, memories.change),
+    "/memory": Handlers(memories.show, memory.change),
 }
 
 _FIELD_BYTES = 8 * 1024 * 1024

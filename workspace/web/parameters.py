@@ -18,6 +18,10 @@ def visitor_of(request: Request) -> Visitor:
     return visitor
 
 
+def is_about_the_past(request: Request) -> bool:
+    return "at" in request.scope
+
+
 def text(source: Request | FormData, name: str) -> str:
     """A query parameter or a form's field. It is empty if it is absent, or is an uploaded file."""
     values = source.query_params if isinstance(source, Request) else source

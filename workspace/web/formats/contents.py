@@ -16,6 +16,8 @@ from workspace.web.parameters import text as parameter
 _TABLES = ("csv", "xlsx", "parquet")
 _TREES = ("json", "jsonl")
 _DOCUMENTS = ("markdown", "html", "docx")
+_LANGUAGES = {**dict.fromkeys((*_TABLES, "sqlite"), ("sql",)), **dict.fromkeys((*_TREES, "yaml"), ("jq", "sql"))}
+_MADE_FROM_TEXT = ("lines", "found", "table", "tree")
 
 
 class Plain(NamedTuple):
@@ -36,12 +38,16 @@ class Contents(NamedTuple):
     sheets: tables.Sheets | None
     problem: InvalidInput | None
     """Why the view is not the one that was asked for."""
+    doubts: list[str]
+    """What is guessed about the text, and what it lacks."""
 
 
 def of(request: Request, ws: Workspace, source: Source) -> Contents:
     """The richest view that the content allows, or the one that the request names."""
     rich_label = _rich_label(source)
-    wants_text = not rich_label or any(parameter(request, name) for name in text.PARAMETERS)
+    languages = _LANGUAGES.get(source.format, ())
+    has_query = bool(languages and parameter(request, "query").strip())
+    wants_text = not (rich_label or has_query) or any(parameter(request, name) for name in text.PARAMETERS)
     sheets = None
     problem = None
     view: View | None = None
@@ -59,8 +65,17 @@ def of(request: Request, ws: Workspace, source: Source) -> Contents:
             view = _text_view(request, source)
         except InvalidInput as error:
             view, problem = Plain(""), error
-    languages = () if wants_text and problem is None else _languages(source)
-    return Contents(view, _tabs(request, source, rich_label, wants_text), languages, sheets, problem)
+    if rich_label and wants_text and problem is None:
+        languages = ()
+    doubts = _doubts(source) if view.template in _MADE_FROM_TEXT else []
+    return Contents(view, _tabs(request, source, rich_label, wants_text), languages, sheets, problem, doubts)
+
+
+def _doubts(source: Source) -> list[str]:
+    doubts = list(source.document.gaps) if source.document else []
+    if source.guessed_encoding:
+        doubts.append(f"the encoding is a guess: {source.guessed_encoding}")
+    return doubts
 
 
 def _rich_label(source: Source) -> str:
@@ -77,7 +92,7 @@ def _rich_label(source: Source) -> str:
 
 def _rich_view(request: Request, ws: Workspace, source: Source, sheets: tables.Sheets | None) -> View:
     query = parameter(request, "query").strip()
-    languages = _languages(source)
+    languages = _LANGUAGES.get(source.format, ())
     if query and languages:
         if parameter(request, "language") == "sql" or "jq" not in languages:
             return tables.answer(request, ws, source, sheets, query)
@@ -99,12 +114,6 @@ def _text_view(request: Request, source: Source) -> View:
 
 def _wants_source(request: Request, source: Source) -> bool:
     return source.format == "html" and parameter(request, "as") != "text"
-
-
-def _languages(source: Source) -> tuple[str, ...]:
-    if source.format in _TREES:
-        return ("jq", "sql")
-    return ("sql",) if source.format in _TABLES else ()
 
 
 def _tabs(

@@ -10,13 +10,13 @@ from starlette.requests import Request
 
 from workspace.api import Workspace
 from workspace.errors import InvalidInput
+from workspace.history.model import Review
 from workspace.store.model import Artifact
-from workspace.views.excerpt import Excerpt
 from workspace.web import paging
-from workspace.web.paging import Pager
+from workspace.web.paging import Pager, Total
 
-MOST_CHARS = 30_000_000
-
+_MOST_CHARS = 30_000_000
+_FIRST_CHARS = 200_000
 _PAGE_LINES = 1000
 _HUNK = re.compile(r"@@ -([0-9]+)(?:,([0-9]+))? \+([0-9]+)(?:,([0-9]+))? @@")
 
@@ -40,18 +40,34 @@ class Diff(NamedTuple):
 
 def between(request: Request, ws: Workspace, old: Artifact, new: Artifact) -> Diff:
     try:
-        excerpt = ws.diff(old, new, max_chars=MOST_CHARS)
+        excerpt = ws.diff(old, new, max_chars=_MOST_CHARS)
     except InvalidInput as error:
         return Diff([], 0, 0, Pager(""), f"{error.message} Download both to compare them.")
-    return of_excerpt(request, excerpt)
+    note = "The diff is too long to show whole. Download the versions." if excerpt.next_offset else excerpt.note
+    return _whole(request, [line for line in _parsed(excerpt.text) if line.kind != "file"], note)
 
 
-def of_excerpt(request: Request, excerpt: Excerpt, *, names_files: bool = False) -> Diff:
-    lines = [line for line in _parsed(excerpt.text) if names_files or line.kind != "file"]
+def of_review(request: Request, review: Review) -> Diff:
+    """A review may have any number of files, so little more of its diff is worked out than the page needs."""
+    start = paging.start_of(request)
+    max_chars = _FIRST_CHARS
+    while True:
+        excerpt = review.diff(max_chars=max_chars)
+        lines = list(_parsed(excerpt.text))
+        if not excerpt.next_offset:
+            return _whole(request, lines, "" if excerpt.note == review.note else excerpt.note)
+        if len(lines) > start + _PAGE_LINES or max_chars >= _MOST_CHARS:
+            break
+        max_chars *= 4
+    shown = lines[start : start + _PAGE_LINES]
+    pager = paging.pager(request, start, len(shown), Total(len(lines), "at least"), _PAGE_LINES, "line")
+    return Diff(shown, 0, 0, pager, "" if pager.next else "The diff goes on. Look at one file at a time for the rest.")
+
+
+def _whole(request: Request, lines: list[Line], note: str) -> Diff:
     added = sum(line.kind == "added" for line in lines)
     removed = sum(line.kind == "removed" for line in lines)
     shown, pager = paging.one_page(request, lines, _PAGE_LINES, "line")
-    note = "The diff is too long to show whole. Download the versions." if excerpt.next_offset else excerpt.note
     return Diff(shown, added, removed, pager, note)
 
 

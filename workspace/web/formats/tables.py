@@ -170,8 +170,11 @@ def _by_sql(
     options: dict[str, Any] = {}
     written = "t"
     names = None
+    remarks: list[str] = []
     if content is not None:
-        names = table.examine(content, source.options, is_sheet=sheets is not None).names
+        examined = table.examine(content, source.options, is_sheet=sheets is not None)
+        names = examined.names
+        remarks = examined.remarks
         written = "written"
         read_as = {"written.types": "text"}
         if sheets:
@@ -191,7 +194,8 @@ def _by_sql(
     result = queries.rows(ws, source.artifact, sql, f"FROM {written} WHERE {condition}", start, _ROWS, **options)
     header = result.header[1:] if names is None else names
     rows = [(int(row), cells if names is None else _spread(cells, names)) for row, *cells in result.rows]
-    return _Page(header, rows, start, Total(result.total), _first_remark(result.note))
+    note = f"Read with {'; '.join(remarks)}." if remarks else ""
+    return _Page(header, rows, start, Total(result.total), note)
 
 
 def _position(names: list[str] | None, column: int) -> int:
@@ -215,8 +219,3 @@ def _condition(wanted: str, position: int) -> str:
     cells = f"#{position}::VARCHAR" if position else "concat_ws(chr(31), UNPACK(COLUMNS(*)::VARCHAR))"
     literal = wanted.replace("'", "''")
     return f"contains(lower({cells}), lower('{literal}'))"
-
-
-def _first_remark(note: str) -> str:
-    """The file is read twice, and what is said of the second reading says nothing new."""
-    return "; ".join(remark for remark in note.split("; ") if not remark.startswith("written "))

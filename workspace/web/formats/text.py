@@ -10,7 +10,6 @@ from starlette.requests import Request
 from workspace.views.colours import without_colour
 from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import counted
-from workspace.views.text import encoding_in_words
 from workspace.web import paging
 from workspace.web.formats import finding
 from workspace.web.paging import Pager
@@ -76,7 +75,7 @@ def _found(request: Request, content: DecodedText, needle: str) -> Found:
 
 
 def _lines(request: Request, content: DecodedText, marker: finding.Marker) -> Lines:
-    notes = [] if content.encoding.startswith("utf-8") else [f"Read as {encoding_in_words(content.encoding)}."]
+    note = ""
     target = number(request, "line")
     start = _start_near(content, target) if target else number(request, "offset")
     end = number(request, "end")
@@ -84,7 +83,7 @@ def _lines(request: Request, content: DecodedText, marker: finding.Marker) -> Li
     if end:
         start, stretch = _stretch_before(content, min(end, content.length))
     elif start is None or (start and not stretch):
-        notes.append("The text is not that long, so this is its end.")
+        note = "The text is not that long, so this is its end."
         start, stretch = _stretch_before(content, content.length)
     assert start is not None
 
@@ -106,7 +105,7 @@ def _lines(request: Request, content: DecodedText, marker: finding.Marker) -> Li
     marked = [marker(without_colour(line.removesuffix("\r"))) for line in lines]
     base = address()
     line_address = f"{base}{'&' if '?' in base else '?'}line="
-    return Lines(first_line, marked, target, line_address, pager, " ".join(notes))
+    return Lines(first_line, marked, target, line_address, pager, note)
 
 
 def _start_near(content: DecodedText, line: int) -> int | None:

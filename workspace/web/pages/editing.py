@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+
 from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import Response
@@ -10,6 +12,7 @@ from workspace.api import Workspace, access_of
 from workspace.errors import Conflict, InvalidInput, WorkspaceError
 from workspace.store.model import Artifact
 from workspace.store.paths import Address
+from workspace.views import merge
 from workspace.web.formats import diffs
 from workspace.web.pages import file_status
 from workspace.web.parameters import lines, number, text
@@ -71,7 +74,24 @@ def _save(ws: Workspace, path: str, content: str, version: int, base: Artifact |
     """The version that has the text, and whether it has others' changes too. Unchanged text makes no version."""
     if base and content == (editable_text(ws, base) or "").replace("\r\n", "\n"):
         return base, False
-    return _put(ws, path, content, base, version), False
+    if base is None:
+        return _put(ws, path, content, None, version), False
+    data = _encoded(ws, content, base)
+    moved = None if access_of(ws).head(path) else file_status.destination(ws, path)
+    if moved:
+        saved = ws.put(moved.path, _following(ws, base, moved, data), if_version=moved.version, merge=True)
+    else:
+        saved = ws.put(path, data, if_version=version, merge=True, media_type=base.media_type)
+    return saved, saved.sha256 != hashlib.sha256(data).hexdigest()
+
+
+def _following(ws: Workspace, base: Artifact, moved: Artifact, data: bytes) -> bytes:
+    """A change to `base`, as a change to the file that it has become at another path."""
+    try:
+        merge.require_size(moved.size)
+        return merge.merge(ws.get(base), ws.get(moved), data, moved.media_type)
+    except merge.Clash as clash:
+        raise Conflict(f"{moved.path} does not merge with this change: {clash.why}.") from None
 
 
 def _put(ws: Workspace, path: str, content: str, base: Artifact | None, if_version: int) -> Artifact:

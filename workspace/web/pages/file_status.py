@@ -12,7 +12,7 @@ from workspace.errors import NotFound
 from workspace.store import paths
 from workspace.store.model import Artifact, Lock
 from workspace.store.paths import Address
-from workspace.web.parameters import number, shared_version, visitor_of
+from workspace.web.parameters import is_about_the_past, number, shared_version, visitor_of
 from workspace.web.rendering import page, url
 
 _MOST_CHILDREN = 1000
@@ -41,10 +41,15 @@ def of(request: Request, ws: Workspace, path: str, version: int) -> Status:
         except NotFound:
             return Status(path, version, None, None, [])
     head = access_of(ws).head(path)
-    moved_to = None if head or not version else destination(ws, path)
+    moved_to = None if head or not version or is_about_the_past(request) else destination(ws, path)
     present_path = moved_to.path if moved_to else path
-    locks = [lock for lock in ws.locks() if paths.covers([lock.path], present_path)]
+    locks = [lock for lock in shown_locks(request, ws) if paths.covers([lock.path], present_path)]
     return Status(path, version, head.artifact if head else None, moved_to, locks)
+
+
+def shown_locks(request: Request, ws: Workspace) -> list[Lock]:
+    """A guest is told of none, and the past has none."""
+    return [] if visitor_of(request).is_guest or is_about_the_past(request) else ws.locks()
 
 
 def show(request: Request, ws: Workspace) -> Response:

@@ -11,8 +11,9 @@ from workspace.store import paths
 from workspace.store.selections import Child
 from workspace.views.excerpt import counted
 from workspace.web import paging
+from workspace.web.pages import file_status
 from workspace.web.paging import Pager, Total
-from workspace.web.parameters import text, visitor_of
+from workspace.web.parameters import is_about_the_past, text, visitor_of
 from workspace.web.rendering import again, page
 
 _PAGE_SIZE = 200
@@ -23,14 +24,14 @@ def show(request: Request, ws: Workspace, folder: str) -> Response:
     if visitor.is_kept_from(folder):
         raise NotFound("This link does not show that folder.", "ask whoever shared it.")
     path = f"{folder}/" if folder else ""
-    if text(request, "deleted") and not visitor.is_guest:
+    if text(request, "deleted") and not visitor.is_guest and not is_about_the_past(request):
         return _deleted_files(request, ws, folder, path)
 
     # The one more tells that there is a next page.
     found = access_of(ws).children(folder, text(request, "after"), _PAGE_SIZE + 1)
     following = found[_PAGE_SIZE - 1].name if len(found) > _PAGE_SIZE else None
     entries = [entry for entry in found[:_PAGE_SIZE] if not visitor.is_kept_from(entry.name)]
-    locks = {paths.key(lock.path): lock for lock in ([] if visitor.is_guest else ws.locks())}
+    locks = {paths.key(lock.path): lock for lock in file_status.shown_locks(request, ws)}
     return page(
         request,
         "folder",

@@ -15,7 +15,7 @@ from workspace.views.excerpt import counted
 from workspace.web.formats import diffs
 from workspace.web.pages import file_status
 from workspace.web.paging import Pager
-from workspace.web.parameters import number, text
+from workspace.web.parameters import is_about_the_past, number, text
 from workspace.web.rendering import go_to, page, url
 
 _PAGE_SIZE = 200
@@ -35,7 +35,7 @@ def show(request: Request, ws: Workspace) -> Response:
     chosen = chosen or versions[0]
     earlier = access.history(path, chosen.version, 1, fresh=False)
     parents = [access.find(paths.Address(ref), fresh=False) for ref in chosen.parents]
-    children = access.derived(chosen.ref, _MOST_RELATIVES + 1)
+    children = [] if is_about_the_past(request) else access.derived(chosen.ref, _MOST_RELATIVES + 1)
     return page(
         request,
         "history",

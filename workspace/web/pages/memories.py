@@ -1,69 +1,72 @@
-"""What agents remember, of all the users and scopes that the visitor may see, and correcting it."""
+"""What agents remember, of all the users and scopes that the visitor may see."""
 
 from __future__ import annotations
 
+import functools
 import heapq
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import Response
 
-from workspace.agents.memory_records import load_memory
-from workspace.agents.model import Memory
-from workspace.agents.records import id_of, memory_path, no_such_record, readable
-from workspace.api import Workspace, access_of, records_of
-from workspace.errors import Conflict, WorkspaceError
-from workspace.store import checks, limits
+from workspace.agents import memory_finding, memory_records
+from workspace.agents.records import Records, id_of
+from workspace.api import Workspace, records_of
+from workspace.store import checks, limits, memories
 from workspace.store.content.model import Version
-from workspace.store.records import is_memory
+from workspace.store.memories import MemoryQuery
 from workspace.store.selections import RecordFilter
-from workspace.web import paging, questions, scopes
-from workspace.web.formats import diffs, finding
-from workspace.web.parameters import lines, number, text
-from workspace.web.questions import Question
-from workspace.web.rendering import for_visitor, go_to, page, status_of, url
+from workspace.web import paging, scopes
+from workspace.web.formats import finding
+from workspace.web.pages import memory
+from workspace.web.parameters import text
+from workspace.web.rendering import page
 
 _PAGE_SIZE = 50
 _USERS_ON_TOP = 20
 _USERS_A_PAGE = 200
 
+_Selector = Callable[[Records, RecordFilter], Iterator[Version]]
+
 
 class _Found(NamedTuple):
     scope: str
-    ws: Workspace
+    records: Records
     record: Version
-
-
-class _Unsaved(NamedTuple):
-    """What a person sent, to be shown to them again."""
-
-    text: str
-    version: int
-    pinned: bool
-    error: WorkspaceError
 
 
 def show(request: Request, ws: Workspace) -> Response:
     if text(request, "id"):
-        return _memory_page(request, _requested(ws, text(request, "scope"), text(request, "id")))
+        return memory.show(request, ws)
     folders, chosen = scopes.of_list(request, ws)
-    users = _users(chosen)
+    counts = _counts_by_user(chosen)
+    users = sorted((user, count) for user, count in counts.items() if user)
     if text(request, "users"):
         shown_users, pager = paging.one_page(request, users, _USERS_A_PAGE, "user")
         return page(request, "memory_users", users=shown_users, pager=pager)
+
     query = text(request, "q").strip()
     user = text(request, "user").strip() or None
-    lists = [_in_scope(scope, scoped, query, user) for scope, scoped in chosen.items()]
-    found = scopes.interleaved(lists) if query else heapq.merge(*lists, key=_id, reverse=True)
-    shown, pager = paging.one_page(request, found, _PAGE_SIZE, "memory")
+    total = None
+    if text(request, "expired"):
+        found = _latest_first(_from_each(chosen, user, _expired))
+    elif query:
+        found = scopes.interleaved(_from_each(chosen, user, functools.partial(_matching, query)))
+    else:
+        found = _latest_first(_from_each(chosen, user, _current))
+        total = counts[user] if user else counts.total()
+    shown, pager = paging.one_page(request, found, _PAGE_SIZE, "memory", total)
     unreadable: set[str] = set()
     return page(
         request,
         "memories",
-        memories=[(one.scope, memory) for one in shown for memory in _readable(one, unreadable)],
+        memories=[
+            (scope, one)
+            for scope, records, record in shown
+            for one in memory_finding.loaded(records, [record], unreadable)
+        ],
         unreadable=sorted(unreadable),
         marker=finding.Marker.of_query(query),
         users=users[:_USERS_ON_TOP],
@@ -73,90 +76,40 @@ def show(request: Request, ws: Workspace) -> Response:
     )
 
 
-def change(request: Request, ws: Workspace, form: FormData) -> Response:
-    """Correct or forget. `if_version` is the version that the text began as, and `over` one that it may replace."""
-    found = _requested(ws, text(form, "scope"), text(form, "id"))
-    memory = load_memory(records_of(found.ws), found.record)
-    if "forget" in form:
-        return _forget(request, form, found, memory)
-    version = number(form, "if_version")
-    content = lines(form, "text")
-    try:
-        expected = number(form, "over") or version
-        if expected and expected != found.record.artifact.version:
-            raise Conflict("The memory has changed.")
-        found.ws.memory.update(memory.id, content, pinned="pinned" in form)
-    except WorkspaceError as error:
-        unsaved = _Unsaved(content, version, "pinned" in form, for_visitor(request, error))
-        return _memory_page(request, found, unsaved)
-    return go_to(request, "memory", id=memory.id, scope=found.scope, done="saved")
+def _counts_by_user(chosen: dict[str, Workspace]) -> Counter[str | None]:
+    counts: Counter[str | None] = Counter()
+    for records in map(records_of, chosen.values()):
+        user = records.actor().user_id
+        counts.update(memory_records.count(records, user, (False, True), any_owner=user is None))
+    return counts
 
 
-def _forget(request: Request, form: FormData, found: _Found, memory: Memory) -> Response:
-    if questions.is_wanted(form):
-        question = Question(
-            f"Forget this memory{f' of {memory.user_id}' if memory.user_id else ''}?",
-            "It is erased for good, with all its earlier texts.",
-            "Forget",
-            url(request, "memory", id=memory.id, scope=found.scope),
-            [("Text", memory.text)],
-        )
-        return questions.ask(request, form, question, {"if_version": found.record.artifact.version})
-    if number(form, "if_version") not in (0, found.record.artifact.version):
-        raise Conflict("Nothing was forgotten, since the memory has just been changed.", "look at it again.")
-    found.ws.memory.forget(memory.id)
-    return go_to(request, "memory", user=memory.user_id, done="forgotten")
+def _from_each(chosen: dict[str, Workspace], user: str | None, select: _Selector) -> list[Iterator[_Found]]:
+    return [_in_scope(scope, records_of(ws), user, select) for scope, ws in chosen.items()]
 
 
-def _requested(ws: Workspace, scope: str, memory_id: str) -> _Found:
-    scoped = scopes.handle(ws, scope)
-    head = access_of(scoped).head(memory_path(memory_id))
-    if head is None:
-        raise no_such_record(memory_id)
-    return _Found(scope, scoped, head)
+def _in_scope(scope: str, records: Records, user: str | None, select: _Selector) -> Iterator[_Found]:
+    owner = records.actor(user).user_id
+    versions = select(records, RecordFilter("memory", {}, owner, any_owner=owner is None))
+    return (_Found(scope, records, version) for version in versions)
 
 
-def _id(found: _Found) -> str:
-    return id_of(found.record.artifact)
+def _latest_first(lists: list[Iterator[_Found]]) -> Iterator[_Found]:
+    return iter(heapq.merge(*lists, key=lambda found: id_of(found.record.artifact), reverse=True))
 
 
-def _users(chosen: dict[str, Workspace]) -> list[tuple[str, int]]:
-    found = (one for scope, ws in chosen.items() for one in _in_scope(scope, ws, "", None))
-    counts = Counter(one.record.artifact.user_id for one in found)
-    return sorted((user, count) for user, count in counts.items() if user)
+def _current(records: Records, wanted: RecordFilter) -> Iterator[Version]:
+    """The catalog finds everybody's records only by a value, and each memory is either pinned or not."""
+    halves = [memory_records.current(records, wanted._replace(values={memories.PINNED: pin})) for pin in (True, False)]
+    return iter(heapq.merge(*halves, key=lambda version: version.artifact.path, reverse=True))
 
 
-def _in_scope(scope: str, ws: Workspace, query: str, user: str | None) -> Iterator[_Found]:
-    records = records_of(ws)
-    user = records.actor(user).user_id
-    wanted = RecordFilter("memory", {}, user, any_owner=user is None)
-    if query:
-        versions = iter(records.access.search_records(checks.query(query), [wanted], limits.HITS))
-    else:
-        versions = heapq.merge(
-            *(records.newest(wanted._replace(values={"_pinned": pinned})) for pinned in (True, False)),
-            key=lambda version: version.artifact.path,
-            reverse=True,
-        )
-    return (_Found(scope, ws, version) for version in versions if is_memory(version.artifact.path))
+def _matching(query: str, records: Records, wanted: RecordFilter) -> Iterator[Version]:
+    matches = records.access.search_memories(MemoryQuery(checks.query(query), [wanted], limits.HITS, in_context=False))
+    return (match.version for match in matches)
 
 
-def _readable(found: _Found, unreadable: set[str]) -> list[Memory]:
-    return list(readable([found.record], lambda version: load_memory(records_of(found.ws), version), unreadable))
-
-
-def _memory_page(request: Request, found: _Found, unsaved: _Unsaved | None = None) -> Response:
-    record = found.record.artifact
-    diff = None
-    if unsaved and isinstance(unsaved.error, Conflict):
-        diff = diffs.between(request, found.ws, found.ws.stat(f"{record.path}@{unsaved.version}"), record)
-    return page(
-        request,
-        "memory",
-        status_of(unsaved.error) if unsaved else 200,
-        scope=found.scope,
-        memory=load_memory(records_of(found.ws), found.record),
-        record=record,
-        unsaved=unsaved,
-        diff=diff,
-    )
+def _expired(records: Records, wanted: RecordFilter) -> Iterator[Version]:
+    now = records.now()
+    expiring = records.newest(wanted._replace(values={memories.EXPIRING: True}))
+    return (version for version in expiring if memories.has_expired(version.artifact, now))

@@ -15,7 +15,7 @@ function announce(text, linkText = "", address = "") {
 // What differs at each visit is no news.
 function essence(part) {
   const copy = part.cloneNode(true);
-  copy.querySelectorAll("time, [name=page]").forEach(element => element.remove());
+  copy.querySelectorAll("time, [name=page], [data-no-news]").forEach(element => element.remove());
   return copy.innerHTML.trim();
 }
 
