@@ -20,7 +20,7 @@ def serve(
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = PORT,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     allow_host: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A name that it is reached by.")] = None,
-    tools: Groups = "read,write,locks,memory,work,jobs",
+    tools: Groups = "read,write,locks,memory,work,jobs,history",
     semantic: Semantic = False,
 ) -> None:
     """Serve the browser interface, and MCP at /mcp.

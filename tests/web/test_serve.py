@@ -154,14 +154,18 @@ async def test_every_tool_and_route_with_a_token_of_another_scope(served, ws, ou
                     "happened": "yes",
                     "forget": "",
                     "queue": name,
+                    "prefix": name,
+                    "by": "*",
+                    "drop": name,
                 }
                 named = client.get(place, params={"id": name, "scope": name})
-                for answer in (client.get(place, params=values), named, client.post(place, data=form)):
+                past = client.get(place, params={"at": known.seq, "by": "*", "prefix": name})
+                for answer in (client.get(place, params=values), named, past, client.post(place, data=form)):
                     assert answer.status_code < 500
                     check(answer.text)
     async with mcp_over_http(served, token) as client:
         tools = (await client.list_tools()).tools
-        assert len(tools) == 22
+        assert len(tools) == 24
         for tool, name in ((tool, name) for tool in tools for name in names):
             offered = tool.input_schema["properties"]
             arguments = dict.fromkeys(
