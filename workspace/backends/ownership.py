@@ -54,6 +54,14 @@ def create_file(path: str, flags: int) -> int:
     return descriptor
 
 
+def opener(path: str, flags: int) -> int:
+    """The `opener` for `open`, wherever that may create a file."""
+    if is_root() and flags & os.O_CREAT:
+        with contextlib.suppress(FileExistsError):
+            return create_file(path, flags)
+    return os.open(path, flags, 0o666)
+
+
 def make_directory(path: str) -> None:
     """Make one level, unless it is there."""
     try:

@@ -25,6 +25,8 @@ NO_FOLLOW: int = getattr(os, "O_NOFOLLOW", 0)
 _AT_FDCWD, _RENAME_NOREPLACE, _RENAME_EXCHANGE = -100, 1, 2
 _UNSUPPORTED = (errno.ENOSYS, errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY)
 _LITTER = frozenset({".ds_store", ".localized", "thumbs.db", "desktop.ini", "icon\r", ".directory", "lost+found"})
+_APPEND_ONLY = 0x4 | 0x80 | 0x100000  # FILE_APPEND_DATA, FILE_READ_ATTRIBUTES and SYNCHRONIZE
+_SHARE_ALL = 1 | 2 | 4
 _WINDOWS_BOOTS = r"SYSTEM\CurrentControlSet\Control\Session Manager\Memory Management\PrefetchParameters"
 
 
@@ -53,6 +55,18 @@ def remove(file: str, seconds: float = 0.25) -> None:
             raise
         os.chmod(file, stat.S_IWRITE)
         when_free(lambda: os.unlink(file), seconds)
+
+
+def open_to_append(file: str) -> int:
+    """Open a file so that each write goes to its end, even if another program has just added to it."""
+    if sys.platform == "win32":
+        import _winapi
+        import msvcrt
+
+        # `O_APPEND` is a seek and then a write there, which would overwrite whatever came between the two.
+        handle = _winapi.CreateFile(file, _APPEND_ONLY, _SHARE_ALL, 0, _winapi.OPEN_EXISTING, 0, 0)
+        return msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
+    return os.open(file, os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW)
 
 
 def write_all(descriptor: int, data: bytes | memoryview) -> None:
