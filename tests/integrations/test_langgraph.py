@@ -166,3 +166,21 @@ def test_what_is_no_item_hides_none(ws):
     assert [item.key for item in store.search(("m",), query="pizza", limit=3)] == ["good"]
     with pytest.raises(InvalidInput, match="mistyped.json"):
         store.get(("m",), "mistyped")
+
+
+def test_a_batch_outlasts_another_s_deletion_of_its_item(ws, other, monkeypatch):
+    from langgraph.store.base import PutOp
+
+    from workspace.integrations.langgraph import WorkspaceStore
+
+    store = WorkspaceStore(ws)
+    store.put(("m",), "old", {"n": 1})
+    transaction = store._ws.transaction
+
+    def after_the_other():
+        WorkspaceStore(other).delete(("m",), "old")
+        return transaction()
+
+    monkeypatch.setattr(store._ws, "transaction", after_the_other)
+    store.batch([PutOp(("m",), "old", None), PutOp(("m",), "new", {"n": 2})])
+    assert [item.key for item in store.search(("m",))] == ["new"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +20,8 @@ with needing("anthropic"):
     from anthropic.types import beta
 
 _ROOT = "/memories"
-_VIEWED_CHARS = 100_000
+_MAX_SHOWN_CHARS = 100_000
+_LISTED_LEVELS = 2
 _REQUIRED_ARGUMENTS = {
     "view": ("path",),
     "create": ("path", "file_text"),
@@ -48,46 +50,108 @@ class WorkspaceMemoryTool(BetaAbstractMemoryTool):
         self._files = Files(for_file_tools(ws.scoped(prefix)))
 
     def execute(self, command: beta.BetaMemoryTool20250818Command) -> Any:
-        """Check a command's arguments, which the SDK passes on as the model wrote them, and carry it out."""
+        """Check a command's arguments, which the SDK passes on as the model wrote them, and carry it out.
+
+        Args:
+            command: Any of the commands below.
+
+        Returns:
+            The text for the model.
+
+        Raises:
+            ToolError: An argument is missing or of the wrong type, or the command failed.
+        """
         _check_arguments(command)
         return super().execute(command)
 
     def view(self, command: beta.BetaMemoryTool20250818ViewCommand) -> str:
+        """Show a file or a folder.
+
+        Args:
+            command: Has `path`, and perhaps `view_range`: the first and the last line, where -1 is the end.
+
+        Returns:
+            Numbered lines, or two levels of the folder with sizes. Either is cut at 100,000 characters.
+
+        Raises:
+            ToolError: The path does not exist, or the file is not text.
+        """
         with _as_tool_errors():
-            if self._files.is_folder(name := _name(command.path)):
-                return self._listing(name, command.path)
-            if not self._files.find(name):
-                raise _absent(command.path)
-            lines = self._files.read(name).decode().split("\n")
-        first, last = command.view_range if command.view_range and len(command.view_range) == 2 else (1, -1)
-        text = _numbered(lines, max(first, 1), len(lines) if last == -1 else last)
-        return f"Here's the content of {command.path} with line numbers:\n{_bounded(text, 'pass view_range')}"
+            path = _local_path(command.path)
+            if self._files.is_folder(path):
+                return self._listing(path, command.path)
+            if not self._files.find(path):
+                raise _not_found(command.path)
+            lines = self._files.read(path).decode().split("\n")
+        first, last = 1, -1
+        if command.view_range and len(command.view_range) == 2:
+            first, last = command.view_range
+        if last == -1:
+            last = len(lines)
+        shown = _cut_to_limit(_numbered(lines, first, last), "pass view_range")
+        return f"Here's the content of {command.path} with line numbers:\n{shown}"
 
     def create(self, command: beta.BetaMemoryTool20250818CreateCommand) -> str:
+        """Write a new file.
+
+        Args:
+            command: Has `path` and `file_text`.
+
+        Returns:
+            A confirmation.
+
+        Raises:
+            ToolError: The file exists already.
+        """
         with _as_tool_errors():
-            self._files.write(_name(command.path), command.file_text, must_be_new=True)
+            self._files.write(_local_path(command.path), command.file_text, must_be_new=True)
         return f"File created successfully at: {command.path}"
 
     def str_replace(self, command: beta.BetaMemoryTool20250818StrReplaceCommand) -> str:
+        """Replace one piece of a file, and keep what others have changed.
+
+        Args:
+            command: Has `path`, `old_str` and `new_str`.
+
+        Returns:
+            The lines around the change.
+
+        Raises:
+            ToolError: The file does not exist, or does not have `old_str` exactly once.
+        """
         shown = ""
 
         def replace(data: bytes | None) -> str:
             nonlocal shown
-            if (count := (text := _text(data, command.path)).count(command.old_str)) != 1:
-                trouble = (
-                    f"is there {count} times; quote more of its surroundings" if count else "did not appear verbatim"
-                )
-                raise ToolError(f"No replacement was performed: in {command.path}, old_str {trouble}.")
+            text = _text(data, command.path)
+            count = text.count(command.old_str)
+            refusal = f"No replacement was performed: in {command.path}, old_str"
+            if count == 0:
+                raise ToolError(f"{refusal} did not appear verbatim.")
+            if count > 1:
+                raise ToolError(f"{refusal} is there {count} times; quote more of its surroundings.")
             line = text.count("\n", 0, text.index(command.old_str)) + 1
             text = text.replace(command.old_str, command.new_str)
-            shown = _numbered(text.split("\n"), max(1, line - 2), line + 2)
+            shown = _numbered(text.split("\n"), line - 2, line + 2)
             return text
 
         with _as_tool_errors():
-            self._files.update(_name(command.path), replace)
-        return f"The memory file has been edited. It now reads:\n{_bounded(shown, 'view it')}"
+            self._files.update(_local_path(command.path), replace)
+        return f"The memory file has been edited. It now reads:\n{_cut_to_limit(shown, 'view it')}"
 
     def insert(self, command: beta.BetaMemoryTool20250818InsertCommand) -> str:
+        """Add lines to a file, and keep what others have changed.
+
+        Args:
+            command: Has `path`, `insert_text`, and `insert_line`: the line that it follows, or 0 for the start.
+
+        Returns:
+            A confirmation.
+
+        Raises:
+            ToolError: The file or the line does not exist.
+        """
+
         def insert(data: bytes | None) -> str:
             text = _text(data, command.path)
             lines = text.removesuffix("\n").split("\n") if text else []
@@ -97,42 +161,71 @@ class WorkspaceMemoryTool(BetaAbstractMemoryTool):
             return "\n".join(lines).removesuffix("\n") + "\n"
 
         with _as_tool_errors():
-            self._files.update(_name(command.path), insert)
+            self._files.update(_local_path(command.path), insert)
         return f"The file {command.path} has been edited."
 
     def delete(self, command: beta.BetaMemoryTool20250818DeleteCommand) -> str:
+        """Delete a file, or a folder with all in it.
+
+        Args:
+            command: Has `path`.
+
+        Returns:
+            A confirmation.
+
+        Raises:
+            ToolError: The path does not exist or is `/memories`, or a file has changed since this tool showed it.
+        """
         with _as_tool_errors():
-            if not self._files.remove(_inner(command.path)):
-                raise _absent(command.path)
+            if not self._files.remove(_path_beneath_root(command.path)):
+                raise _not_found(command.path)
         return f"Successfully deleted {command.path}"
 
     def rename(self, command: beta.BetaMemoryTool20250818RenameCommand) -> str:
+        """Move a file or a folder, in one commit.
+
+        Args:
+            command: Has `old_path` and `new_path`.
+
+        Returns:
+            A confirmation.
+
+        Raises:
+            ToolError: The old path does not exist, or the new one does.
+        """
         with _as_tool_errors():
-            old, new = _inner(command.old_path), _inner(command.new_path)
+            old = _path_beneath_root(command.old_path)
+            new = _path_beneath_root(command.new_path)
             if self._files.ws.list(new, limit=1) or paths.is_beneath(new, old):
                 raise ToolError(f"The destination {command.new_path} already exists, or is within what is moved.")
             if not self._files.rename(old, new):
-                raise _absent(command.old_path)
+                raise _not_found(command.old_path)
         return f"Successfully renamed {command.old_path} to {command.new_path}"
 
     def clear_all_memory(self) -> str:
+        """Delete every file in `/memories`, even one that has changed since this tool showed it.
+
+        Returns:
+            A confirmation.
+
+        Raises:
+            ToolError: A file cannot be deleted, as when it is locked.
+        """
         with _as_tool_errors():
             Files(self._files.ws).remove("")
         return "All memory cleared"
 
-    def _listing(self, folder: str, asked: str) -> str:
-        sizes: dict[str, int] = {}
-        depth = folder.count("/") + 1 if folder else 0
-        for one in (everything := self._files.beneath(folder)):
-            parts = one.path.split("/")
-            for end in range(depth + 1, min(depth + 2, len(parts)) + 1):
-                if not any(part.startswith(".") for part in parts[depth:end]):
-                    name = "/".join(parts[:end]) + "/" * (end < len(parts))
-                    sizes[name] = sizes.get(name, 0) + one.size
-        lines = [f"{size_in_words(sum(one.size for one in everything))}\t{asked}"]
-        lines += (f"{size_in_words(size)}\t{_ROOT}/{name}" for name, size in sizes.items())
-        listing = _bounded("\n".join(lines), "view a folder within it")
-        return f"The files and directories in {asked}, two levels deep and without hidden ones:\n{listing}"
+    def _listing(self, folder: str, as_asked: str) -> str:
+        artifacts = self._files.beneath(folder)
+        sizes: Counter[str] = Counter()
+        for artifact in artifacts:
+            for entry in _entries_that_hold(artifact.path, folder):
+                sizes[entry] += artifact.size
+        total = sum(artifact.size for artifact in artifacts)
+        lines = [f"{size_in_words(total)}\t{as_asked}"]
+        lines += [f"{size_in_words(size)}\t{_ROOT}/{entry}" for entry, size in sizes.items()]
+        listing = _cut_to_limit("\n".join(lines), "view a folder within it")
+        return f"The files and directories in {as_asked}, two levels deep and without hidden ones:\n{listing}"
 
 
 class AsyncWorkspaceMemoryTool(BetaAsyncAbstractMemoryTool):
@@ -148,11 +241,13 @@ class AsyncWorkspaceMemoryTool(BetaAsyncAbstractMemoryTool):
         return await super().execute(command)
 
     async def view(self, command: Any) -> Any:
+        """Carry the command out as `WorkspaceMemoryTool` does, in a thread."""
         return await asyncio.to_thread(self._tool.execute, command)
 
     create = str_replace = insert = delete = rename = view  # a command says which it is
 
     async def clear_all_memory(self) -> str:
+        """`WorkspaceMemoryTool.clear_all_memory`, in a thread."""
         return await asyncio.to_thread(self._tool.clear_all_memory)
 
 
@@ -173,34 +268,48 @@ def _check_arguments(command: object) -> None:
         raise ToolError("`view_range` must be two whole numbers, such as [1, 20].")
 
 
-def _name(path: str) -> str:
+def _local_path(path: str) -> str:
+    """A model's path without `/memories`."""
     if not f"{path}/".startswith(f"{_ROOT}/"):
         raise ToolError(f"The path {path} must start with {_ROOT}.")
     return paths.Paths().prefix(path.removeprefix(_ROOT))
 
 
-def _inner(path: str) -> str:
-    if not (name := _name(path)):
+def _path_beneath_root(path: str) -> str:
+    local = _local_path(path)
+    if not local:
         raise ToolError(f"{_ROOT} itself cannot be deleted or moved.")
-    return name
+    return local
+
+
+def _entries_that_hold(path: str, folder: str) -> Iterator[str]:
+    """The entries of a folder's listing to whose size a file adds: the folders above it, and itself."""
+    names = path.split("/")
+    depth = len(folder.split("/")) if folder else 0
+    for length, name in enumerate(names[depth : depth + _LISTED_LEVELS], start=depth + 1):
+        if name.startswith("."):
+            return
+        entry = "/".join(names[:length])
+        yield entry if entry == path else f"{entry}/"
 
 
 def _text(data: bytes | None, path: str) -> str:
     if data is None:
-        raise _absent(path)
+        raise _not_found(path)
     return data.decode()
 
 
-def _absent(path: str) -> ToolError:
+def _not_found(path: str) -> ToolError:
     return ToolError(f"The path {path} does not exist.")
 
 
 def _numbered(lines: list[str], first: int, last: int) -> str:
+    first = max(first, 1)
     return "\n".join(f"{number:6}\t{line}" for number, line in enumerate(lines[first - 1 : last], first))
 
 
-def _bounded(text: str, advice: str) -> str:
-    return text if len(text) <= _VIEWED_CHARS else f"{text[:_VIEWED_CHARS]}\n[cut here; {advice} for the rest]"
+def _cut_to_limit(text: str, advice: str) -> str:
+    return text if len(text) <= _MAX_SHOWN_CHARS else f"{text[:_MAX_SHOWN_CHARS]}\n[cut here; {advice} for the rest]"
 
 
 @contextlib.contextmanager

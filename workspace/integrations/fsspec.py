@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import os
+import posixpath
 import sys
 import tempfile
 import weakref
@@ -22,14 +23,31 @@ from workspace.integrations._files import Files
 from workspace.store.model import Actor
 
 _IN_MEMORY_BYTES = 8 * 1024 * 1024
+_CHUNK_BYTES = 1024 * 1024
+_IGNORED_OPTIONS = {"use_listings_cache", "listings_expiry_time", "max_paths", "auto_mkdir"}
 
-# pandas makes a file system for each call, and all must know what was read.
-_opened: dict[str, Workspace] = {}
+# pandas makes a file system for each call, and all must know what was read. So these outlive them: a handle for each
+# location, and for each handle and user the version of each path that was last seen.
+_handles: dict[str, Workspace] = {}
 _seen: weakref.WeakKeyDictionary[Workspace, dict[str | None, dict[str, int]]] = weakref.WeakKeyDictionary()
 
 
 class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
-    """`location` is a `Workspace` or its location. It defaults to `WORKSPACE_URL`, and then to the nearest one."""
+    """A workspace as an fsspec file system. It reads a path, `path@3` or a reference, and writes a path.
+
+    Replacing or deleting a file that has changed since it was last read raises `Conflict`. What does not exist raises
+    `FileNotFoundError`, and what is denied `PermissionError`.
+
+    Args:
+        location: A `Workspace` or its location. By default `WORKSPACE_URL`, and then the nearest workspace.
+        agent: Signs the writes, unless `location` is a `Workspace`.
+        storage_options: Those of the bucket, unless `location` is a `Workspace`.
+        options: fsspec's settings for listings and `auto_mkdir`, which change nothing here.
+
+    Raises:
+        InvalidInput: There is no such option.
+        NotFound: There is no workspace at the location.
+    """
 
     protocol = "workspace"
     cachable = False
@@ -42,10 +60,11 @@ class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
         storage_options: dict[str, Any] | None = None,
         **options: Any,
     ) -> None:
-        if unknown := options.keys() - {"use_listings_cache", "listings_expiry_time", "max_paths", "auto_mkdir"}:
+        unknown = options.keys() - _IGNORED_OPTIONS
+        if unknown:
             raise InvalidInput(f"workspace:// has no option {min(unknown)}.", "name the workspace as `location`.")
         super().__init__()
-        ws = location if isinstance(location, Workspace) else _open(location, agent, storage_options)
+        ws = location if isinstance(location, Workspace) else _shared_handle(location, agent, storage_options)
         access = access_of(ws)
         user_id = access.acting.user_of_any_handle()
         seen = _seen.setdefault(ws, {}).setdefault(user_id, {})
@@ -56,90 +75,192 @@ class WorkspaceFileSystem(AbstractFileSystem):  # type: ignore[misc]
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
         if isinstance(path, list):
-            return [cls._strip_protocol(one) for one in path]
-        if isinstance(ref := getattr(path, "ref", None), str):
+            return [cls._strip_protocol(item) for item in path]
+        ref = getattr(path, "ref", None)  # of an `Artifact` or a `Reference`
+        if isinstance(ref, str):
             return ref
         return os.fspath(path).removeprefix("workspace://").strip("/")
 
     def info(self, path: Any, **_: Any) -> dict[str, Any]:
+        """Describe a file or a folder.
+
+        Args:
+            path: A path, `path@3` or a reference.
+
+        Returns:
+            Its `name`, `type` and `size`. A file also has `ref`, `version` and `mtime`.
+
+        Raises:
+            FileNotFoundError: It does not exist.
+        """
+        name = self._strip_protocol(path)
         with _as_os_errors():
-            if self._files.is_folder(name := self._strip_protocol(path)):
+            if self._files.is_folder(name):
                 return _info(name, None)
             return _info(name, self._files.ws.stat(name))
 
     def exists(self, path: Any, **_: Any) -> bool:
-        """fsspec's own takes any failure for "no"."""
+        """Look for a file or a folder. Unlike fsspec's own method, this does not take a failure for "no".
+
+        Args:
+            path: A path, `path@3` or a reference.
+
+        Returns:
+            Whether it exists.
+        """
         try:
-            return bool(self.info(path))
+            self.info(path)
         except (FileNotFoundError, InvalidInput):
             return False
+        return True
 
     def ls(self, path: Any, detail: bool = True, **_: Any) -> list[Any]:
-        own = self.info(path)
-        found = [own] if own["type"] == "file" else [_info(*child) for child in self._files.children(own["name"])]
-        return found if detail else [one["name"] for one in found]
+        """List one level of a folder.
+
+        Args:
+            path: A folder, or a file, which is then the only entry.
+            detail: Give what `info` gives for each entry, and not only its path.
+
+        Returns:
+            The entries.
+
+        Raises:
+            FileNotFoundError: The path does not exist.
+        """
+        target = self.info(path)
+        if target["type"] == "file":
+            entries = [target]
+        else:
+            entries = [_info(child, artifact) for child, artifact in self._files.children(target["name"])]
+        return entries if detail else [entry["name"] for entry in entries]
 
     def modified(self, path: Any) -> datetime:
+        """Say when a version was written.
+
+        Args:
+            path: A file's path, `path@3` or a reference.
+
+        Returns:
+            The time.
+
+        Raises:
+            FileNotFoundError: There is no such file.
+        """
         with _as_os_errors():
             return self._files.ws.stat(self._strip_protocol(path)).created
 
     created = modified
 
     def cp_file(self, path1: Any, path2: Any, **_: Any) -> None:
-        if (source := self.info(path1))["type"] == "file":
+        """Copy a file within the workspace.
+
+        Args:
+            path1: The source. A folder is passed over, since there are no empty ones.
+            path2: The copy's path.
+
+        Raises:
+            FileNotFoundError: The source does not exist.
+            Conflict: The file at `path2` has changed since it was last read.
+        """
+        source = self.info(path1)
+        if source["type"] == "file":
             with _as_os_errors():
                 self._files.write(self._strip_protocol(path2), self._files.ws.stat(source["ref"]))
 
     def mv(self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **options: Any) -> None:
-        is_plain = isinstance(path1, str) and isinstance(path2, str) and not path2.endswith("/")
+        """Move files. One file goes to a new path in one commit. Anything else is copied and then deleted.
+
+        Args:
+            path1: A path, a glob or a list of paths.
+            path2: The new path, a folder, or a list of paths.
+            recursive: Move folders too.
+            maxdepth: The most levels of folders to move.
+            options: Passed on to fsspec's own method.
+
+        Raises:
+            FileNotFoundError: The source does not exist.
+            Conflict: A file to be replaced or deleted has changed since it was last read.
+        """
         if isinstance(path1, str) and isinstance(path2, str):
             source = self._strip_protocol(path1)
-            if self._strip_protocol(path2) in (source, source.rpartition("/")[0]) and self.exists(source):
+            target = self._strip_protocol(path2)
+            if target in (source, posixpath.dirname(source)) and self.exists(source):
                 return  # fsspec would copy it onto itself, and then remove it
-        if is_plain and self.isfile(path1) and not self.exists(path2):
-            with _as_os_errors():
-                self._files.rename(self._strip_protocol(path1), self._strip_protocol(path2))
-        else:
-            super().mv(path1, path2, recursive=recursive, maxdepth=maxdepth, **options)
+            if not path2.endswith("/") and self.isfile(source) and not self.exists(target):
+                with _as_os_errors():
+                    self._files.rename(source, target)
+                return
+        super().mv(path1, path2, recursive=recursive, maxdepth=maxdepth, **options)
 
     def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
-        found = [self.info(name) for name in self.expand_path(path, recursive=recursive, maxdepth=maxdepth)]
-        if not recursive and (folders := [one["name"] for one in found if self._files.is_folder(one["name"])]):
+        """Delete files, one by one.
+
+        Args:
+            path: A path, a glob or a list of them.
+            recursive: Delete folders too, with all in them.
+            maxdepth: The most levels of folders to enter.
+
+        Raises:
+            FileNotFoundError: A path does not exist.
+            IsADirectoryError: A path is a folder, and `recursive` is not set. Nothing was deleted.
+            Conflict: A file has changed since it was last read.
+        """
+        entries = [self.info(name) for name in self.expand_path(path, recursive=recursive, maxdepth=maxdepth)]
+        folders = [entry["name"] for entry in entries if entry["type"] == "directory"]
+        if folders and not recursive:
             raise IsADirectoryError(f"{folders[0]} is a folder; pass recursive=True.")
-        for file in (one for one in found if one["type"] == "file"):
-            self.rm_file(file["name"])
+        for entry in entries:
+            if entry["type"] == "file":
+                self.rm_file(entry["name"])
 
     def rm_file(self, path: Any) -> None:
+        """Delete one file. Its versions stay in history.
+
+        Args:
+            path: The file.
+
+        Raises:
+            FileNotFoundError: It does not exist.
+            Conflict: It has changed since it was last read.
+        """
+        name = self._strip_protocol(path)
         with _as_os_errors():
-            self._files.ws.delete(
-                name := self._strip_protocol(path), if_version=self._files.expected_version(name) or None
-            )
+            self._files.ws.delete(name, if_version=self._files.expected_version(name) or None)
 
     def _open(self, path: Any, mode: str = "rb", autocommit: bool = True, **_: Any) -> Any:
         name = self._strip_protocol(path)
         with _as_os_errors():
             if mode == "rb":
-                artifact = self._files.ws.stat(name)
-                if name == artifact.path or self._files.find(artifact.path) == artifact:
-                    self._files.mark_seen(artifact)
-                stream: Any = self._files.ws.open(artifact)
-                stream.size = artifact.size
-                return stream
+                return self._open_to_read(name)
             if mode not in ("wb", "xb", "ab"):
                 raise InvalidInput(f"A version cannot be opened as {mode}.", "read it, and write the next one.")
             if mode == "xb" and self._files.find(name):
                 raise FileExistsError(name)
             return _Upload(self._files, name, mode, autocommit)
 
+    def _open_to_read(self, target: str) -> Any:
+        artifact = self._files.ws.stat(target)
+        is_latest = target == artifact.path or self._files.find(artifact.path) == artifact
+        if is_latest:
+            self._files.mark_seen(artifact)
+        stream: Any = self._files.ws.open(artifact)
+        stream.size = artifact.size  # as fsspec's own files have
+        return stream
+
 
 class _Upload(io.BufferedIOBase):
     """Becomes a version when it is closed, unless an exception has cut the writing short."""
 
     def __init__(self, files: Files, path: str, mode: str, autocommit: bool) -> None:
-        self._files, self.path, self.mode, self._autocommit = files, path, mode, autocommit
+        self.path = path
+        self.mode = mode
+        self._files = files
+        self._autocommit = autocommit
         self._spool: Any = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
-        self._earlier = sys.exception()
-        self._before = head.size if mode == "ab" and (head := files.find(path)) else 0
+        self._exception_at_open = sys.exception()
+        # Positions count from the start of the whole file, or a text wrapper would add a second byte order mark.
+        existing = files.find(path) if mode == "ab" else None
+        self._start = existing.size if existing else 0
 
     def writable(self) -> bool:
         return True
@@ -147,47 +268,55 @@ class _Upload(io.BufferedIOBase):
     def seekable(self) -> bool:
         return True
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        return self._before + int(self._spool.seek(offset if whence else max(0, offset - self._before), whence))
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if whence == os.SEEK_SET:
+            offset = max(0, offset - self._start)
+        return self._start + int(self._spool.seek(offset, whence))
 
     def write(self, data: Any) -> int:
         return int(self._spool.write(data))
 
     def close(self) -> None:
-        if not self.closed:
-            super().close()
-            # A text wrapper closes this without saying why, so the exception is asked for.
-            if (error := sys.exception()) and error is not self._earlier and not isinstance(error, GeneratorExit):
-                warn(f"{self.path} was not written, since {type(error).__name__} was raised before it was closed.")
-                self.discard()
-            elif self._autocommit:
-                self.commit()
+        if self.closed:
+            return
+        super().close()
+        # A text wrapper closes this without saying why, so the exception is asked for.
+        error = sys.exception()
+        if error and error is not self._exception_at_open and not isinstance(error, GeneratorExit):
+            warn(f"{self.path} was not written, since {type(error).__name__} was raised before it was closed.")
+            self.discard()
+        elif self._autocommit:
+            self.commit()
 
     def commit(self) -> None:
         with self._spool as spool, _as_os_errors():
             spool.seek(0)
+            chunks = iter(lambda: spool.read(_CHUNK_BYTES), b"")
             if self.mode == "ab":
-                self._files.append(self.path, iter(lambda: spool.read(1 << 20), b""))
-                return
-            try:
-                self._files.write(self.path, iter(lambda: spool.read(1 << 20), b""), must_be_new=self.mode == "xb")
-            except Conflict:
-                if self.mode == "xb":
+                self._files.append(self.path, chunks)
+            elif self.mode == "wb":
+                self._files.write(self.path, chunks)
+            else:
+                try:
+                    self._files.write(self.path, chunks, must_be_new=True)
+                except Conflict:
                     raise FileExistsError(self.path) from None
-                raise
 
     def discard(self) -> None:
         self._spool.close()
 
 
-def _open(location: str | os.PathLike[str] | None, agent: str | None, options: dict[str, Any] | None) -> Workspace:
-    place = os.fspath(location or os.environ.get("WORKSPACE_URL") or nearest())
-    place = place if "://" in place else os.path.realpath(os.path.expanduser(place))
-    if (key := repr((place, agent, options))) not in _opened:
-        _opened.setdefault(
-            key, Workspace(origin_of(place) or place, agent=agent, storage_options=options, create=False)
-        )
-    return _opened[key]
+def _shared_handle(
+    location: str | os.PathLike[str] | None, agent: str | None, storage_options: dict[str, Any] | None
+) -> Workspace:
+    location = os.fspath(location or os.environ.get("WORKSPACE_URL") or nearest())
+    if "://" not in location:
+        location = os.path.realpath(os.path.expanduser(location))
+    key = repr((location, agent, storage_options))
+    if key not in _handles:
+        ws = Workspace(origin_of(location) or location, agent=agent, storage_options=storage_options, create=False)
+        _handles.setdefault(key, ws)  # another thread may have opened one meanwhile
+    return _handles[key]
 
 
 def _info(name: str, artifact: Artifact | None) -> dict[str, Any]:

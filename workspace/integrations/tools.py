@@ -16,6 +16,7 @@ class Answer(str):
     """The text to send back as the tool's result."""
 
     is_error: bool = False
+    """Whether the call failed, in which case the text says why and what to do next."""
 
 
 class Toolbox:
@@ -36,42 +37,74 @@ class Toolbox:
         self._tools = {tool.name: tool for tool in chosen}
 
     def __contains__(self, name: object) -> bool:
+        """Whether a tool of this name is offered, to tell its calls from those of your own tools."""
         return name in self._tools
 
     def openai(self) -> list[Any]:
-        """For the Chat Completions API."""
-        return [{"type": "function", "function": one} for one in self._functions("parameters")]
+        """Describe the tools for OpenAI's Chat Completions API.
+
+        Returns:
+            The value for `tools=`.
+        """
+        return [{"type": "function", "function": definition} for definition in self._definitions("parameters")]
 
     def openai_responses(self) -> list[Any]:
-        """For the Responses API."""
-        return [{"type": "function", **one, "strict": False} for one in self._functions("parameters")]
+        """Describe the tools for OpenAI's Responses API.
+
+        Returns:
+            The value for `tools=`.
+        """
+        return [{"type": "function", **definition, "strict": False} for definition in self._definitions("parameters")]
 
     def anthropic(self) -> list[Any]:
-        """For the Messages API."""
-        return self._functions("input_schema")
+        """Describe the tools for Anthropic's Messages API.
+
+        Returns:
+            The value for `tools=`.
+        """
+        return self._definitions("input_schema")
 
     def call(self, name: str, arguments: dict[str, Any] | str) -> Answer:
-        """Run a tool, with its arguments as a dict or as JSON. A failure is an answer that says what to do next."""
-        try:
-            given = json.loads(arguments or "{}") if isinstance(arguments, str) else arguments
-        except (ValueError, RecursionError):
-            given = None
+        """Run a tool that a model has called.
+
+        Args:
+            name: The tool's name.
+            arguments: Its arguments, as a dict or as JSON.
+
+        Returns:
+            The text for the model. A failure is not raised: the text says what to do next, and its `is_error` is true.
+
+        Example:
+            answer = Toolbox(ws).call("workspace_read", '{"target": "notes.md"}')
+        """
         if name not in self._tools:
-            return _answer(f"There is no tool {name[:80]!r}.\nNext: use {', '.join(self._tools)}.", True)
+            return _answer(f"There is no tool {name[:80]!r}.\nNext: use {', '.join(self._tools)}.", is_error=True)
+        given = _parse_arguments(arguments) if isinstance(arguments, str) else arguments
         if not isinstance(given, dict):
-            return _answer("The arguments are not a JSON object. Nothing was done.\nNext: call again.", True)
+            return _answer("The arguments are not a JSON object. Nothing was done.\nNext: call again.", is_error=True)
         tool = self._tools[name]
-        reply = tool.call(self._ws if tool.on_records else for_file_tools(self._ws), given)
-        return _answer(reply.text, reply.is_error)
+        ws = self._ws if tool.on_records else for_file_tools(self._ws)
+        reply = tool.call(ws, given)
+        return _answer(reply.text, is_error=reply.is_error)
 
     async def call_async(self, name: str, arguments: dict[str, Any] | str) -> Answer:
+        """`call`, in a thread."""
         return await asyncio.to_thread(self.call, name, arguments)
 
-    def _functions(self, schema: str) -> list[Any]:
-        return [{"name": one.name, "description": one.description, schema: one.schema} for one in self._tools.values()]
+    def _definitions(self, schema_key: str) -> list[Any]:
+        tools = self._tools.values()
+        return [{"name": tool.name, "description": tool.description, schema_key: tool.schema} for tool in tools]
 
 
-def _answer(text: str, is_error: bool) -> Answer:
+def _parse_arguments(text: str) -> object:
+    """`None` if the text is not JSON. A call without arguments may come as an empty text."""
+    try:
+        return json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        return None
+
+
+def _answer(text: str, *, is_error: bool) -> Answer:
     answer = Answer(text)
     answer.is_error = is_error
     return answer
