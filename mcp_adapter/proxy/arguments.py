@@ -17,6 +17,7 @@ EXPANDED_BYTES = 128 * 1024 * 1024
 
 
 def has_reference(value: object) -> bool:
+    """Whether a JSON value holds a `workspace://` URI, at any depth."""
     if isinstance(value, dict):
         return any(map(has_reference, value.values()))
     if isinstance(value, list):

@@ -31,12 +31,19 @@ class ServerConfig:
 
 
 def from_command(command: list[str]) -> ServerConfig:
+    """The one server that follows `--`: a command with its arguments, or a URL."""
     if re.match(r"https?://", command[0]) and len(command) == 1:
         return ServerConfig("upstream", url=command[0])
     return ServerConfig("upstream", command[0], command[1:])
 
 
 def from_file(file: str) -> list[ServerConfig]:
+    """The servers in a client's JSON file, without those that are disabled.
+
+    Raises:
+        NotFound: There is no such file.
+        InvalidInput: It names no server, or one that is malformed or needs a variable that is not set.
+    """
     try:
         config = json.loads(Path(file).expanduser().read_bytes())
     except FileNotFoundError:

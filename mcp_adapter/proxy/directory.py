@@ -112,6 +112,7 @@ class Directory:
         return names
 
     async def find(self, name: str) -> Entry | None:
+        """The entry that a short or long name stands for. An unknown name has the servers asked again."""
         if name not in self._entries:
             await self.refresh()
         return self._entries.get(name)
@@ -132,6 +133,7 @@ class Directory:
                 await self._on_late()
 
     def invalidate(self) -> None:
+        """Have the next `find` ask the servers again."""
         self._entries = {}
 
 

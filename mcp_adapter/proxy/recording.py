@@ -33,6 +33,11 @@ class RepeatPolicy:
 
     @classmethod
     def parse(cls, cache: list[str], once: list[str]) -> RepeatPolicy:
+        """Read the values of --cache (`TOOL=SECONDS`) and of --once (`TOOL=ARGUMENT,ARGUMENT`).
+
+        Raises:
+            InvalidInput: A duration is malformed, or a tool is named by both.
+        """
         lifetimes = {tool: _cache_seconds(setting) for tool, setting in _by_tool(cache)}
         key_arguments = {}
         for tool, setting in _by_tool(once):
@@ -43,6 +48,7 @@ class RepeatPolicy:
         return cls(lifetimes, key_arguments)
 
     def unknown(self, known: set[str]) -> list[str]:
+        """The tools that an option names and that are not among the `known`."""
         return sorted({*self.cache, *self.once} - known)
 
     def refuse_if_misspelled(self, tool: str, known: set[str]) -> None:

@@ -54,6 +54,7 @@ def _repoint_refs(value: Any, moved: set[str]) -> Any:
 
 
 def is_large(result: types.CallToolResult, threshold: int) -> bool:
+    """Whether `shrunk` would store any part of the result."""
     if _total_length(_texts(result.content)) > threshold:
         return True
     if sum(map(_media_size, result.content)) > _media_limit(result, threshold):

@@ -66,6 +66,7 @@ class Proxy:
         self.downstream = Downstream({}, self._notifier, is_modern=False)
 
     async def serve(self) -> None:
+        """Answer the client until it hangs up, and then stop the upstream servers."""
         self._server.middleware.append(self._ensure_started)
         if sys.platform != "win32":
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):

@@ -65,7 +65,8 @@ async def _mark_lost_session(http: httpx2.AsyncClient, response: httpx2.Response
                 response.status_code = 400
             elif answer.status_code == response.status_code:
                 await answer.aread()
-                if _error_code(answer) == _error_code(response) != types.METHOD_NOT_FOUND:
+                code = _error_code(answer)
+                if code == _error_code(response) and code != types.METHOD_NOT_FOUND:
                     response.status_code = 404
     except httpx2.HTTPError:
         pass  # the status stays as the server gave it

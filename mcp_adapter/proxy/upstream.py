@@ -43,7 +43,9 @@ class _Connection:
         self._requests = 0
 
     def takes_requests(self) -> bool:
-        return not self.client.done() or not (self.ended.is_set() or self._is_retired)
+        if not self.client.done():  # it is still starting, and requests wait for it
+            return True
+        return not self.ended.is_set() and not self._is_retired
 
     def retire(self) -> None:
         """End when the requests under way have their answers, which tell whether they were carried out."""
@@ -131,11 +133,13 @@ class Upstream:
             ) from None
 
     async def subscribe(self, uri: str) -> None:
+        """Have the server announce changes of a resource, also after a restart."""
         if uri not in self._subscribed:
             await self.ask(lambda client: self._subscribe_to(client, [uri]))
             self._subscribed.add(uri)
 
     async def unsubscribe(self, uri: str) -> None:
+        """End a subscription with an older server. A newer one goes on announcing."""
         if uri not in self._subscribed:
             return
         connected = await self.client()
@@ -145,6 +149,7 @@ class Upstream:
             await self.ask(lambda client: client.session.send_request(request, types.EmptyResult))
 
     async def close(self) -> None:
+        """End every connection, without waiting for a server that is still starting."""
         for connection in self._connections:
             connection.ended.set()
         if not all(connection.client.done() for connection in self._connections):
@@ -261,7 +266,8 @@ class Upstream:
         meta = params.get("_meta") or {}
         if any("subscriptionId" in key for key in meta):
             return
-        if event := event_from_wire(message.method, params):
+        event = event_from_wire(message.method, params)
+        if event:
             await self._publish(event)
 
 
