@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import pytest
+from adlfs import AzureBlobFileSystem
 from azure.storage.blob import BlobServiceClient
 from helpers import PROJECT
 from places import Place, files
@@ -88,7 +89,8 @@ def azurite(tmp_path_factory):
         try:
             ready = next(line for line in server.stdout if "listens on" in line)
             endpoint = re.search(r"http://127\.0\.0\.1:\d+", ready)[0]
-            yield f"DefaultEndpointsProtocol=http;AccountName={ACCOUNT};AccountKey={KEY};BlobEndpoint={endpoint}/{ACCOUNT}"
+            account = f"AccountName={ACCOUNT};AccountKey={KEY}"
+            yield f"DefaultEndpointsProtocol=http;{account};BlobEndpoint={endpoint}/{ACCOUNT}"
         finally:
             server.kill()
 
@@ -131,6 +133,23 @@ def test_a_range_is_short_where_the_object_ends(ws, root):
     assert objects.get("a", 4) == objects.get("empty", 0, 3) == objects.get("empty") == b""
 
 
+def test_many_objects_are_asked_for_at_once(root, monkeypatch):
+    for name in "abd":
+        (root / name).write_text(name)
+    cat_file, steps = AzureBlobFileSystem._cat_file, []
+
+    async def noted(*arguments, **options):
+        steps.append("asked")
+        try:
+            return await cat_file(*arguments, **options)
+        finally:
+            steps.append("answered")
+
+    monkeypatch.setattr(AzureBlobFileSystem, "_cat_file", noted)
+    assert Fsspec(str(root), {}).get_many("abcd") == [b"a", b"b", None, b"d"]
+    assert steps == ["asked"] * 4 + ["answered"] * 4
+
+
 def test_erasure_and_pruning_leave_no_trace(ws, other, root):
     ws.put("secret.md", "zq9x")
     ws.put("secret.md", "zq9x " * 5000)
@@ -171,6 +190,11 @@ def test_a_missing_container_and_a_wrong_key_are_named(root, azurite):
 def test_a_refused_read_is_never_taken_for_absent(ws, root, azurite):
     ws.put("a", "1")
     objects = Fsspec(str(root), {"connection_string": azurite.replace(KEY, base64.b64encode(b"wrong").decode())})
-    for read in (objects.get, objects.head, lambda _: objects.listing(".workspace/log/")):
+    for read in (
+        objects.get,
+        objects.head,
+        lambda key: objects.get_many([key]),
+        lambda _: objects.listing(".workspace/log/"),
+    ):
         with pytest.raises(Denied):
             read(".workspace/config.json")

@@ -64,11 +64,13 @@ class Fsspec:
         return data
 
     def get_many(self, keys: Sequence[str]) -> list[bytes | None]:
-        found: list[bytes | None] = [None] * len(keys)
-        with contextlib.suppress(Missing):  # they are the log's next segments, so one that is missing is the end
-            for index, key in enumerate(keys):
-                found[index] = self.get(key)
-        return found
+        # One at a time, a reader would be no faster than a busy writer, and would chase the end of the log.
+        with self._using("") as (system, root):
+            replies = system.cat_ranges([f"{root}/{key}" for key in keys], None, None, on_error="return")
+            for reply in replies:
+                if isinstance(reply, BaseException) and not isinstance(reply, FileNotFoundError):
+                    raise reply
+        return [None if isinstance(reply, FileNotFoundError) else reply for reply in replies]
 
     def head(self, key: str) -> Object | None:
         with contextlib.suppress(Missing), self._using(key) as (system, path):
