@@ -13,10 +13,14 @@ import zipfile
 from pathlib import Path
 
 import workspace
-from workspace import NotFound, Workspace
+from workspace import Workspace, WorkspaceError
 
 COMMAND = str(Path(sys.executable).with_name("workspace"))
-NEED_AN_EXTRA = ("workspace.integrations.", "workspace.backends.s3")
+NEED_AN_EXTRA = (
+    "workspace.integrations.",
+    "workspace.backends.s3",
+    *(f"workspace.views.formats.{name}" for name in ("excel", "pdf", "slides", "word")),
+)
 PIXEL = "R0lGODlhAgADAAAAACwAAAAAAgADAAACAkQBADs="  # a GIF of 2 by 3
 
 
@@ -25,6 +29,7 @@ def base(ws):
         if not module.name.startswith(NEED_AN_EXTRA) and not module.name.endswith("__main__"):
             importlib.import_module(module.name)
     library(ws)
+    names_the_missing_extra(ws)
     shown = subprocess.run([COMMAND, "-w", "team", "history", "notes.md"], capture_output=True, text=True, check=True)
     assert "installer" in shown.stdout and not shown.stderr, shown
     assert "Usage" in subprocess.check_output([COMMAND, "put", "--help"], text=True)
@@ -50,14 +55,25 @@ def library(ws):
     lines = "".join(f"line {n}\n" for n in range(20_000))
     for text in (lines, lines.replace("line 777\n", "edited\n")):  # the second is stored as a delta
         assert ws.get(ws.put("long.txt", text)) == text.encode()
-    try:
-        ws.get("sale.csv")
-    except NotFound as error:
-        assert "sales.csv" in str(error)
-    else:
-        raise AssertionError("a file that does not exist was read")
+    assert "sales.csv" in refusal(ws.get, "sale.csv")
     ws.erase("old.txt")
     assert ws.verify().ok
+
+
+def names_the_missing_extra(ws):
+    importlib.import_module("workspace.integrations.tools")  # which needs none
+    for extra in ("adk", "anthropic", "deepagents", "langgraph"):
+        assert f"`{extra}` extra" in refusal(importlib.import_module, f"workspace.integrations.{extra}")
+    assert "`documents` extra" in refusal(ws.read, ws.put("a.pdf", b"%PDF-1.4\n"))
+    assert "`semantic` extra" in refusal(lambda: Workspace("team", semantic=True).search("doctor"))
+
+
+def refusal(function, *arguments):
+    try:
+        function(*arguments)
+    except (WorkspaceError, ModuleNotFoundError) as error:
+        return str(error)
+    raise AssertionError(f"{function} did not refuse {arguments}")
 
 
 async def mcp_server_behind_the_proxy(ws):

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import tomllib
 from importlib.metadata import packages_distributions
 
 import jobs
@@ -31,6 +32,15 @@ def test_everything_that_is_imported_is_required():
         return any(canonicalize_name(name) in required for name in names)
 
     assert {name for name in imported - sys.stdlib_module_names if not is_required(name)} == {"workspace"}
+
+
+def test_every_package_goes_into_the_wheel():
+    settings = tomllib.loads((PROJECT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]
+    packages = set()
+    for name, folder in settings["package-dir"].items():
+        for file in (PROJECT / folder).rglob("*.py"):
+            packages.add(".".join([name, *file.parent.relative_to(PROJECT / folder).parts]))
+    assert packages == set(settings["packages"])
 
 
 def test_every_extra_has_a_job():
