@@ -110,7 +110,7 @@ def test_paraphrases_are_found_and_their_vectors_forgotten(semantic, ws, root):
     assert (ws.memory.search("car trouble", user_id="ann"), ws.search("doctor medicine")) == ([], [])
     assert semantic.memory.search("car trouble", user_id="ann") == [car]
     assert [hit.artifact for hit in semantic.search("doctor medicine")] == [note]
-    vectors = semantic._access.search_engine.get()._vectors._database
+    vectors = semantic._access.search_engine.get()._vectors["records"]._database
     stored = vectors.run(lambda db: db.execute("SELECT vector FROM vectors ORDER BY row").fetchall())[0][0]
     ws.memory.forget(car.id)
     ws.put("notes/a.txt", "Buy milk.")

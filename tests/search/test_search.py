@@ -132,6 +132,6 @@ def test_no_charset_stops_a_search(ws, charset, found):
 
 def test_what_is_moved_during_a_search_is_found(ws, other, monkeypatch):
     ws.put("a", "needle")
-    real = index.Index._catch_up
-    monkeypatch.setattr(index.Index, "_catch_up", lambda *args: (other.move("a", "b"), real(*args))[1])
+    real = index.Index._written
+    monkeypatch.setattr(index.Index, "_written", lambda *args: (other.move("a", "b"), real(*args))[1])
     assert paths(ws.search("needle")) == ["b"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import unicodedata
+from string import ascii_lowercase, ascii_uppercase, digits
 
 from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 
@@ -19,19 +20,16 @@ _WORD_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})
 _HEXADECIMAL = re.compile(r"[0-9a-fA-F]{7,}")
 _LONGEST_TERM = 129  # a SHA-512 fits
 _LONGEST_COMPOUND = 64
+# In a text's shape, each small letter is `a`, each capital `A`, each digit `0`, and all else a space.
+_SHAPE_OF = {**dict.fromkeys(ascii_lowercase, "a"), **dict.fromkeys(ascii_uppercase, "A"), **dict.fromkeys(digits, "0")}
+_SHAPES = "".join(_SHAPE_OF.get(chr(byte), " ") for byte in range(256)).encode()
+_JOINTS = {b"A": re.compile(rb"A(?:(?<=[a0]A)|(?<=AA)aa)[^ ]*"), b"0": re.compile(rb"0(?<=[aA]{3}0)0*+(?![^ ])")}
 
 
 @functools.cache
 def analyser() -> TextAnalyzer:
     builder = TextAnalyzerBuilder(Tokenizer.simple()).filter(Filter.remove_long(_LONGEST_TERM))
     return builder.filter(Filter.lowercase()).filter(Filter.ascii_fold()).filter(Filter.stemmer("english")).build()
-
-
-@functools.cache
-def _compound_finder() -> TextAnalyzer:
-    """tantivy's regular expressions find these many times faster than Python's."""
-    pattern = r"[A-Za-z0-9]*(?:[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}|[A-Za-z]{3}[0-9])[A-Za-z0-9]*"
-    return TextAnalyzerBuilder(Tokenizer.regex(pattern)).filter(Filter.remove_long(_LONGEST_COMPOUND)).build()
 
 
 def folded(text: str) -> str:
@@ -62,16 +60,18 @@ def indexable(text: str) -> str:
     text = folded(text)
     if not text.isascii():
         text = UNSPACED.sub(_in_ones_and_twos, text)
-    # A word of lower-case letters is no compound, and leaving those out makes the search for compounds quicker.
-    candidates = " ".join([word for word in text.split() if not (word.isalpha() and word.islower())])
-    split_compounds = []
-    for word in _compound_finder().analyze(candidates):
-        split = parts(word)
-        if split != word:
-            split_compounds.append(split)
+    split_compounds = [split for word in _compounds(text) if (split := parts(word)) != word]
     if not split_compounds:
         return text
     return f"{text}\n{' '.join(split_compounds)}"
+
+
+def _compounds(text: str) -> list[str]:
+    """The words that may have parts. They are sought in the text's shape, where each joint begins with a fixed byte."""
+    shape = text.encode("ascii", "replace").translate(_SHAPES)
+    ends = {found.end() for first, joint in _JOINTS.items() if first in shape for found in joint.finditer(shape)}
+    words = (text[shape.rfind(b" ", 0, end) + 1 : end] for end in sorted(ends))
+    return [word for word in words if len(word) < _LONGEST_COMPOUND]
 
 
 def _in_ones_and_twos(found: re.Match[str]) -> str:

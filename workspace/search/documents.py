@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import json
 import re
+import time
 import unicodedata
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import orjson
-from tantivy import Document, Schema, SchemaBuilder
 
 from workspace.errors import Corrupt, InvalidInput, NotFound
 from workspace.search import record_facts
-from workspace.search.analysis import ANALYSER, indexable
+from workspace.search.schema import Passage, fact
 from workspace.store import paths, records
 from workspace.store.catalog.schema import term, terms
 from workspace.store.content.model import Version
 from workspace.store.content.store import ContentStore
 from workspace.store.model import Artifact
+from workspace.store.store import Store
+from workspace.views import extraction
 from workspace.views.colours import without_colour
+from workspace.views.decoded import DecodedText
 from workspace.views.extraction import INSTALL, MissingExtra
+from workspace.views.formats import identify
+from workspace.views.known import FORMATS
+from workspace.views.sandbox import Stopped
 from workspace.views.source import Source
 
 INDEXED_CHARS = 16 * 1024 * 1024
@@ -32,26 +38,29 @@ TOO_LONG = "only the first 16 million characters are searched"
 DAMAGED = "the content cannot be read"
 GUESSED = "its encoding is a guess, {}; a charset in its media type names it"
 NOT_TEXT = "the content is not plain text"
+STOPPED = "its reader was stopped, and will be tried again"
+
+GAP = fact("gap")
+RETRY = fact("retry")
+
+# The waits after each failure. A reader that was slow to fail skips the first, so that it does not stall two searches.
+_RETRY_SECONDS = (0, 60, 3600, 86_400)
+_SLOW_SECONDS = 10
 
 _ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt]')
 _LAST_BREAK = re.compile(r".*[\s,;。，、]", re.DOTALL)
 _WITHOUT_WORDS = ("image/", "audio/", "video/", "font/")
 
 
-@functools.cache
-def schema() -> Schema:
-    builder = SchemaBuilder()
-    builder.add_text_field("facts", tokenizer_name="raw", index_option="basic")
-    builder.add_text_field("ref", stored=True, tokenizer_name="raw", index_option="basic")
-    for field in ("title", "details", "body"):
-        builder.add_text_field(field, tokenizer_name=ANALYSER)
-    builder.add_bytes_field("stored", stored=True)
-    return builder.build()
+class Retry(NamedTuple):
+    """When to read a version again whose reader ended with no answer."""
 
+    failures: int
+    due: float
 
-def fact(kind: str, value: str = "") -> str:
-    """A term that documents are filtered or deleted by."""
-    return f"{kind} {value}"
+    @classmethod
+    def parse(cls, text: str) -> Retry:
+        return cls(*json.loads(text))
 
 
 def group(path: str, user: str | None) -> int:
@@ -63,28 +72,32 @@ def group(path: str, user: str | None) -> int:
     return term(scope, kind, user)
 
 
-def documents(content: ContentStore, version: Version) -> Iterator[Document]:
-    """A document for each passage, so that a long output ranks by its best part and a snippet is quick to find.
+def passages(store: Store, version: Version, failures: int = 0) -> Iterator[Passage]:
+    """The text in passages, so that a long output ranks by its best part and a snippet is quick to find.
 
-    The first also has the manifest. One more says why the text is not all there, if it is not.
+    The first also has the manifest. One more says why the text is not all there, if it is not, and another when to try
+    again. `failures` is how often the reader has been stopped on this version.
     """
     artifact = version.artifact
     facts = _facts(artifact)
     if paths.hidden_kind(artifact.path):
-        yield from _record_documents(content, version, facts)
+        yield _record_passage(store.content, version, facts)
         return
+    began = time.monotonic()
     gaps: list[str] = []
-    passages = _passages(content, version, gaps)
-    first = _document(artifact, facts, next(passages, ""))
-    for title in (artifact.path, artifact.description, *artifact.tags):
-        first.add_text("title", indexable(title))
+    texts = _texts(store.content, version, gaps)
+    titles = (artifact.path, artifact.description, *artifact.tags)
     details = " ".join([artifact.agent, artifact.sha256, *leaves(artifact.metadata)])
-    first.add_text("details", indexable(details))
-    yield first
-    for passage in passages:
-        yield _document(artifact, facts, passage)
+    yield Passage(artifact.ref, facts, next(texts, ""), titles=titles, details=details)
+    for text in texts:
+        yield Passage(artifact.ref, facts, text)
     if gaps:
-        yield Document(ref=artifact.ref, facts=[*facts, fact("gap")], stored="; ".join(gaps).encode())
+        yield Passage(artifact.ref, [*facts, GAP], "; ".join(gaps), is_text=False)
+    if STOPPED in gaps:
+        was_slow = time.monotonic() - began > _SLOW_SECONDS
+        wait = _RETRY_SECONDS[min(failures + was_slow, len(_RETRY_SECONDS) - 1)]
+        retry = Retry(failures + 1, store.clock() + wait)
+        yield Passage(artifact.ref, [fact("path", artifact.path), RETRY], json.dumps(retry), is_text=False)
 
 
 def gist(content: ContentStore, version: Version) -> str:
@@ -100,7 +113,7 @@ def gist(content: ContentStore, version: Version) -> str:
     return f"{name} {artifact.description} {beginning}".strip()
 
 
-def _record_documents(content: ContentStore, version: Version, facts: list[str]) -> Iterator[Document]:
+def _record_passage(content: ContentStore, version: Version, facts: list[str]) -> Passage:
     """A record's path, member names and manifest are the library's, and would only match by accident."""
     artifact = version.artifact
     if _is_searched(artifact):
@@ -108,7 +121,7 @@ def _record_documents(content: ContentStore, version: Version, facts: list[str])
         facts += [fact("label", str(number)) for number in terms((), artifact.metadata)]
         facts += record_facts.of_record(content, version)
     title, body = _record_text(content, version)
-    yield _document(artifact, facts, f"{title}\n{body}".strip())
+    return Passage(artifact.ref, facts, f"{title}\n{body}".strip())
 
 
 def _is_searched(artifact: Artifact) -> bool:
@@ -156,28 +169,24 @@ def _facts(artifact: Artifact) -> list[str]:
         fact("path", artifact.path),
         fact("agent", artifact.agent),
         fact("user", artifact.user_id or ""),
-        fact("hidden" if paths.hidden_kind(artifact.path) else "listed"),
         fact("private" if artifact.user_id is not None and paths.record_kind(artifact.path) else "open"),
         *(fact("in", "/".join(segments[:end])) for end in range(1, len(segments) + 1)),
         *(fact("tag", tag) for tag in artifact.tags),
     ]
 
 
-def _document(artifact: Artifact, facts: list[str], passage: str) -> Document:
-    document = Document(ref=artifact.ref, facts=facts, body=indexable(passage))
-    document.add_bytes("stored", passage.encode())
-    return document
-
-
 def _first_passage(content: ContentStore, version: Version) -> str:
-    return next(_passages(content, version, []), "")
+    return next(_texts(content, version, []), "")
 
 
-def _passages(content: ContentStore, version: Version, gaps: list[str]) -> Iterator[str]:
+def _texts(content: ContentStore, version: Version, gaps: list[str]) -> Iterator[str]:
     """A version's text in passages. If that is not all of it, the reason is added to `gaps`."""
     source = Source(content, version)
     source.finds_tables = False
     try:
+        if (short := _short_text(content, version)) is not None:
+            yield short
+            return
         if not source.has_text:
             wordless = source.format == "image" or source.media_type.startswith(_WITHOUT_WORDS)
             if not wordless:
@@ -185,11 +194,13 @@ def _passages(content: ContentStore, version: Version, gaps: list[str]) -> Itera
             return
         if source.guessed_encoding:
             gaps.append(GUESSED.format(source.guessed_encoding))
-        if source.document and source.format != "xlsx":
-            gaps.extend(source.document.gaps)
+        # Not `source.document`: in Python 3.11 a cached property has one lock for all objects, and this may take long.
+        document = extraction.document(source) if source.known.extract else None
+        if document and source.format != "xlsx":
+            gaps.extend(document.gaps)
         is_json = source.format in ("json", "jsonl")
         rest = ""
-        for offset, _, piece in source.text.pieces():
+        for offset, _, piece in (DecodedText.of(document.text) if document else source.raw).pieces():
             rest += piece[: max(0, INDEXED_CHARS - offset)]
             start = 0
             while len(rest) - start > PASSAGE_CHARS:
@@ -203,8 +214,28 @@ def _passages(content: ContentStore, version: Version, gaps: list[str]) -> Itera
         yield _readable(rest, is_json)
     except MissingExtra:
         gaps.append(f"it needs the `documents` extra: {INSTALL[:-1]}")
+    except Stopped:
+        gaps.append(STOPPED)
     except (Corrupt, InvalidInput, NotFound, UnicodeError):
         gaps.append(DAMAGED)
+
+
+def _short_text(content: ContentStore, version: Version) -> str | None:
+    """The quick way for what most versions are: one passage of UTF-8 that needs no extraction."""
+    artifact = version.artifact
+    if artifact.size > PASSAGE_CHARS or "charset" in artifact.media_type.lower():
+        return None
+    data = content.read(version)
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return None
+    if "\0" in text or "\ufffd" in text or identify.by_signature(data, artifact.path):
+        return None
+    kind = identify.by_text(text, artifact.media_type, artifact.path, tables=False)
+    if FORMATS[kind].extract or FORMATS[kind].is_binary:
+        return None
+    return _readable(text, is_json=kind in ("json", "jsonl"))
 
 
 def _passage_end(text: str, start: int) -> int:

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import heapq
 import itertools
+import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 
-from tantivy import Query, Searcher
-
-from workspace.search import documents, queries, snippets
-from workspace.search.documents import fact, group, leaves
+from workspace.search import background, common_words, documents, queries, snippets
+from workspace.search.clauses import Clause
+from workspace.search.common_words import Found
+from workspace.search.corpus import Corpus, Ranking, Remarks, merged
+from workspace.search.documents import group, leaves
 from workspace.search.hits import Hit, Hits
 from workspace.search.index import Index
 from workspace.search.memory_search import MemorySearch, among
-from workspace.search.ranking import FUSED, Ranking, best_passages, fused
+from workspace.search.parts import FILES, RECORDS
+from workspace.search.ranking import FUSED, fused
+from workspace.search.schema import fact
 from workspace.search.vectors import Vectors
 from workspace.store import paths
 from workspace.store.catalog.catalog import Catalog
@@ -31,16 +37,30 @@ _UNFILTERED = 1000
 
 
 class SearchEngine:
-    """Owns one process's index and vectors, which cover the whole workspace, and ranks what a scope shows of them.
+    """Owns one process's indexes and vectors, which cover the whole workspace, and ranks what a scope shows of them.
 
     The index's filters keep what a scope does not show from taking a hit's place. Each hit then comes from the
     scope's own catalog, so nothing can leak even if a filter were wrong.
     """
 
     def __init__(self, store: Store, model: str | None) -> None:
-        self.index = Index(store)
         self._store = store
-        self._vectors = Vectors(store, model) if model else None
+        self._indexes = {subject: Index(store, subject) for subject in (FILES, RECORDS)}
+        self.index = self._indexes[FILES]
+        self._vectors = {subject: Vectors(store, model, subject) for subject in self._indexes} if model else {}
+
+    def in_the_background(self) -> AbstractContextManager[None]:
+        """For the length of a block, keep the indexes and the vectors up with the log."""
+        return background.repeating(*(partial(self._write_pending, subject) for subject in self._indexes))
+
+    def verify(self) -> None:
+        for index in self._indexes.values():
+            index.verify()
+
+    def rebuild(self) -> None:
+        for index in self._indexes.values():
+            index.discard()
+            index.run(lambda _: None)
 
     def search(self, scope: Scope, text: str, wanted: Selection, limit: int) -> Hits:
         """The prefix of `wanted` is global."""
@@ -53,14 +73,15 @@ class SearchEngine:
             is_there = paths.is_beneath(artifact.path, wanted.prefix) and wanted.agent in (None, artifact.agent)
             return is_there and set(wanted.tags) <= set(artifact.tags)
 
-        def rank(searchers: list[Searcher]) -> tuple[Ranking, str]:
-            filters = _filters(searchers, scope, wanted, with_records)
-            return best_passages(searchers, query, filters, self._candidates(limit)), self._note(
-                scope, searchers, filters
-            )
+        def rank(corpus: Corpus) -> tuple[Found, Remarks]:
+            filters = _filters(corpus, scope, wanted)
+            found = common_words.best(corpus, query, filters, self._candidates(limit))
+            return found, corpus.remarks(documents.GAP, filters, _NAMED_GAPS)
 
-        by_words, note = self.index.run(rank)
-        best = self._fused(scope, text, by_words, None if with_records else [0], fits, limit)
+        subjects = [FILES, RECORDS] if with_records else [FILES]
+        results = [self._indexes[subject].run(rank) for subject in subjects]
+        by_words = merged((found.ranking for found, _ in results), self._candidates(limit))
+        best = self._fused(scope, text, by_words, subjects, None, fits, limit)
         needles = snippets.needles(queries.words(text))
         hits = Hits()
         for version in self._versions(scope, list(best)):
@@ -68,7 +89,9 @@ class SearchEngine:
             if version.artifact.ref not in by_words:
                 passage = documents.gist(self._store.content, version)
             hits.append(Hit(version.artifact, score, _snippet(version.artifact, passage, needles)))
-        hits.note = note
+        hits.note = self._note(scope, results[0][1])  # a record has no gaps
+        if not all(found.is_the_best for found, _ in results):
+            hits.note = f"{hits.note} {common_words.NOTE}".strip()
         return hits
 
     def search_records(self, scope: Scope, text: str, wanted: dict[str, RecordFilter], limit: int) -> list[Version]:
@@ -84,15 +107,20 @@ class SearchEngine:
         # A value that is a list or a dict has no term, so then more are fetched than may fit.
         is_exact = all(len(terms((), one.values)) == len(one.values) for one in wanted.values())
         most = self._candidates(limit) if is_exact else _UNFILTERED
-        best = self.index.run(partial(best_passages, query=query, filters=[among(wanted)], limit=most))
+        best = self._indexes[RECORDS].run(partial(Corpus.best, query=query, filters=[among(wanted)], limit=most))
         of_any_owner = any(one.any_owner for one in wanted.values())
-        best = self._fused(scope, text, best, None if of_any_owner else list(groups.values()), fits, most)
+        best = self._fused(scope, text, best, [RECORDS], None if of_any_owner else list(groups.values()), fits, most)
         by_kind = {one.kind: one for one in wanted.values()}
         found = self._versions(scope, list(best))
         return [one for one in found if by_kind[paths.record_kind(one.artifact.path)].accepts(one.artifact)][:limit]
 
     def search_memories(self, scope: Scope, wanted: MemoryQuery) -> list[Match]:
-        return MemorySearch(self._store, self.index, self._vectors, scope, wanted).run()
+        return MemorySearch(self._store, self._indexes[RECORDS], self._vectors.get(RECORDS), scope, wanted).run()
+
+    def _write_pending(self, subject: str, stop: threading.Event) -> None:
+        self._indexes[subject].write_pending(stop)
+        if self._vectors:
+            self._vectors[subject].catch_up(stop)
 
     def _candidates(self, limit: int) -> int:
         return max(limit, FUSED) if self._vectors else limit
@@ -102,6 +130,7 @@ class SearchEngine:
         scope: Scope,
         text: str,
         by_words: Ranking,
+        subjects: list[str],
         groups: list[int] | None,
         fits: Callable[[Artifact], bool],
         limit: int,
@@ -116,7 +145,7 @@ class SearchEngine:
                 return False
             return fits(head.artifact) and ScopedCatalog(catalog, scope).shows(head.artifact)
 
-        nearest = self._vectors.nearest(text, groups)
+        nearest = heapq.merge(*(self._vectors[one].nearest(text, groups) for one in subjects), key=lambda hit: -hit[1])
         near = ((ref, score) for ref, score in nearest if self._store.read_cached(partial(is_wanted, ref=ref)))
         meaning = dict(itertools.islice(near, max(limit, FUSED)))
         scores = fused({ref: score for ref, (score, _) in by_words.items()}, meaning)
@@ -129,17 +158,8 @@ class SearchEngine:
 
         return self._store.read_cached(shown)
 
-    def _note(self, scope: Scope, searchers: list[Searcher], filters: list[Query]) -> str:
-        query = queries.narrowed(queries.any_fact(fact("gap")), filters)
-        count = 0
-        reasons = {}
-        for searcher in searchers:
-            if searcher.doc_freq("facts", fact("gap")):
-                gaps = searcher.search(query, _NAMED_GAPS)
-                count += gaps.count  # type: ignore[attr-defined]
-                for _, address in gaps.hits:
-                    gap = searcher.doc(address)
-                    reasons[gap["ref"][0]] = gap["stored"][0].decode()
+    def _note(self, scope: Scope, gaps: Remarks) -> str:
+        count, reasons = gaps
         if not reasons:
             return ""
         versions = self._versions(scope, list(reasons)[:_NAMED_GAPS])
@@ -148,10 +168,7 @@ class SearchEngine:
         return f"Not searched in full: {', '.join(named)}{others}."
 
 
-def _filters(searchers: list[Searcher], scope: Scope, wanted: Selection, with_records: bool) -> list[Query]:
-    def is_indexed(term: str) -> bool:
-        return any(searcher.doc_freq("facts", term) for searcher in searchers)
-
+def _filters(corpus: Corpus, scope: Scope, wanted: Selection) -> list[Clause]:
     filters = [queries.any_fact(fact("tag", tag)) for tag in wanted.tags]
     if wanted.prefix:
         filters.append(queries.any_fact(fact("in", wanted.prefix)))
@@ -159,10 +176,8 @@ def _filters(searchers: list[Searcher], scope: Scope, wanted: Selection, with_re
         filters.append(queries.any_fact(fact("agent", wanted.agent)))
     if scope.user_id is not None:
         filters.append(queries.any_fact(fact("user"), fact("user", scope.user_id)))
-    # A filter keeps tantivy from skipping poor matches, so these two apply only if there is something to keep out.
-    if not with_records and is_indexed(fact("hidden")):
-        filters.append(queries.any_fact(fact("listed")))
-    if scope.files_only and is_indexed(fact("private")):
+    # A filter keeps tantivy from skipping poor matches, so this one applies only if there is something to keep out.
+    if scope.files_only and corpus.has("facts", fact("private")):
         filters.append(queries.any_fact(fact("open"), fact("user", scope.user_id or scope.outputs_of or "")))
     return filters
 

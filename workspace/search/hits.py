@@ -27,7 +27,8 @@ class Hits(list[Hit]):
     """The result of a search: a list of `Hit`, best first.
 
     Attributes:
-        note: Names the files that were not searched in full, and says why. Empty if the search covered everything.
+        note: Names the files that were not searched in full, and says why, or says that the words were too common to
+            rank every text. Empty if the search covered everything.
     """
 
     note: str = ""

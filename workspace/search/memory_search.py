@@ -7,12 +7,13 @@ from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 
-from tantivy import Query, Searcher
-
-from workspace.search import periods, queries, record_facts
-from workspace.search.documents import fact, group
+from workspace.search import clauses, periods, queries, record_facts
+from workspace.search.clauses import Clause
+from workspace.search.corpus import Corpus
+from workspace.search.documents import group
 from workspace.search.index import Index
-from workspace.search.ranking import FUSED, best_passages, fused
+from workspace.search.ranking import FUSED, fused
+from workspace.search.schema import fact
 from workspace.search.vectors import Vectors
 from workspace.store import memories, paths, records
 from workspace.store.catalog.catalog import Catalog
@@ -45,13 +46,13 @@ Scores = dict[str, float]
 """By the local path of a record."""
 
 
-def among(wanted: dict[str, RecordFilter]) -> Query:
+def among(wanted: dict[str, RecordFilter]) -> Clause:
     """A filter for the index, from one for each kind of record by the global path of its folder."""
     choices = []
     for folder, one in wanted.items():
         place = fact("in", folder) if one.any_owner else fact("group", str(group(f"{folder}/", one.owner)))
         choices.append(queries.all_facts(place, *(fact("label", str(term)) for term in terms((), one.values))))
-    return queries.any_of(choices)
+    return clauses.any_of(choices)
 
 
 class MemorySearch:
@@ -85,32 +86,31 @@ class MemorySearch:
             scores = self._store.read_cached(partial(self._with_neighbours, scores=scores))
         return self._best(scores)
 
-    def _copies(self, searchers: list[Searcher]) -> list[Match]:
+    def _copies(self, corpus: Corpus) -> list[Match]:
         wanted = self._wanted
         query = queries.any_fact(*(record_facts.text(one.owner, wanted.text) for one in wanted.filters))
-        refs = best_passages(searchers, query, [among(self._filters)], wanted.limit)
+        refs = corpus.best(query, [among(self._filters)], wanted.limit)
         return [Match(version, 1) for version in self._fitting(list(refs))]
 
-    def _by_words(self, searchers: list[Searcher], query: Query) -> Scores:
+    def _by_words(self, corpus: Corpus, query: Clause) -> Scores:
         """Enough of the best matches. Where copies or misfits take their places, it asks again without those."""
         wanted = self._wanted
         enough = wanted.limit
-        if self._vectors or (wanted.in_context and self._may_reorder(searchers)):
+        if self._vectors or (wanted.in_context and self._may_reorder(corpus)):
             enough = max(enough, FUSED)
         if wanted.in_context:
             named = periods.named_in(wanted.text, self._today)
             weights = {record_facts.said(period): weight * _WEIGHT_OF_TIMES for period, weight in named.items()}
             query = queries.preferring(query, weights)
         filters = self._index_filters()
-        long_expired = self._long_expired() if _is_indexed(searchers, record_facts.EXPIRING) else []
+        long_expired = self._long_expired() if corpus.has("facts", record_facts.EXPIRING) else []
 
         scores: Scores = {}
         texts: set[str] = set()
         seen: list[str] = []
         asked = enough + 5
         while len(texts) < enough:
-            narrowed = queries.narrowed(query, filters, seen, [*texts, *long_expired])
-            ranking = best_passages(searchers, narrowed, [], asked)
+            ranking = corpus.best(queries.without(query, seen, [*texts, *long_expired]), filters, asked)
             for version in self._fitting(list(ranking)):
                 scores[version.artifact.path] = ranking[version.artifact.ref][0]
                 texts.add(self._text_of(version))
@@ -120,21 +120,19 @@ class MemorySearch:
             asked *= 2
         return scores
 
-    def _may_reorder(self, searchers: list[Searcher]) -> bool:
+    def _may_reorder(self, corpus: Corpus) -> bool:
         """Whether there are threads or actions, for which the best by words need not be the best in the end."""
         folders = [folder for folder, one in self._filters.items() if one.kind == "actions"]
-        return any(
-            _is_indexed(searchers, term) for term in (record_facts.THREADED, *(fact("in", one) for one in folders))
-        )
+        return any(corpus.has("facts", term) for term in (record_facts.THREADED, *(fact("in", one) for one in folders)))
 
-    def _index_filters(self) -> list[Query]:
+    def _index_filters(self) -> list[Clause]:
         """They go by whole days, and let through what `_fits` then turns away."""
         wanted = self._wanted
         filters = [among(self._filters)]
         if wanted.since or wanted.until:
             first = wanted.since.date() - _ANY_ZONE if wanted.since else _FIRST_DAY
             last = wanted.until.date() + _ANY_ZONE if wanted.until else _LAST_DAY
-            filters.append(queries.one_of(map(record_facts.said, periods.covering(first, last))))
+            filters.append(queries.any_fact(*map(record_facts.said, periods.covering(first, last))))
         return filters
 
     def _long_expired(self) -> list[str]:
@@ -232,10 +230,6 @@ class MemorySearch:
         if key not in self._texts:
             self._texts[key] = record_facts.text_of(self._store.content, version)
         return self._texts[key]
-
-
-def _is_indexed(searchers: list[Searcher], term: str) -> bool:
-    return any(searcher.doc_freq("facts", term) for searcher in searchers)
 
 
 def _is_head(catalog: ScopedCatalog, record: Artifact) -> bool:

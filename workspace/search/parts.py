@@ -10,20 +10,28 @@ import contextlib
 import glob
 import os
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+import time
+from collections.abc import Collection, Generator, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
+from workspace.backends import ownership
 from workspace.backends.database import Damaged
 from workspace.backends.oslock import LOCK_TIMEOUT, OsLock
+from workspace.backends.system import when_free
 from workspace.errors import Unavailable
+from workspace.search import progress
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.erasures import ErasureIntent
 from workspace.store.catalog.rows import pack, unpack
 from workspace.store.store import Store
 
 TABLE = "parts"
+
+FILES = "files"
+RECORDS = "records"
+"""Memories, actions and tasks have an index of their own, so that a search of them never waits for files."""
 
 
 class Part(NamedTuple):
@@ -37,7 +45,10 @@ class Part(NamedTuple):
 
 @dataclass
 class Table:
-    """Owns the file that says which parts an index has, and which state of the log they show."""
+    """Owns the file that says which parts an index has, and which state of the log they show.
+
+    Every release purges every index in the cache when it erases, so the file's form must stay.
+    """
 
     salt: str
     seq: int = 0
@@ -51,23 +62,37 @@ class Table:
 
     @classmethod
     def load(cls, directory: str, salt: str) -> Table:
-        """The saved table, or an empty one if that is missing, damaged or another workspace's."""
-        with contextlib.suppress(OSError, Damaged), open(f"{directory}/{TABLE}", "rb") as file:
+        """The saved table, or an empty one if that is missing, damaged or another workspace's.
+
+        Any other failure is raised, since an empty table would have all the parts deleted.
+        """
+        lasting = (FileNotFoundError, NotADirectoryError, PermissionError, Damaged)
+        with contextlib.suppress(*lasting), open(f"{directory}/{TABLE}", "rb") as file:
             saved_salt, seq, anchor, purged, saved_parts = unpack(file.read())
             if saved_salt == salt:
                 parts = {name: Part(*part) if part else None for name, part in saved_parts.items()}
                 return cls(salt, seq, anchor, purged, parts)
         return cls(salt)
 
-    def save(self, directory: str) -> None:
-        """Replace the saved table, and delete the folders that it no longer names."""
+    def save(self, directory: str, building: Collection[str] = ()) -> None:
+        """Replace the saved table, and delete the folders that it no longer names and that are not being built."""
         parts = {name: tuple(part) if part else None for name, part in self.parts.items()}
         with open(f"{directory}/{TABLE}.new", "wb") as file:
             file.write(pack((self.salt, self.seq, self.anchor, self.purged, parts)))
-        os.replace(f"{directory}/{TABLE}.new", f"{directory}/{TABLE}")
-        in_use = {part.folder for part in self.parts.values() if part}
-        for name in set(os.listdir(directory)) - in_use - {TABLE}:
-            shutil.rmtree(f"{directory}/{name}", ignore_errors=True)
+        ownership.share_files(directory)
+        when_free(partial(os.replace, f"{directory}/{TABLE}.new", f"{directory}/{TABLE}"))
+        for folder in self.unused(directory, building):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def copy(self) -> Table:
+        return replace(self, parts=dict(self.parts))
+
+    def folders(self) -> set[str]:
+        return {part.folder for part in self.parts.values() if part}
+
+    def unused(self, directory: str, building: Collection[str] = ()) -> list[str]:
+        names = set(os.listdir(directory)) - self.folders() - set(building)
+        return [f"{directory}/{name}" for name in names if os.path.isdir(f"{directory}/{name}")]
 
     def part_of(self, path_hash: str) -> str:
         """The name of the part that a path belongs to."""
@@ -90,36 +115,72 @@ def bits(path_hash: str) -> str:
 
 
 @contextlib.contextmanager
-def locked(store: Store) -> Iterator[None]:
-    """Hold the lock on this host's indexes. Waits for as long as another holder makes progress."""
-    lock = OsLock(f"{store.storage.local}/locks/index.lock")
-    previous = None
-    while not lock.acquire(LOCK_TIMEOUT):
-        tables = [Table.load(directory, store.salt) for directory in _directories(store)]
-        if tables == previous:
-            raise Unavailable(
-                f"Another process has been indexing for {LOCK_TIMEOUT:.0f} s with no progress.",
-                "resume or end any suspended process that uses this workspace, then try again.",
-            )
-        previous = tables
+def locked(directory: str, *, wait: bool = True) -> Iterator[bool]:
+    """Hold the lock on an index, and give whether it was got. It waits as long as the holder shows signs of life."""
+    local = os.path.dirname(os.path.dirname(directory))
+    lock = OsLock(f"{local}/locks/{'index-records' if directory.endswith(RECORDS) else 'index'}.lock")
+    is_held = lock.acquire(0)
+    if wait and not is_held:
+        is_held = _wait_for(lock, local, directory.endswith(RECORDS))
     try:
-        yield
+        yield is_held
     finally:
         lock.release()
 
 
-def _directories(store: Store) -> list[str]:
-    return glob.glob(f"{glob.escape(store.storage.local)}/cache/index*")
+def _wait_for(lock: OsLock, local: str, is_for_records: bool) -> bool:
+    """One lock covers the indexes of files that differ by release and by extra, so the holder may be in any."""
+    reporter = progress.Reporter()
+    previous = None
+    since = time.monotonic()
+    while not lock.acquire(progress.BEAT_SECONDS, pause=0.005):
+        directories = [one for one in _directories(local) if one.endswith(RECORDS) == is_for_records]
+        beats = list(map(progress.last_beat, directories))
+        signs = (beats, list(map(_last_change, directories)))
+        if signs != previous:
+            previous, since = signs, time.monotonic()
+            reporter.report(max(beats, default="").partition("\n")[0])
+        elif time.monotonic() - since >= LOCK_TIMEOUT:
+            raise Unavailable(
+                f"Another process has been indexing for {LOCK_TIMEOUT:.0f} s with no progress.",
+                "resume or end any suspended process that uses this workspace, then try again.",
+            )
+    return True
+
+
+def _last_change(directory: str) -> int | None:
+    with contextlib.suppress(OSError):
+        return os.stat(directory).st_mtime_ns
+    return None
+
+
+def _directories(local: str) -> list[str]:
+    return glob.glob(f"{glob.escape(local)}/cache/index*")
+
+
+def _each_locked(store: Store) -> Generator[str, None, None]:
+    """Every index on this host, under its lock. One that is only just being begun is waited for too."""
+    for subject in (RECORDS, FILES):
+        with locked(f"{store.storage.local}/cache/{subject}"):
+            yield from (
+                one for one in _directories(store.storage.local) if one.endswith(RECORDS) == (subject == RECORDS)
+            )
 
 
 def purge(store: Store) -> None:
     """Throw away the parts that may hold erased text, in every index on this host. A search builds them again."""
-    with locked(store):
-        for directory in _directories(store):
+    with contextlib.closing(_each_locked(store)) as directories:
+        for directory in directories:
             table = Table.load(directory, store.salt)
             table.drop_erased(store.read_cached(partial(_erasures_since, seq=table.purged)))
             with contextlib.suppress(FileNotFoundError):
                 table.save(directory)
+
+
+def undeleted(store: Store) -> list[str]:
+    """Under the locks, or a part that is being built would count."""
+    with contextlib.closing(_each_locked(store)) as directories:
+        return [folder for one in directories for folder in Table.load(one, store.salt).unused(one)]
 
 
 def _erasures_since(catalog: Catalog, seq: int) -> list[ErasureIntent]:

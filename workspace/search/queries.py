@@ -5,10 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-from tantivy import Occur, Query
-
 from workspace.search.analysis import UNSPACED, analyser, folded, is_hash, pairs, parts
-from workspace.search.documents import schema
+from workspace.search.clauses import Clause, OneOf, Prefix, Words, all_of, any_of
 from workspace.store.ids import REF
 
 _FIELD_WEIGHTS = {"title": 2.0, "details": 1.0, "body": 1.0}
@@ -40,7 +38,7 @@ def words(text: str) -> list[str]:
     return list(dict.fromkeys(word.lower() for word in (*pieces, *whole, *within_compounds)))
 
 
-def matching(text: str, *, loosely: bool = False) -> Query | None:
+def matching(text: str, *, loosely: bool = False) -> Clause | None:
     """What holds more of the query ranks higher, and what holds its words in their order higher still.
 
     `loosely` is for short texts: the initials of adjacent words count too, so that "pull requests" finds "PR".
@@ -50,24 +48,24 @@ def matching(text: str, *, loosely: bool = False) -> Query | None:
     clauses = [_unit_query(unit) for unit in units(text)]
     if not clauses:
         return None
-    clauses += [Query.boost_query(_term("ref", ref), 100.0) for ref in REF.findall(text)]
-    in_order: list[str | tuple[int, str]] = list(analyser().analyze(folded(text)))
+    clauses += [Words("ref", (ref,), 100.0) for ref in REF.findall(text)]
+    in_order = tuple(analyser().analyze(folded(text)))
     if 1 < len(in_order) <= 32:
-        clauses += [Query.phrase_query(schema(), field, in_order) for field in _FIELD_WEIGHTS]
-    return _combined(Occur.Should, clauses)
+        clauses += [Words(field, in_order) for field in _FIELD_WEIGHTS]
+    return any_of(clauses)
 
 
-def _loose_query(text: str) -> Query | None:
+def _loose_query(text: str) -> Clause | None:
     pieces = units(text)
     terms = dict.fromkeys(analyser().analyze(" ".join(_significant_words(pieces))))
     if len(pieces) <= _SHORT_QUERY:  # a long one has so many initials that some match by accident
         terms.update(dict.fromkeys(_initials(text)))
-    clauses = [_term("body", term) for term in terms]
+    clauses = [Words("body", (term,)) for term in terms]
     for piece in pieces:
-        joined: list[str | tuple[int, str]] = list(analyser().analyze(piece))
+        joined = tuple(analyser().analyze(piece))
         if len(joined) > 1:
-            clauses.append(Query.boost_query(Query.phrase_query(schema(), "body", joined), 0.5))
-    return _combined(Occur.Should, clauses) if clauses else None
+            clauses.append(Words("body", joined, 0.5))
+    return any_of(clauses) if clauses else None
 
 
 def _significant_words(pieces: list[str]) -> list[str]:
@@ -95,63 +93,37 @@ def _initials(text: str) -> Iterator[str]:
                 yield initials
 
 
-def any_of(choices: list[Query]) -> Query:
-    """A filter that any of these passes. It adds nothing to a score."""
-    return Query.const_score_query(_combined(Occur.Should, choices), 0.0)
+def any_fact(*facts: str) -> Clause:
+    """A filter, which adds nothing to a score."""
+    return OneOf("facts", frozenset(facts))
 
 
-def all_facts(*facts: str) -> Query:
-    return _combined(Occur.Must, (_term("facts", fact) for fact in facts))
+def all_facts(*facts: str) -> Clause:
+    return all_of(map(any_fact, facts))
 
 
-def any_fact(*facts: str) -> Query:
-    return Query.const_score_query(_combined(Occur.Should, (_term("facts", fact) for fact in facts)), 0.0)
-
-
-def one_of(facts: Iterable[str]) -> Query:
-    """Like `any_fact`, for hundreds of them."""
-    return Query.const_score_query(Query.term_set_query(schema(), "facts", list(facts)), 0.0)
-
-
-def preferring(query: Query, weights: dict[str, float]) -> Query:
+def preferring(query: Clause, weights: dict[str, float]) -> Clause:
     """`query`, or any of these facts, each of which scores as a word of that rarity would, times its weight."""
-    boosted = [Query.boost_query(_term("facts", fact), weight) for fact, weight in weights.items()]
-    return _combined(Occur.Should, [query, *boosted])
+    return any_of([query, *(Words("facts", (fact,), weight) for fact, weight in weights.items())])
 
 
-def narrowed(
-    query: Query, filters: list[Query], without_refs: Iterable[str] = (), without_facts: Iterable[str] = ()
-) -> Query:
-    """`query`, for only the documents that pass every filter and have none of these references and facts."""
-    clauses = [(Occur.Must, one) for one in (query, *filters)]
-    for field, unwanted in (("ref", list(without_refs)), ("facts", list(without_facts))):
-        if unwanted:
-            clauses.append((Occur.MustNot, Query.term_set_query(schema(), field, unwanted)))
-    return Query.boolean_query(clauses) if len(clauses) > 1 else query
+def without(query: Clause, refs: Iterable[str], facts: Iterable[str]) -> Clause:
+    unwanted = [OneOf("ref", frozenset(refs)), OneOf("facts", frozenset(facts))]
+    return all_of([query], (one for one in unwanted if one.terms))
 
 
-def _unit_query(unit: str) -> Query:
+def _unit_query(unit: str) -> Clause:
     """All words of `snake_case`, a path or a URL must be there. A compound may be there whole or in its parts."""
     spellings = dict.fromkeys((unit, _WORD.sub(lambda word: parts(word[0]), unit)))
     choices = []
     for spelling in spellings:
         if terms := analyser().analyze(spelling):
-            choices.append(_combined(Occur.Must, map(_in_any_field, dict.fromkeys(terms))))
+            choices.append(all_of(map(_in_any_field, dict.fromkeys(terms))))
     found = _WORD.findall(unit)
     if len(found) == 1 and is_hash(found[0]) and len(found[0]) < 64:  # the start of a hash finds the whole
-        choices += [Query.regex_query(schema(), field, f"{found[0].lower()}.*") for field in _FIELD_WEIGHTS]
-    return _combined(Occur.Should, choices)
+        choices += [Prefix(field, found[0].lower()) for field in _FIELD_WEIGHTS]
+    return any_of(choices)
 
 
-def _in_any_field(term: str) -> Query:
-    boosted = [Query.boost_query(_term(field, term), weight) for field, weight in _FIELD_WEIGHTS.items()]
-    return _combined(Occur.Should, boosted)
-
-
-def _term(field: str, term: str) -> Query:
-    return Query.term_query(schema(), field, term, "freq" if field in _FIELD_WEIGHTS else "basic")
-
-
-def _combined(occur: Occur, queries: Iterable[Query]) -> Query:
-    clauses = [(occur, query) for query in queries]
-    return clauses[0][1] if len(clauses) == 1 else Query.boolean_query(clauses)
+def _in_any_field(term: str) -> Clause:
+    return any_of(Words(field, (term,), weight) for field, weight in _FIELD_WEIGHTS.items())

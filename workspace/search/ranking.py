@@ -1,33 +1,11 @@
-"""Rankings by words, and their fusion with rankings by meaning."""
+"""The fusion of a ranking by words with one by meaning."""
 
 from __future__ import annotations
-
-from tantivy import Query, Searcher
-
-from workspace.search import queries
 
 FUSED = 50
 """How many of the best of each ranking are compared."""
 
 _WEIGHT_OF_WORDS = 0.5
-
-Ranking = dict[str, tuple[float, str]]
-"""By reference, a score and the best passage."""
-
-
-def best_passages(searchers: list[Searcher], query: Query, filters: list[Query], limit: int) -> Ranking:
-    """The best passage of each of the best artifacts. One long artifact may fill a whole round with its passages."""
-    best: Ranking = {}
-    while len(best) < limit:
-        wanted = limit - len(best)
-        narrowed = queries.narrowed(query, filters, best)
-        found = [(*hit, part) for part in searchers for hit in part.search(narrowed, wanted, count=False).hits]
-        for score, address, part in sorted(found, key=lambda hit: -hit[0])[:wanted]:
-            document = part.doc(address)
-            best.setdefault(document["ref"][0], (score, document["stored"][0].decode()))
-        if len(found) < wanted:
-            break
-    return best
 
 
 def fused(by_words: dict[str, float], by_meaning: dict[str, float]) -> dict[str, float]:

@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 from workspace.backends.database import Damaged
 from workspace.search import documents, vector_cache
 from workspace.search.models import embedder
+from workspace.search.planning import subject_of
+from workspace.search.progress import Reporter
+from workspace.store import paths
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.erasures import path_hash
 from workspace.store.content.model import Version
@@ -43,12 +46,13 @@ class _Update(NamedTuple):
 
 
 class Vectors:
-    """Owns one model's vectors: keeps this host's database of them up with the log, and a copy in this process."""
+    """Owns one model's vectors of files or of records: keeps this host's database of them current, and a copy here."""
 
-    def __init__(self, store: Store, model: str) -> None:
+    def __init__(self, store: Store, model: str, subject: str) -> None:
         self._store = store
+        self._subject = subject
         self._model = model
-        self._database = vector_cache.database(f"{store.storage.local}/cache/vectors1-{_short_hash(model)}")
+        self._database = vector_cache.database(f"{store.storage.local}/cache/vectors1-{_short_hash(model)}-{subject}")
         self._lock = threading.Lock()
         self._loaded: tuple[int, int] = (0, 0)  # the database's generation, and the last row
         # These three have an entry for each row that was loaded.
@@ -61,8 +65,8 @@ class Vectors:
         import numpy
 
         query = embedder(self._model)([text])[0]
+        self.catch_up()
         with self._lock:
-            self._catch_up()
             self._database.run(self._load)
             refs, matrix, row_groups = self._refs, self._matrix, self._groups
         if matrix is None:
@@ -75,9 +79,16 @@ class Vectors:
         for row in rows[numpy.argsort(-similarity[rows])]:
             yield refs[row], float(similarity[row])
 
-    def _catch_up(self) -> None:
-        while update := self._next_update():
-            self._database.run(functools.partial(self._write, update=update))
+    def catch_up(self, stop: threading.Event | None = None) -> None:
+        reporter = Reporter()
+        while not (stop and stop.is_set()):
+            with self._lock:
+                update = self._next_update()
+                if update is None:
+                    return
+                self._database.run(functools.partial(self._write, update=update))
+            last, _ = self._store.read_cached(Catalog.last_file_change)
+            reporter.report(f"Indexing by meaning: {update.reached[0]:,} of {last:,} changes.")
 
     def _next_update(self) -> _Update | None:
         """Embed the next batch of changes. `None` if the vectors are up to date."""
@@ -88,9 +99,10 @@ class Vectors:
         changes = store.read_cached(functools.partial(Catalog.changed_files, after=after, limit=_BATCH))
         if is_same_log and not changes:
             return None
-        refs = [change.ref for change in changes if change.head == change.ref]
+        own = [change for change in changes if subject_of(paths.hidden_kind(change.path)) == self._subject]
+        refs = [change.ref for change in own if change.head == change.ref]
         versions = store.read_cached(lambda catalog: list(filter(None, map(catalog.by_ref, refs))))
-        outdated = [path_hash(store.salt, change.path) for change in changes]
+        outdated = [path_hash(store.salt, change.path) for change in own]
         reached = (changes[-1].seq, changes[-1].ref) if changes else (0, "")
         return _Update(seq, is_same_log, outdated, self._embed(versions), reached)
 
