@@ -149,12 +149,15 @@ def test_what_runs_away_is_stopped_in_time(ws, call):
 @pytest.mark.skipif(not os.path.exists("/proc"), reason="only Linux enforces the limit")
 @pytest.mark.parametrize(
     "question",
-    [{"jq": '[range(1e9) | "x" * 1000000]'}, {"sql": "SELECT list(repeat('x', 1000000) || range) FROM range(99999)"}],
+    [
+        {"jq": '("x" * 1000000) as $s | [range(1e9) | $s + tostring]'},
+        {"sql": "SELECT list(repeat('x', 1000000) || range) FROM range(99999)"},
+    ],
 )
 def test_what_takes_too_much_memory_is_stopped(ws, monkeypatch, question):
     monkeypatch.setattr(sandbox, "MEMORY_BYTES", 600_000_000)
     with pytest.raises(InvalidInput, match="memory limit"):
-        ws.query("a.json", **question)
+        ws.query("a.json", timeout=300, **question)
 
 
 @pytest.mark.parametrize(
