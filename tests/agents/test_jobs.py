@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from helpers import PROJECT, run, traces, until
 
-from workspace import Conflict, Denied, InvalidInput, LeaseLost, NotFound, Reference, Workspace
+from workspace import Conflict, Denied, InvalidInput, LeaseLost, Locked, NotFound, Reference, Workspace
 from workspace.agents.jobs import overview
 from workspace.api import records_of
 from workspace.store import config
@@ -303,6 +303,14 @@ def test_gc_clears_old_finished_jobs_and_spares_what_others_need(ws, clock):
 
 
 @both
+def test_an_erasure_waits_for_a_running_job_and_names_it(ws, other):
+    with ws.acting(user_id="ann"):
+        ws.queue("q").add("x")
+        job = ws.queue("q").claim()
+    with pytest.raises(Locked, match=f"writer is working on {job.id}"):
+        other.erase(user_id="ann")
+
+
 def test_a_worker_that_erases_its_own_job_is_told_and_leaves_no_lease(ws):
     with ws.acting(user_id="ann"):
         ws.queue("q").add("forget me")

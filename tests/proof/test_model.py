@@ -20,6 +20,8 @@ from hypothesis.stateful import (
 )
 
 from workspace import Conflict, Denied, InvalidInput, LeaseLost, Locked, NotFound, Workspace
+from workspace.agents.jobs import queue as queues
+from workspace.api import records_of
 from workspace.mirror import plain
 from workspace.store import config
 from workspace.store.content import changes
@@ -38,6 +40,21 @@ class Grant:
     expires: float
     user: str | None = None
     ended: bool = False
+
+
+@dataclass(eq=False)
+class Work:
+    """A job. `test_job_model.py` has the rules of queues, and this is for how jobs fare among all else."""
+
+    id: str
+    payload: str
+    attempt: int = 0
+    claim: Grant | None = None
+    is_done: bool = False
+
+    def status(self, now):
+        is_claimed = self.claim and not self.claim.ended and self.claim.expires > now
+        return "done" if self.is_done else "running" if is_claimed else "ready"
 
 
 @dataclass(frozen=True)
@@ -82,6 +99,7 @@ class Machine(RuleBasedStateMachine):
         self.versions = {path: {} for path in PATHS}  # number: (reference, bytes, the file that it is a version of)
         self.owners = {}  # by reference
         self.heads, self.highest, self.gone, self.grants = {}, dict.fromkeys(PATHS, 0), [], []
+        self.work, self.claims = {view: [] for view in VIEWS}, []
         self.past = {}  # by seq, the reference and the bytes at each path
         self.snapshots, self.erased, self.last_erasure = {}, set(), 0
 
@@ -246,6 +264,38 @@ class Machine(RuleBasedStateMachine):
         grant, handle = self.grant(index), self.handles[side]
         self.attempt(handle.renew if renew else handle.release, [], grant)
         grant.expires, grant.ended = self.now + 60, grant.ended or not renew
+
+    @rule(side=sides, view=views)
+    def claim_a_job(self, side, view):
+        """Its lease joins the grants, so that writes present it and others renew and release it."""
+        with view.of(self.handles[side]) as handle:
+            if all(work.status(self.now) != "ready" for work in self.work[view]):
+                assert handle.queue("q").claim() is None
+                payload = self.fresh(1).decode()
+                self.work[view].append(Work(handle.queue("q").add(payload, attempts=1000).id, payload))
+            job = queues.claim(records_of(handle), "q", 0, 60, detached=True)  # so that it outlasts a reopening
+            work = next(work for work in self.work[view] if work.status(self.now) == "ready")
+            assert (job.id, job.payload) == (work.id, work.payload)
+        if work.claim:
+            work.claim.ended = True
+        work.attempt, work.claim = work.attempt + 1, Grant(job.lease, "job", self.now + 60, view.user)
+        self.grants.append(work.claim)
+        self.claims.append((view, work, work.claim, job))
+
+    @precondition(lambda self: self.claims)
+    @rule(side=sides, index=st.integers(0, 3), path=st.sampled_from(PATHS[1:]))
+    def finish_a_job(self, side, index, path):
+        (view, work, claim, job), data = self.claims[-1 - index % len(self.claims)], self.fresh(1)
+
+        def call(_):
+            with view.of(self.handles[side]) as handle, handle.transaction() as tx:
+                tx.put(view.local(path), data)
+                tx.finish(job)
+            return tx.artifacts[0]
+
+        if artifact := self.attempt(call, [path], claim, None if view.shows(path, self.owner(path)) else Denied):
+            self.written(path, artifact, data, user=view.user)
+            work.is_done = claim.ended = True
 
     @rule(seconds=st.sampled_from([45, 3600, -3600]))
     def clock_jumps(self, seconds):
@@ -418,6 +468,10 @@ class Machine(RuleBasedStateMachine):
             if self.is_local:
                 file = self.root / path
                 assert file.read_bytes() == versions[self.heads[path]][1] if path in self.heads else not file.exists()
+        for view in {view for view, *_ in self.claims}:
+            with view.of(handle) as within:
+                found = [(job.payload, job.status, job.attempt) for job in within.queue("q").jobs()]
+            assert found == [(work.payload, work.status(self.now), work.attempt) for work in self.work[view]]
         for ref in self.gone[-2:]:
             with pytest.raises(NotFound, match="was (erased|pruned)"):
                 handle.get(ref)

@@ -12,6 +12,8 @@ from faults import WAYS, Died, Fault, Platter
 from measures import decoded_bytes
 
 from workspace import OutcomeUnknown, Workspace, WorkspaceError
+from workspace.agents.jobs import queue as queues
+from workspace.api import records_of
 from workspace.backends.disk import Disk
 from workspace.store import config
 from workspace.store.journal.bucket import journal
@@ -28,6 +30,17 @@ def transaction(ws):
         tx.move("b", "c")
 
 
+def claim(ws):
+    """One that belongs to no process, so that it is the same to the handle that looks afterwards."""
+    return queues.claim(records_of(ws), "q", 0, 900, detached=True)
+
+
+def finish(ws):
+    with ws.transaction() as tx:
+        tx.append("b", "output")
+        tx.finish(ws.claimed, "result")
+
+
 OPERATIONS = {
     "put": lambda ws: ws.put("a", "new"),
     "update": lambda ws: ws.update("b", lambda old: old + b"!"),
@@ -41,6 +54,8 @@ OPERATIONS = {
     "undo": lambda ws: ws.undo(by="coder"),
     "snapshot": lambda ws: ws.snapshot("now"),
     "gc beside a snapshot": lambda ws: ws.gc(keep=1),
+    "claim of a job": claim,
+    "end of a job": finish,
     "lock": lambda ws: ws.acquire("a"),
     "erase": lambda ws: ws.erase("a"),
     "gc": lambda ws: ws.gc(keep=1),
@@ -68,6 +83,9 @@ def prepared(place, operation):
             tx.move("b", "c")
             tx.delete("a")
         ws.append("text", "last\n")
+    if "job" in operation:
+        ws.queue("q").add("follower", after=ws.queue("q").add("first"))
+        ws.claimed = claim(ws) if operation == "end of a job" else None
     getattr(ws._access.mirror, "flush", lambda: None)()
     return ws
 
@@ -76,7 +94,8 @@ def state(ws):
     versions = [event.artifact for event in ws.events() if event.kind in ("put", "move")]
     past = [(one.name, [file.path for file in ws.at(one).list()]) for one in ws.snapshots()]
     present = [one.path for one in (*ws.list(), *ws.locks())]
-    return [(one.path, one.version, ws.get(one)) for one in versions], present, past
+    jobs = [(job.payload, job.status, job.attempt, job.result) for job in ws.queue("q").jobs()]
+    return [(one.path, one.version, ws.get(one)) for one in versions], present, past, jobs
 
 
 def sweep(places, operation, ways, monkeypatch):

@@ -225,6 +225,11 @@ class Draft:
         hint = f"wait for it with `workspace lock {shlex.quote(path)} --timeout 60`."
         if not hold.granted:
             return Locked(f"{path} is promised to {hold.agent}, who has waited longer.", hint, hold.agent, path=path)
+        if job := job_id_at(hold.path):
+            hint = "wait for that job to end, or stop its worker."
+            return Locked(
+                f"{hold.agent} is working on {job}.", hint, hold.agent, expires=from_milliseconds(hold.expires)
+            )
         reason = f' ("{hold.reason}")' if hold.reason else ""
         through = "" if hold.hidden or hold.key == paths.key(path) else f", through {hold.path},"
         seconds = max(0, math.ceil((hold.expires - self.now) / 1000))
