@@ -43,6 +43,7 @@ def mcp(
     with contextlib.ExitStack() as stack:
         if not read_only:
             stack.enter_context(access_of(session.ws).watching(session.synced_folder))
+        stack.enter_context(access_of(session.ws).indexing())
         ws = _scoped_workspace(session, scope, read_only=read_only)
         asyncio.run(stdio.serve(toolset.Toolset(ws, chosen)))
 

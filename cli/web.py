@@ -60,7 +60,8 @@ def serve(
         timeout_graceful_shutdown=2,
         timeout_keep_alive=75,
     )
-    with listener, access_of(ws).watching(session.synced_folder), contextlib.suppress(KeyboardInterrupt):
+    access = access_of(ws)
+    with listener, access.watching(session.synced_folder), access.indexing(), contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
 
 

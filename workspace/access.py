@@ -97,3 +97,6 @@ class Access(StoreAccess, Protocol):
 
     def watching(self, folder: PathName | None) -> AbstractContextManager[None]:
         """The same in the background, for the length of a block."""
+
+    def indexing(self) -> AbstractContextManager[None]:
+        """Keep the search index up with the log in the background, for the length of a block."""

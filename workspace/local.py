@@ -205,7 +205,7 @@ class LocalAccess(ScopedStore):
         from workspace.upkeep.repair import verify
 
         self._require_whole(self.scope if salvage is None else self.present_scope())
-        return verify(self.store, self.mirror, self.search_engine.get().index, self.present_scope(), repair, salvage)
+        return verify(self.store, self.mirror, self.search_engine.get(), self.present_scope(), repair, salvage)
 
     def upgrade(self) -> None:
         from workspace.upkeep.upgrading import upgrade
@@ -226,6 +226,9 @@ class LocalAccess(ScopedStore):
         from workspace.mirror.sync.watching import in_the_background
 
         return in_the_background(self._syncer(folder))
+
+    def indexing(self) -> AbstractContextManager[None]:
+        return self.search_engine.get().in_the_background()
 
     def _derived(self, scope: Scope, acting: Acting) -> Self:
         return type(self)(self.store, self.mirror, self.blocks, scope, acting, self.search_engine)

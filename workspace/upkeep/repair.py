@@ -9,7 +9,7 @@ from dataclasses import replace
 from workspace.backends.location import open_storage
 from workspace.errors import Corrupt
 from workspace.mirror.base import Mirror
-from workspace.search.index import Index
+from workspace.search.engine import SearchEngine
 from workspace.store.log import packs
 from workspace.store.scope import Scope
 from workspace.store.store import Store
@@ -19,19 +19,23 @@ from workspace.upkeep.salvage import salvage
 
 
 def verify(
-    store: Store, mirror: Mirror, index: Index, scope: Scope, repair: bool, destination: str | os.PathLike[str] | None
+    store: Store,
+    mirror: Mirror,
+    search: SearchEngine,
+    scope: Scope,
+    repair: bool,
+    destination: str | os.PathLike[str] | None,
 ) -> Verification:
     report = verification.verify(store, scope)
     mirror.catch_up()
-    index.verify()
+    search.verify()
     if repair:
         with contextlib.suppress(Corrupt):  # with a damaged log, the copies are what is left
             store.read(lambda _: None)
             if report.ok:
                 store.storage.delete_many([pack.name for pack in packs.listing(store.storage)])
             mirror.repair()
-            index.discard()
-            index.run(lambda _: None)
+            search.rebuild()
     if destination is not None:
         losses = salvage(store.storage, open_storage(destination))
         report = replace(report, problems=(*report.problems, *losses))
