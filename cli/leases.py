@@ -5,6 +5,7 @@ import hashlib
 import os
 
 from workspace import Lease
+from workspace.backends import ownership
 from workspace.store import paths
 
 
@@ -43,8 +44,8 @@ class SavedLeases:
 
     def _save(self, lease: str, subjects: list[str]) -> None:
         if self._directory:
-            os.makedirs(self._directory, exist_ok=True)
-            with open(os.path.join(self._directory, lease), "w") as file:
+            ownership.make_directories(self._directory)
+            with open(os.path.join(self._directory, lease), "w", opener=ownership.opener) as file:
                 file.write(" ".join(subjects))
 
     def _all(self) -> dict[str, list[str]]:

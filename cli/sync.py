@@ -12,6 +12,7 @@ from workspace.cli.session import Session
 
 from workspace import Changes, Conflict, Workspace
 from workspace.api import access_of
+from workspace.backends import ownership
 
 Folder = Annotated[str | None, typer.Argument(metavar="FOLDER", help="A local folder to keep in step with it.")]
 
@@ -61,7 +62,7 @@ def adopt(ws: Workspace) -> Changes:
     unfinished = os.path.join(access_of(ws).host_directory, "adopting")
     if ws.list(limit=1) and not os.path.exists(unfinished):
         return Changes()
-    with open(unfinished, "a"):
+    with open(unfinished, "a", opener=ownership.opener):
         pass
     changes = ws.sync()
     with contextlib.suppress(FileNotFoundError):

@@ -11,6 +11,7 @@ from workspace.cli.session import Session
 
 from workspace import Unavailable, Workspace
 from workspace.api import access_of
+from workspace.backends import ownership
 
 PORT = 8765
 
@@ -44,7 +45,7 @@ def serve(
     app = application(ws, owner_token, [host, *(allow_host or ())], [mcp.route], lambda _: mcp.manager.run())
     listener = _listen(host, port)
     address = f"http://{_url_host(host)}:{listener.getsockname()[1]}"
-    with contextlib.suppress(OSError), open(_address_file(ws), "w") as file:
+    with contextlib.suppress(OSError), open(_address_file(ws), "w", opener=ownership.opener) as file:
         file.write(address)
     login_url = f"{address}/login?token={owner_token}"
     mcp_url = f"{address}/mcp"

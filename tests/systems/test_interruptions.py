@@ -98,13 +98,23 @@ def test_a_folder_with_only_litter_is_empty(cli, ws, tmp_path):
     assert (tmp_path / "served/.workspace").is_dir() and (tmp_path / "exported/a").read_text() == "a"
 
 
-def test_a_dropped_handle_leaves_nothing_open(root):
+@pytest.mark.parametrize("beside_another", [False, True])
+def test_a_dropped_handle_closes_its_files_at_once(root, connect, beside_another):
     def descriptors():
-        gc.collect()
         return len(os.listdir("/dev/fd")) if os.path.isdir("/dev/fd") else 0
 
+    def drop_one():
+        Workspace(root, durable=False).put("a.bin", os.urandom(9000))
+
+    if beside_another:
+        connect().list()
+        drop_one()  # SQLite keeps a descriptor for reuse while another handle has locks on the file
+    gc.collect()
     before = descriptors()
-    for number in range(12):
-        Workspace(root, durable=False).put(f"{number}.bin", os.urandom(9000))
-    assert descriptors() <= before
-    assert list(root.glob(".workspace/locks/*.alive")) == []
+    gc.disable()
+    try:
+        for _ in range(3):
+            drop_one()
+        assert (descriptors(), list(root.glob(".workspace/locks/*.alive"))) == (before, [])
+    finally:
+        gc.enable()

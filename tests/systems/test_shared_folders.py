@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from helpers import traces
+from helpers import run, traces
 
 from workspace import Workspace
 
@@ -24,7 +24,8 @@ from pathlib import Path
 from workspace import *
 
 with tempfile.TemporaryDirectory() as folder, Workspace(folder) as ws:
-    ws.put("a", "a"), ws.search("a"), ws.sync(), ws.read("a"), ws.verify(), ws.erase("a")
+    ws.put("a", "a" * 9000), ws.put("a", "b" + "a" * 9000), ws.append("a", "a"), ws.undo(since=2), ws.gc(keep=1)
+    ws.search("a"), ws.sync(), ws.read("a"), ws.verify(), ws.erase("a")
 user, group = map(int, sys.argv[1:])
 os.setgroups([group]), os.setgid(user), os.setuid(user), os.umask(0o002)
 for line in sys.stdin:
@@ -78,6 +79,10 @@ def bob(processes, shared):
     return evaluating(processes[1], shared)
 
 
+def closed_to_the_group(folder):
+    return [file for file in folder.rglob("*") if file.stat().st_mode & 0o060 != 0o060 or file.stat().st_gid != GROUP]
+
+
 def test_two_users_share_a_folder(ann, bob, shared):
     ann('[ws.put(path, path).version for path in ("d/plan", "gone", "zq9x", "kept")], len(ws.search("zq9x"))')
     index = sorted(shared.glob(".workspace/cache/index*/*"))
@@ -94,8 +99,16 @@ def test_two_users_share_a_folder(ann, bob, shared):
     assert traces("zq9x", shared) == []
     assert ann('ws.put("d/new", "by ann").version, [hit.artifact.path for hit in ws.search("bob")]') == (2, ["d/plan"])
     assert ann("[one.path for one in ws.list()], ws.verify().ok") == (["d/new", "d/plan", "kept"], True)
-    closed = [file for file in shared.rglob("*") if file.stat().st_mode & 0o060 != 0o060 or file.stat().st_gid != GROUP]
-    assert closed == []
+    assert closed_to_the_group(shared) == []
+
+
+def test_two_users_append_to_and_prune_each_other_s_files(ann, bob, shared):
+    ann('ws.put("log", "zq9x\\n" + "line\\n" * 9000).version, ws.edit("log", "zq9x", "start").version')
+    assert bob('ws.append("log", "bob").version, ws.sync().changed, ws.gc(keep=1).pruned') == (3, [], 2)
+    assert ann('ws.append("log", "ann").version, ws.sync().changed, ws.gc(keep=1).pruned') == (4, [], 1)
+    assert bob('ws.append("log", "!").version, ws.undo(since=ws.stat("log").seq - 1) and ws.verify().ok') == (5, True)
+    assert (shared / "log").read_bytes() == ann('ws.get("log")') == b"start\n" + b"line\n" * 9000 + b"bobann"
+    assert (traces("zq9x", shared), closed_to_the_group(shared)) == ([], [])
 
 
 def test_a_write_to_another_user_s_replaced_file_is_kept(ann, bob, shared):
@@ -125,14 +138,19 @@ def test_what_root_writes_stays_the_owner_s(ann, shared):
     ann('ws.put("a", "1").version, ws.put("b", "1").version, os.chmod("a", 0o600)')
     shutil.rmtree(shared / ".workspace/cache")
     with Workspace(shared) as ws:
-        ws.put("a", "by root")
+        by_root = ws.put("a", "by root")
         ws.put("d/e/large", "zq9x " * 100_000)
         ws.erase("b")
         ws.search("zq9x")
         ws.read("d/e/large", lines="1:2")
+        ws.append("d/e/large", "more")
+        ws.gc(keep=1)
+        assert "zq9x" in ws.read(ws.put("d/page.html", "<html>" + "<p>zq9x</p>" * 2000)).text
+    run(sys.executable, "-m", "workspace", "--agent", "cron", "lock", "other", cwd=shared)
+    assert list(shared.glob(".workspace/cache/text1/*"))
     assert [file for file in shared.rglob("*") if file.stat().st_uid != ANN] == []
     assert (shared / "a").stat().st_mode & 0o777 == 0o600
-    assert ann('ws.erase("d").remains, ws.put("a", "again").version') == ((), 3)
+    assert ann('ws.erase("d").remains, ws.put("a", "again").version') == ((), by_root.version + 1)
     assert traces("zq9x", shared) == []
 
 

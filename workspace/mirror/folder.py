@@ -42,6 +42,29 @@ class _Busy(Exception):
     """Another process is at work on this path, or on one that shares its lock."""
 
 
+class _PathLocks:
+    """A folder's locks, one for each path. Whoever holds one can count on the scratch directory being there."""
+
+    def __init__(self, directory: str, scratch_directory: str) -> None:
+        self._directory, self._scratch_directory = directory, scratch_directory
+
+    def take(self, path: str, timeout: float) -> contextlib.closing[OsLock]:
+        if not os.path.isdir(self._scratch_directory):
+            ownership.make_directory(self._scratch_directory)
+        lock = OsLock.striped(self._directory, "folder", paths.key(path))
+        if not lock.acquire(timeout):
+            raise _Busy
+        return contextlib.closing(lock)
+
+    @contextlib.contextmanager
+    def held(self, path: str) -> Iterator[None]:
+        try:
+            with self.take(path, LOCK_TIMEOUT):
+                yield
+        except _Busy:
+            raise _busy_error() from None
+
+
 class FolderMirror:
     """The `Mirror` for a folder. It owns the folder's record of checkouts and its locks, one for each path.
 
@@ -58,12 +81,13 @@ class FolderMirror:
         self._store = store
         self.root = root or store.storage.location
         self.meta = meta or os.path.join(self.root, META)
-        self._scratch, self._locks = scratch.Scratch(self.root, f"{self.meta}/folder"), f"{self.meta}/locks"
+        self._scratch = scratch.Scratch(self.root, f"{self.meta}/folder")
+        self._locks = _PathLocks(f"{self.meta}/locks", self._scratch.directory)
         # Without the records that other processes go by, every edit would look like a conflict, and no deletion show.
         self.checkouts = Checkouts(self._scratch.directory, shared_only=True)
         self.spelling = names.Names(self.root)
         self.authors = Authors(store, self.root, self.meta)
-        self.git_moves = GitMoves(store, self.root, self.checkouts, self.authors, self.locked)
+        self.git_moves = GitMoves(store, self.root, self.checkouts, self.authors, self._locks.held)
         self._reconciler = Reconciler(store, self.checkouts, self.root, self._scratch, self.spelling, self.authors)
         self._has_warned_read_only = False
         self._writable = os.access(self.meta, os.W_OK)
@@ -172,14 +196,9 @@ class FolderMirror:
         except _Busy:
             raise _busy_error() from None
 
-    @contextlib.contextmanager
-    def locked(self, path: str) -> Iterator[None]:
+    def locked(self, path: str) -> contextlib.AbstractContextManager[None]:
         """Keep every process from checking out or capturing this path."""
-        try:
-            with self._lock(path, LOCK_TIMEOUT):
-                yield
-        except _Busy:
-            raise _busy_error() from None
+        return self._locks.held(path)
 
     def behind(self, *, with_failed: bool = False) -> list[str]:
         """The paths whose files have yet to follow a commit, `with_failed` also those for which that was tried."""
@@ -318,7 +337,7 @@ class FolderMirror:
         try:
             while True:
                 try:
-                    with self._lock(path, lock_timeout):
+                    with self._locks.take(path, lock_timeout):
                         left_aside |= self._reconciler.run(
                             path, copies, adopt=adopt, arriving=arriving, erasing=erasing
                         )
@@ -349,7 +368,7 @@ class FolderMirror:
             copies: list[str] = []
             try:
                 # The file may belong to a checkout that is under way in another process, which then has the lock.
-                with contextlib.suppress(Changing, _Busy), self._lock(path, wait):
+                with contextlib.suppress(Changing, _Busy), self._locks.take(path, wait):
                     self._reconciler.recover(file, path, copies)
             except OSError:
                 if must:
@@ -363,14 +382,6 @@ class FolderMirror:
             self._try_reconcile(copy)
         if self._is_external:
             self._conflict_copies += copies
-
-    def _lock(self, path: str, timeout: float) -> contextlib.closing[OsLock]:
-        if not os.path.isdir(self._scratch.directory):
-            ownership.make_directory(self._scratch.directory)
-        lock = OsLock.striped(self._locks, "folder", paths.key(path))
-        if not lock.acquire(timeout):
-            raise _Busy
-        return contextlib.closing(lock)
 
 
 def _busy_error() -> Unavailable:

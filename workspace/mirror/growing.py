@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import os
 
-from workspace.backends.system import BINARY, NO_FOLLOW, write_all
+from workspace.backends.system import open_to_append, write_all
 from workspace.mirror import plain
 from workspace.mirror.checkouts import stamp_of
 from workspace.mirror.plain import Changing
@@ -27,7 +27,7 @@ def can_grow(content: ContentStore, seen: os.stat_result, held: Version, head: V
 def grow(content: ContentStore, file: str, seen: os.stat_result, head: Version, modified: int) -> os.stat_result | None:
     """Returns the file's new status, or `None` if it may not be written to and must be replaced."""
     try:
-        descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | BINARY | NO_FOLLOW)
+        descriptor = open_to_append(file)
     except PermissionError:
         return None
     except FileNotFoundError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from functools import partial
 from typing import TYPE_CHECKING
 
 from workspace.backends.oslock import OsLock
@@ -23,10 +24,10 @@ class RunningBlocks:
 
     def __init__(self, store: Store, agent: str) -> None:
         self._store = store
-        self._actor = Actor(agent)
         self._blocks: dict[str, tuple[RunningBlock, object]] = {}  # by lease, each with the handle that entered it
         self._alive: dict[str, OsLock] = {}
-        self._renewer = PerProcess(lambda: Renewer(self._renew))  # a forked child has neither the thread nor the leases
+        renew = partial(_renew, store, Actor(agent))  # a method would keep a dropped handle open until a collection
+        self._renewer = PerProcess(lambda: Renewer(renew))  # a forked child has neither the thread nor the leases
 
     def begin(self) -> str:
         process, lock = self._store.liveness.announce()
@@ -64,10 +65,11 @@ class RunningBlocks:
             with contextlib.suppress(WorkspaceError):
                 block.close()
 
-    def _renew(self, leases: list[str]) -> None:
-        def build(draft: Draft) -> None:
-            for lease in leases:
-                with contextlib.suppress(LeaseLost):  # its holder hears of that at the next write, or at the end
-                    rules.renew(draft, lease)
 
-        self._store.commit(self._actor, build, durable=False)
+def _renew(store: Store, actor: Actor, leases: list[str]) -> None:
+    def build(draft: Draft) -> None:
+        for lease in leases:
+            with contextlib.suppress(LeaseLost):  # its holder hears of that at the next write, or at the end
+                rules.renew(draft, lease)
+
+    store.commit(actor, build, durable=False)

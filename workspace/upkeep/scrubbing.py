@@ -168,9 +168,9 @@ class Scrubber:
         return 0
 
     def _save_last_cleaned(self, seq: int) -> None:
-        with contextlib.suppress(OSError), open(f"{self._store.storage.local}/cache/cleaned", "w") as file:
+        name = f"{self._store.storage.local}/cache/cleaned"
+        with contextlib.suppress(OSError), open(name, "w", opener=ownership.opener) as file:
             file.write(str(seq))
-            ownership.inherit(file.name, os.stat(os.path.dirname(file.name)))
 
 
 def _covers(intent: ErasureIntent, path: str) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any, Protocol
 
+from workspace.backends import ownership
 from workspace.backends.database import Damaged
 from workspace.errors import InvalidInput, how_to_install
 from workspace.store.catalog.rows import pack, unpack
@@ -115,8 +116,8 @@ def _write_cache(cache_file: str, fields: object) -> None:
     """A failure is ignored, since the document can be extracted again."""
     temporary = f"{cache_file}.{token(8)}.tmp"
     try:
-        os.makedirs(os.path.dirname(cache_file), exist_ok=True)
-        with open(temporary, "wb") as file:
+        ownership.make_directories(os.path.dirname(cache_file))
+        with open(temporary, "wb", opener=ownership.opener) as file:
             file.write(pack(fields))
         os.replace(temporary, cache_file)
     except OSError:

@@ -6,6 +6,7 @@ import contextlib
 import os
 from collections.abc import Collection
 
+from workspace.backends import ownership
 from workspace.backends.base import Storage
 from workspace.errors import InvalidInput
 from workspace.store.ids import token
@@ -46,13 +47,13 @@ class ContentCache:
         temporary = f"{directory}/{name}.{token(8)}"
         with contextlib.suppress(OSError):
             if not os.path.isdir(directory):
-                os.makedirs(directory, exist_ok=True)
-            with open(f"{directory}/{_GROWTH}", "ab", buffering=0) as growth:
+                ownership.make_directories(directory)
+            with open(f"{directory}/{_GROWTH}", "ab", buffering=0, opener=ownership.opener) as growth:
                 growth.write(bytes(_units(len(data))))
                 if growth.tell() * _UNIT > self.limit / 4:
                     growth.truncate(_units(len(data)))
                     self._trim(directory)
-            with open(temporary, "wb") as file:
+            with open(temporary, "wb", opener=ownership.opener) as file:
                 file.write(data)
             os.replace(temporary, f"{directory}/{name}")
 

@@ -6,6 +6,7 @@ import contextlib
 import os
 import sys
 
+from workspace.backends import ownership
 from workspace.store.log import appender
 from workspace.store.log.segments import Position
 
@@ -27,7 +28,7 @@ class Reserve:
         if size <= self._size:
             return
         self._size = size
-        with contextlib.suppress(OSError), open(self._file, "ab", buffering=0) as file:
+        with contextlib.suppress(OSError), open(self._file, "ab", buffering=0, opener=ownership.opener) as file:
             for start in range(file.tell(), size, _STEP):
                 if sys.platform == "linux":
                     os.posix_fallocate(file.fileno(), start, _STEP)
