@@ -15,7 +15,7 @@ test: .venv/installed-dev $(if $(shell command -v npm),tests/node/node_modules)
 	$(BIN)/python -m pytest -n 3 --dist worksteal
 
 proof: .venv/installed-dev
-	PROOF=long $(BIN)/python -m pytest -s --timeout 0 tests/proof
+	PROOF=long $(BIN)/python -m pytest -s --timeout 0 tests/proof tests/web/test_every_page.py
 
 bench: .venv/installed-bench
 	for name in peers shares history review growth lost context clients views serving bucket memory teams sync hooks pages; do \
