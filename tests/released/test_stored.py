@@ -105,6 +105,17 @@ def test_an_upgraded_one_can_be_appended_to_and_compacted(known, connect):
     assert (after["memories"], after["tasks"], ws.verify().ok) == (before["memories"], before["tasks"], True)
 
 
+@pytest.mark.backends("s3")
+def test_a_copied_plain_object_is_no_conflict_when_its_version_is_pruned(known, connect, monkeypatch):
+    monkeypatch.setattr("workspace.mirror.bucket._DELAY_SECONDS", 3600)
+    ws = connect()
+    before = ws.list(glob="*.conflict-*")
+    ws.put("data/Léon 東京.txt", "new")
+    ws.gc(keep=1)
+    ws.close()
+    assert connect().list(glob="*.conflict-*") == before
+
+
 def test_its_folder_is_in_step_and_its_tokens_work(known, root):
     with Workspace(root) as ws:
         assert dataclasses.replace(ws.sync(), fetched=[]) == Changes()

@@ -8,6 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from workspace.errors import warn
+from workspace.mirror.bucket import BucketMirror
 from workspace.operations.scoped_store import ScopedStore
 from workspace.store import paths
 from workspace.store.catalog.catalog import Catalog
@@ -58,6 +59,11 @@ def _clean(
     store, agent = access.store, access.acting.who().agent
     scrubber = Scrubber(store, access.mirror)
     garbage.condemn(store, agent, found)
+    if numbers and isinstance(access.mirror, BucketMirror):
+        # A plain object that another tool has copied here is known only by its bytes. Were its version pruned before
+        # the object is replaced, it would be kept as somebody's upload.
+        access.mirror.catch_up()
+        access.mirror.flush()
     starts = range(0, len(numbers), _PRUNED_TOGETHER)
     outcomes = [_prune(access, policy, numbers[start : start + _PRUNED_TOGETHER]) for start in starts]
     if access.present_scope() == WHOLE and not policy.prefix and store.format() > 1:
