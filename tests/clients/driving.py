@@ -1,5 +1,6 @@
 """Runs the real Codex and Gemini CLI against a scripted model, each with a new home and a dummy key."""
 
+import inspect
 import json
 import os
 import socket
@@ -60,10 +61,10 @@ class Client:
         assert script.gi_frame is None, f"the script did not get to its end: {done.stderr}"
 
     def next_call(self, conversation):
-        known = self.requests[-1] if self.requests else None
+        known = self.requests[-1] if self.requests else []
         self.requests.append(conversation)
         try:
-            if known is None:
+            if inspect.getgeneratorstate(self._script) == inspect.GEN_CREATED:
                 return next(self._script)
             return self._script.send(json.dumps([item for item in conversation if item not in known]))
         except StopIteration:
@@ -88,7 +89,6 @@ class Codex(Client):
         "tool_suggest",
         "unbounded_connection_retries",
     )
-    more_settings = ""
 
     def prepare(self, url):
         (self.home / ".codex").mkdir()
@@ -110,7 +110,6 @@ class Codex(Client):
             env_key = "SCRIPT_KEY"
             request_max_retries = 0
             stream_max_retries = 0
-            {self.more_settings}
         """)
         (program,) = MODULES.glob("@openai/codex-*/vendor/*/bin/codex")
         # The flag stands for the user's trusting the hooks, which has no other form without a terminal.
@@ -161,11 +160,12 @@ class Gemini(Client):
             "tools": {"useRipgrep": False},
             **(self.more_settings or {}),
         }
-        (self.home / ".gemini").mkdir()
+        (self.home / ".gemini").mkdir(exist_ok=True)
         (self.home / ".gemini/settings.json").write_text(json.dumps(settings))
         program = MODULES / "@google/gemini-cli/bundle/gemini.js"
+        resuming = ["--resume", "latest"] if self.requests else []
         environment = {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": url, "GEMINI_CLI_TRUST_WORKSPACE": "true"}
-        return ["node", program, "--model", "gemini-2.5-pro", "--yolo", "--prompt"], environment
+        return ["node", program, "--model", "gemini-2.5-pro", "--yolo", *resuming, "--prompt"], environment
 
     def answer(self, path, request):
         if request.get("tools"):

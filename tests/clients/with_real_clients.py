@@ -71,7 +71,7 @@ def test_both_at_once_in_one_repository(repo, codex, gemini, ws, cli):
         told = yield gemini.shell("seq 20000")
         assert "shared.txt, which you have used, was changed by codex-" in told
         assert ws.get(re.search(r"stored as (art_\w+)", told)[1]).split() == [b"%d" % n for n in range(1, 20001)]
-        yield gemini.shell("git switch trial")
+        yield gemini.shell("git switch trial && workspace unlock gemini.txt")
 
     def run(client, script, prompt):
         try:
@@ -93,10 +93,10 @@ def test_both_at_once_in_one_repository(repo, codex, gemini, ws, cli):
     }
     assert {file.path for file in ws.review(by="codex-*").files} == {"codex.txt", "made.txt", "old.txt", "shared.txt"}
 
-    cli("undo", "--by", "codex-*")
+    cli("undo", "--yes", "--by", "codex-*")
     assert repo.read("shared.txt").splitlines() == [*LINES[:9], "by gemini", *LINES[10:]]
     assert repo.git("status", "--short").splitlines() == [" M .gemini/settings.json", " M shared.txt", "?? gemini.txt"]
-    cli("undo", "--by", "gemini-*")
+    cli("undo", "--yes", "--by", "gemini-*")
     assert repo.git("status", "--short").splitlines() == [" M .gemini/settings.json"]
 
 
@@ -104,15 +104,19 @@ def test_gemini_locks_through_mcp_and_is_briefed_after_a_compaction(repo, gemini
     server = {"command": sys.executable, "args": ["-m", "workspace", "mcp", "--agent", "server"]}
     gemini.more_settings = {"mcpServers": {"team": server}}
 
-    def script():
+    def first_turn():
         assert "lease_" in (yield gemini.tool("mcp_team_workspace_lock", path="held.txt"))
         yield gemini.edit("held.txt", "held", "edited")
-        yield gemini.shell("seq 900")
+
+    def second_turn():  # only whole turns are compacted
         gemini.tokens = 900_000
         yield gemini.read("old.txt")
         assert "So far, so good." in json.dumps(gemini.requests[-1])
         assert "You are gemini-" in (yield gemini.read("held.txt"))
+        assert "You are gemini-" not in (yield gemini.read("shared.txt"))
 
-    gemini.run(script(), "Edit it")
+    gemini.run(first_turn(), "Edit it")
+    gemini.more_settings = None
+    gemini.run(second_turn(), "Look again")
     assert (repo.read("held.txt"), ws.locks()[0].holder) == ("edited\n", "server")
     assert ws.stat("held.txt").agent.startswith("gemini-")
