@@ -6,10 +6,11 @@ import contextlib
 import errno
 import os
 import sqlite3
+import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from workspace.backends import ownership
@@ -26,6 +27,8 @@ _QUICK_CHECK_SECONDS = 0.0005
 _FULL_CHECK_SECONDS = 0.02
 _SHM_BYTES = 32768
 _SUFFIXES = ("", "-wal", "-shm")
+_DISCARDED = ".discarded"
+"""A file with this suffix says that the database beside it counts as deleted. Windows does not delete an open one."""
 _DAMAGE_CODES = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT}
 
 _databases: weakref.WeakSet[Database] = weakref.WeakSet()
@@ -126,11 +129,10 @@ class Database:
         current = os.path.basename(self._path or "/none")
         if not os.path.isdir(self._directory):
             return
-        for name in os.listdir(self._directory):
-            is_older = name.startswith(family) and ".db" in name and not name.startswith(current)
-            # With no file open we cannot tell which one is in use, and may delete only what can be rebuilt.
-            if is_older and (self._derived or self._path):
-                _unlink(os.path.join(self._directory, name))
+        # With no file open we cannot tell which one is in use, and may delete only what can be rebuilt.
+        if self._derived or self._path:
+            names = [name for name in os.listdir(self._directory) if name.startswith(family) and ".db" in name]
+            _delete(os.path.join(self._directory, name) for name in names if not name.startswith(current))
 
     def _quick_check(self) -> bool:
         """False if a full check is needed.
@@ -190,7 +192,7 @@ class Database:
             names = [name for name in os.listdir(self._directory) if name.startswith(f"{self._stem}-")]
         except FileNotFoundError:
             return None
-        oldest = min((name for name in names if name.endswith(".db")), default=None)
+        oldest = min((name for name in names if name.endswith(".db") and name + _DISCARDED not in names), default=None)
         return os.path.join(self._directory, oldest) if oldest else None
 
     def _create(self) -> str:
@@ -201,9 +203,8 @@ class Database:
             # Another process may have created it while we waited for the lock.
             if path := self._find():
                 return path
-            for name in os.listdir(self._directory):
-                if name.startswith(f"{self._stem}-"):
-                    _unlink(os.path.join(self._directory, name))
+            names = [name for name in os.listdir(self._directory) if name.startswith(f"{self._stem}-")]
+            _delete(os.path.join(self._directory, name) for name in names)
             path = os.path.join(self._directory, f"{self._stem}-{time.time_ns():x}{os.urandom(4).hex()}.db")
             # SQLite would create it as 0644 whatever the umask allows. Its other files take after this one.
             os.close(ownership.create_file(f"{path}.tmp", os.O_WRONLY))
@@ -223,8 +224,7 @@ class Database:
         # checkpointed it, and took itself for the last user because this one lost its locks by copying the workspace.
         orphaned = path is not None and self._inodes is not None and _inodes(path) != self._inodes
         if path is not None and (discard or (orphaned and self._derived)):
-            for suffix in _SUFFIXES:
-                _unlink(path + suffix)
+            _discard(path)
         self._inodes = None
         if connection is not None:
             connection.close()
@@ -245,6 +245,8 @@ def _empty_write_ahead_log(db: sqlite3.Connection) -> bool:
 
 def _inodes(path: str) -> tuple[int, ...] | None:
     """What identifies a database's files, or `None` if one is missing or the mapped one was cut short."""
+    if sys.platform == "win32" and os.path.exists(path + _DISCARDED):
+        return None
     try:
         main, wal, shm = os.stat(path), os.stat(f"{path}-wal"), _shm_inode(f"{path}-shm")
     except OSError:
@@ -265,9 +267,26 @@ def _is_damage(error: Exception) -> bool:
     return code is None or code & 0xFF in _DAMAGE_CODES or code == sqlite3.SQLITE_IOERR_SHORT_READ
 
 
-def _unlink(path: str) -> None:
-    with contextlib.suppress(OSError):
-        os.unlink(path)
+def _discard(path: str) -> None:
+    """Take a database that this process has open out of use, for every process."""
+    if sys.platform == "win32":
+        with contextlib.suppress(OSError), open(path + _DISCARDED, "wb"):
+            pass
+    else:
+        _delete(path + suffix for suffix in _SUFFIXES)
+
+
+def _delete(files: Iterable[str]) -> None:
+    """Delete the files of databases. One that Windows keeps for another process is emptied, and keeps its mark."""
+    for file in sorted(files):  # so a database comes before its mark
+        if file.endswith(_DISCARDED) and os.path.exists(file.removesuffix(_DISCARDED)):
+            continue
+        try:
+            os.unlink(file)
+        except OSError:
+            if sys.platform == "win32" and not file.endswith("-shm"):  # which is mapped, and has no content
+                with contextlib.suppress(OSError):
+                    os.truncate(file, 0)
 
 
 def _before_fork() -> None:
