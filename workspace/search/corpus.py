@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from tantivy import Searcher
 
-from workspace.search import clauses, recent
+from workspace.search import clauses
 from workspace.search.clauses import Clause, OneOf, Words
-from workspace.search.recent import Analysed
+from workspace.search.recent import Recent
 
 Ranking = dict[str, tuple[float, str]]
 """By reference, a score and the best passage. The best comes first."""
@@ -55,14 +55,12 @@ class Corpus:
         parts: Each has a random share of the paths.
     """
 
-    def __init__(
-        self, parts: Sequence[PartReader], latest: Sequence[Analysed] = (), outdated: frozenset[str] = frozenset()
-    ) -> None:
-        """`outdated` has the references that the parts may still have, though they are no longer the latest."""
+    def __init__(self, parts: Sequence[PartReader], recent: Recent) -> None:
         self.parts = parts
-        self._recent = list(latest)
-        self._outdated = outdated
-        self._frequencies = functools.lru_cache(maxsize=4096)(functools.partial(_frequencies, parts, self._recent))
+        self._recent = recent
+        self._outdated = recent.outdated
+        self._size = sum(part.size for part in parts) / len(parts)  # the mean
+        self._frequencies = functools.lru_cache(maxsize=4096)(functools.partial(_frequencies, parts, recent))
 
     def has(self, field: str, term: str) -> bool:
         """Whether a passage has the term, or had it not long ago."""
@@ -74,9 +72,9 @@ class Corpus:
         return merged([self.best_of_recent(query, filters, limit), in_parts], limit)
 
     def best_of_recent(self, query: Clause, filters: Sequence[Clause], limit: int) -> Ranking:
-        scores = recent.scores(clauses.all_of([query, *filters]), self._recent, self)
+        scores = self._recent.scores(clauses.all_of([query, *filters]), self)
         best: Ranking = {}
-        for passage in reversed(sorted(scores, key=scores.__getitem__)):  # noqa: C413  (of equals, the latest first)
+        for passage in sorted(scores, key=lambda one: (-scores[one], -self._recent.latest[one])):
             if len(best) == limit:
                 break
             best.setdefault(passage.ref, (_rounded(scores[passage]), passage.stored))
@@ -112,12 +110,12 @@ class Corpus:
         query = clauses.all_of([OneOf("facts", frozenset([kind])), *filters])
         current = clauses.for_tantivy(clauses.all_of([query], [OneOf("ref", self._outdated)]), self._boost)
         count = sum(part.searcher.search(current, 1).count for part in self.parts)  # type: ignore[attr-defined]
-        count += len(recent.scores(query, self._recent, self))
+        count += len(self._recent.scores(query, self))
         return Remarks(count, {ref: text for ref, (_, text) in self.best(query, [], limit).items()})
 
     def rarity(self, words: Words) -> float:
         """As in a part of the mean size, if all recent passages were added to it."""
-        size = self._mean_size() + len(self._recent)
+        size = self._size + len(self._recent.latest)
         return sum(_rarity(sum(self._frequencies(words.field, term)), size) for term in words.terms)
 
     def mean_length(self, field: str) -> float:
@@ -125,17 +123,15 @@ class Corpus:
         for part in self.parts:
             if length := part.mean_length(field):
                 return length
-        return max(1, sum(passage.lengths[field] for passage in self._recent) / len(self._recent))
+        latest = self._recent.latest
+        return max(1, sum(passage.lengths[field] for passage in latest) / len(latest))
 
     def _boost(self, words: Words) -> float:
         """Corrects tantivy's scores for the recent passages, which it does not know of."""
-        if not self._recent:
+        if not self._recent.latest:
             return 1
-        size = self._mean_size()
-        return self.rarity(words) / sum(_rarity(self._frequencies(words.field, term)[0], size) for term in words.terms)
-
-    def _mean_size(self) -> float:
-        return sum(part.size for part in self.parts) / len(self.parts)
+        in_parts = sum(_rarity(self._frequencies(words.field, term)[0], self._size) for term in words.terms)
+        return self.rarity(words) / in_parts
 
 
 def merged(rankings: Iterable[Mapping[str, tuple[float, str]]], limit: int) -> Ranking:
@@ -147,10 +143,10 @@ def merged(rankings: Iterable[Mapping[str, tuple[float, str]]], limit: int) -> R
     return best
 
 
-def _frequencies(parts: Sequence[PartReader], latest: list[Analysed], field: str, term: str) -> tuple[float, int]:
+def _frequencies(parts: Sequence[PartReader], recent: Recent, field: str, term: str) -> tuple[float, int]:
     """How many passages have the term: in the mean of the parts, and among the recent ones."""
     in_parts = sum(part.searcher.doc_freq(field, term) for part in parts) / len(parts)
-    return in_parts, len(recent.with_term(latest, field, term))
+    return in_parts, recent.frequency(field, term)
 
 
 def _rarity(frequency: float, size: float) -> float:

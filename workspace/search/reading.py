@@ -11,7 +11,7 @@ from workspace.search.clauses import OneOf
 from workspace.search.corpus import Corpus, PartReader
 from workspace.search.documents import Retry
 from workspace.search.parts import Table
-from workspace.search.recent import Analysed
+from workspace.search.recent import Analysed, Recent
 from workspace.search.schema import fact
 from workspace.search.shelves import Shelf, no_fork
 from workspace.store.catalog.catalog import Catalog
@@ -37,18 +37,11 @@ class _OpenPart(NamedTuple):
     retries: dict[str, Retry]
 
 
-class _Recent(NamedTuple):
-    """What is known of a path that has changed since the table's state."""
-
-    ref: str | None
-    weight: int
-    passages: list[Analysed]
-
-
 class _Changes(NamedTuple):
     reached: tuple[int, str]
     heads: dict[str, Version | None]
-    removed: list[str]
+    weight: int
+    removed: set[str]
     """The references that were pruned."""
 
 
@@ -72,8 +65,9 @@ class Follower:
         self._store = store
         self._subject = subject
         self._open: dict[str, _OpenPart] = {}
-        self._recent: dict[str, _Recent] = {}
-        self._outdated: frozenset[str] = frozenset()
+        self._recent = Recent.empty()
+        self._by_path: dict[str, list[Analysed]] = {}  # every path that has changed since the table's state
+        self._weight = 0  # of all that was analysed since
 
     def advance(self, allowance: Allowance) -> View | None:
         """The latest state, or `None` if the parts are missing or too far behind."""
@@ -86,18 +80,27 @@ class Follower:
         changes = self._store.snapshot(lambda catalog: self._changes(catalog, view, allowance), fresh=False)
         if changes is None:
             return None
-        recent = {path: self._analyse(version) for path, version in changes.heads.items()}
-        retries = view.retries | {
-            passage.ref: Retry.parse(passage.stored)
-            for one in recent.values()
-            for passage in one.passages
-            if documents.RETRY in passage.counts["facts"]
-        }
-        self._outdated = self._outdated.union(changes.removed, *(self._refs_in_parts(view, path) for path in recent))
-        removed = set(changes.removed)
-        self._recent = {path: one for path, one in (self._recent | recent).items() if one.ref not in removed}
-        latest = [passage for one in self._recent.values() for passage in one.passages]
-        corpus = Corpus(view.corpus.parts, latest, self._outdated)
+        analysed = {path: self._analyse(version) for path, version in changes.heads.items()}
+        in_parts = [ref for path in analysed.keys() - self._by_path.keys() for ref in self._refs_in_parts(view, path)]
+
+        self.view = None  # so that an interruption in these lines leaves nothing half done
+        postings, earlier, outdated = self._recent
+        latest = dict(earlier)
+        if changes.removed:
+            latest = {passage: seq for passage, seq in latest.items() if passage.ref not in changes.removed}
+        retries = dict(view.retries)
+        for path, passages in analysed.items():
+            for passage in self._by_path.get(path, ()):
+                latest.pop(passage, None)
+            self._by_path[path] = list(passages)
+            latest.update(passages)
+            for passage in passages:
+                postings.add(passage)
+                if documents.RETRY in passage.counts["facts"]:
+                    retries[passage.ref] = Retry.parse(passage.stored)
+        self._weight += changes.weight
+        self._recent = Recent(postings, latest, outdated.union(changes.removed, in_parts))
+        corpus = Corpus(view.corpus.parts, self._recent)
         self.view = View(corpus, changes.reached, view.table, view.table_stamp, retries)
         return self.view
 
@@ -116,15 +119,16 @@ class Follower:
         stamp = self.shelf.stamp()
         table = self.shelf.table()
         self.view = None
-        self._recent = {}
-        self._outdated = frozenset()
+        self._recent = Recent.empty()
+        self._by_path = {}
+        self._weight = 0
         # Parts that were replaced are closed, so that they can be deleted.
         self._open = {folder: part for folder, part in self._open.items() if folder in table.folders()}
         if not all(table.parts.values()):
             return None
         self._open = {part.folder: self._open_part(part.folder) for _, part in sorted(table.parts.items()) if part}
         retries = {ref: retry for part in self._open.values() for ref, retry in part.retries.items()}
-        corpus = Corpus([part.reader for part in self._open.values()])
+        corpus = Corpus([part.reader for part in self._open.values()], self._recent)
         return View(corpus, (table.seq, table.anchor), table, stamp, retries)
 
     def _open_part(self, folder: str) -> _OpenPart:
@@ -136,14 +140,14 @@ class Follower:
             handle = known.handle if known else self.shelf.open(folder)
             handle.reload()
         reader = PartReader(handle.searcher())
-        remarks = Corpus([reader]).remarks(documents.RETRY, [], reader.size).first
+        remarks = Corpus([reader], Recent.empty()).remarks(documents.RETRY, [], reader.size).first
         return _OpenPart(handle, reader, stamp, {ref: Retry.parse(text) for ref, text in remarks.items()})
 
     def _changes(self, catalog: Catalog, view: View, allowance: Allowance) -> _Changes | None:
         seq, anchor = view.reached
         reached = catalog.last_file_change()
         if reached == view.reached:
-            return _Changes(reached, {}, [])
+            return _Changes(reached, {}, 0, set())
         if not catalog.has_change(seq, anchor) or catalog.erasures.latest_erased()[0] > view.table.purged:
             return None
         if reached[0] - view.table.seq > allowance.changes:
@@ -152,23 +156,21 @@ class Follower:
         if touched is None:
             return None
         new = planning.weight(map(catalog.head_summary, touched))
-        kept = sum(one.weight for path, one in self._recent.items() if path not in touched)
-        if new > allowance.at_once or new + kept > allowance.in_all:
+        if new > allowance.at_once or new + self._weight > allowance.in_all:
             return None
-        removed = [ref for intent in catalog.erasures.since(seq) for ref in intent.refs]
-        return _Changes(reached, {path: catalog.head(path) for path in touched}, removed)
+        removed = {ref for intent in catalog.erasures.since(seq) for ref in intent.refs}
+        return _Changes(reached, {path: catalog.head(path) for path in touched}, new, removed)
 
-    def _analyse(self, version: Version | None) -> _Recent:
+    def _analyse(self, version: Version | None) -> dict[Analysed, int]:
         if version is None:
-            return _Recent(None, 1, [])
-        analysed = list(map(Analysed, documents.passages(self._store, version)))
-        return _Recent(version.artifact.ref, 1 + sum(len(one.stored) for one in analysed) // 8192, analysed)
+            return {}
+        return dict.fromkeys(map(Analysed, documents.passages(self._store, version)), version.artifact.seq)
 
     def _refs_in_parts(self, view: View, path: str) -> set[str]:
         part = view.table.parts[view.table.part_of(path_hash(view.table.salt, path))]
         assert part is not None
         searcher = self._open[part.folder].reader.searcher
-        if path in self._recent or not searcher.doc_freq("facts", fact("path", path)):
+        if not searcher.doc_freq("facts", fact("path", path)):
             return set()
         query = clauses.for_tantivy(OneOf("facts", frozenset([fact("path", path)])), lambda _: 1)
         return {searcher.doc(address)["ref"][0] for _, address in searcher.search(query, 1, count=False).hits}

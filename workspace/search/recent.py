@@ -6,8 +6,9 @@ would have only its own statistics, in which no word is rare.
 
 from __future__ import annotations
 
-from collections import Counter
-from typing import Protocol
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
 
 from workspace.search.analysis import analyser
 from workspace.search.clauses import AnyOf, Clause, OneOf, Prefix, Words
@@ -53,31 +54,64 @@ class Analysed:
         return f" {prefix.start}" in self._in_order[prefix.field]
 
 
-def with_term(passages: list[Analysed], field: str, term: str) -> list[Analysed]:
-    return [passage for passage in passages if term in passage.counts[field]]
+Among = Mapping[Analysed, float]
+"""Passages, each with a number that plays no part in finding them."""
 
 
-def scores(clause: Clause, passages: list[Analysed], statistics: Statistics) -> dict[Analysed, float]:
-    """The passages that match."""
-    if isinstance(clause, Words):
-        return _bm25(clause, with_term(passages, clause.field, clause.terms[0]), statistics)
-    if isinstance(clause, Prefix):
-        return {passage: 1 for passage in passages if passage.has_prefix(clause)}
-    if isinstance(clause, OneOf):
-        return {passage: 0 for passage in passages if not passage.counts[clause.field].keys().isdisjoint(clause.terms)}
-    if isinstance(clause, AnyOf):
+class Postings:
+    """The passages that have each term. It only grows, so earlier searches can go on using it."""
+
+    def __init__(self) -> None:
+        self._by_field: defaultdict[str, defaultdict[str, list[Analysed]]] = defaultdict(lambda: defaultdict(list))
+
+    def add(self, passage: Analysed) -> None:
+        for field, counts in passage.counts.items():
+            by_term = self._by_field[field]
+            for term in counts:
+                by_term[term].append(passage)
+
+    def with_term(self, field: str, term: str, among: Among) -> list[Analysed]:
+        return [passage for passage in self._by_field[field].get(term, ()) if passage in among]
+
+    def scores(self, clause: Clause, among: Among, statistics: Statistics) -> dict[Analysed, float]:
+        """The passages that match."""
+        if isinstance(clause, Words):
+            return _bm25(clause, self.with_term(clause.field, clause.terms[0], among), statistics)
+        if isinstance(clause, Prefix):
+            return {passage: 1 for passage in among if passage.has_prefix(clause)}
+        if isinstance(clause, OneOf):
+            return {passage: 0 for passage in among if not passage.counts[clause.field].keys().isdisjoint(clause.terms)}
         total: dict[Analysed, float] = {}
+        if isinstance(clause, AnyOf):
+            for inner in clause.clauses:
+                for passage, score in self.scores(inner, among, statistics).items():
+                    total[passage] = total.get(passage, 0) + score
+            return total
         for inner in clause.clauses:
-            for passage, score in scores(inner, passages, statistics).items():
-                total[passage] = total.get(passage, 0) + score
+            found = self.scores(inner, among, statistics)
+            among = total = {passage: total.get(passage, 0) + score for passage, score in found.items()}
+        for inner in clause.without:
+            for passage in self.scores(inner, total, statistics):
+                del total[passage]
         return total
-    total = dict.fromkeys(passages, 0.0)
-    for inner in clause.clauses:
-        total = {passage: total[passage] + score for passage, score in scores(inner, list(total), statistics).items()}
-    for inner in clause.without:
-        for passage in scores(inner, list(total), statistics):
-            del total[passage]
-    return total
+
+
+class Recent(NamedTuple):
+    postings: Postings
+    latest: Mapping[Analysed, float]
+    """The passages that were not replaced since, each with the number of its change."""
+    outdated: frozenset[str]
+    """The references that the parts may still have, though they are no longer the latest."""
+
+    @classmethod
+    def empty(cls) -> Recent:
+        return cls(Postings(), {}, frozenset())
+
+    def frequency(self, field: str, term: str) -> int:
+        return len(self.postings.with_term(field, term, self.latest))
+
+    def scores(self, clause: Clause, statistics: Statistics) -> dict[Analysed, float]:
+        return self.postings.scores(clause, self.latest, statistics) if self.latest else {}
 
 
 def _bm25(words: Words, passages: list[Analysed], statistics: Statistics) -> dict[Analysed, float]:
