@@ -133,6 +133,27 @@ def test_the_clues_lead_to_every_match():
     assert min(matched.values()) > 20
 
 
+def test_the_clues_lead_to_all_personal_data():
+    chance = random.Random(0)
+    shapes = (
+        "+DD DD DDDDDDD|1 (DDD) DDD-DDDD|DDD.DDD.DDDD|(0DD) DDD DDDD|0DDDD/DDDDDDD|0D DD.DD DD DD|4DDD DDDD-DDDD DDDD"
+    )
+    shapes += f"|é.D@b-D.org|{'a' * 63}D@é.example.de"
+    matched = dict.fromkeys(patterns.PERSONAL, 0)
+    for _ in range(3000):
+        shape = "".join(chance.choice(["", " ", "x", "-"]) + one for one in chance.choices(shapes.split("|"), k=2))
+        changed = (chance.choice(["", " ", ".", "-", "D"]) if chance.random() < 0.05 else one for one in shape)
+        text = "".join(chance.choice("0012456789") if one == "D" else one for one in changed)
+        for pattern in patterns.PERSONAL:
+            scan = Scan(text)
+            scan.replace(pattern, lambda _: "#")
+            assert scan.text == pattern.exact.sub("#", text)
+            matched[pattern] += scan.text != text
+    assert min(matched.values()) > 20
+    for number in ("+49 30 1234567", "+٤٩ ٣٠ ١٢٣٤٥٦٧"):
+        assert Redactor("pii").text("call " * 200 + number) == "call " * 200 + "[phone]"
+
+
 def test_repeats_are_masked_in_long_text():
     secrets = [f"pa$$-{number}-wörd" for number in range(20)]
     filler = "\nnothing to see here" * 6000

@@ -23,6 +23,7 @@ _SHORTEST_REPEATED_WORD = 7
 _MOST_REMEMBERED = 100
 
 _ANY_CLUE = any_clue_of(patterns.SECRETS)
+_ANY_MASK = re.compile(r"\[(?:redacted|card|e-mail|phone)\]")
 _SHORT_TEXT = 500
 
 
@@ -65,18 +66,28 @@ class Redactor:
         if self._rules == "none":
             return text
         text = self._mask_secrets(text)
-        if self._rules == "pii":
-            text = patterns.CARD.sub(_mask_card, text)
-            text = patterns.EMAIL.sub("[e-mail]", text)
-            text = patterns.PHONE.sub("[phone]", text)
-        return text
+        return self._mask_personal_data(text) if self._rules == "pii" else text
+
+    def _mask_personal_data(self, text: str) -> str:
+        masks = zip(patterns.PERSONAL, (_mask_card, lambda _: "[e-mail]", lambda _: "[phone]"), strict=True)
+        if len(text) < _SHORT_TEXT or (not text.isascii() and patterns.OTHER_DIGIT.search(text)):
+            for pattern, mask in masks:
+                text = pattern.exact.sub(mask, text)
+            return text
+        scan = self._scan(text)
+        for pattern, mask in masks:
+            scan.replace(pattern, mask)
+        return scan.text
+
+    def _scan(self, text: str) -> Scan:
+        """In a second pass, a pattern can find something new only where the text has changed."""
+        return Scan(text, near=_ANY_MASK if self._is_second_pass else None)
 
     def _mask_secrets(self, text: str) -> str:
         text = replace_repeats(text, self._secrets, MASK)
         if len(text) < _SHORT_TEXT and not _ANY_CLUE.search(folded(text)):
             return text
-        # In a second pass, a pattern can find something new only where the text has changed.
-        scan = Scan(text, near=MASK if self._is_second_pass and self._rules == "secrets" else None)
+        scan = self._scan(text)
         scan.replace(patterns.KNOWN_SHAPES, lambda _: MASK)
         scan.replace(patterns.USER_AND_PASSWORD, _mask_password)
         scan.replace(patterns.URL_SIGNATURE, lambda match: match[1] + MASK)

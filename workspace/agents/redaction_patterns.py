@@ -73,12 +73,21 @@ URL_SIGNATURE = Pattern(
 )
 SECRETS = (KNOWN_SHAPES, USER_AND_PASSWORD, URL_SIGNATURE, REST_OF_LINE, NAMED_VALUE)
 
-EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,}")
-PHONE = re.compile(
+EMAIL = Pattern(
+    r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}\.[^\W\d_]{2,}",
+    Clue(r"@[\w?-]{1,63}\.", reach=64),
+)
+PHONE = Pattern(
     r"(?<![\w+.-])(?:\+\d(?:[ .()-]{0,2}\d){7,14}|(?:1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"
     r"|\(?0\d{1,4}\)?[ /-]\d{3,4}[ -]?\d{3,4}|0\d(?:[ .]\d\d){4})(?![\w-]|\.\d)",
+    Clue(r"\+\d"),
+    *(Clue(rf"{gap}(?<=\d{{3}}{gap})\d{{4}}", reach=len("1 (212) 555")) for gap in (" ", r"\.", "-")),
+    Clue(r"0(?<!\d0)\d(?:\d{0,3}\)?[ /-]\d{3}|[ .]\d\d[ .])", reach=len("(")),
 )
-CARD = re.compile(r"(?<![\w.-])[2-6]\d{3}(?:[ -]?\d){9,15}(?![\w-])")
+CARD = Pattern(r"(?<![\w.-])[2-6]\d{3}(?:[ -]?\d){9,15}(?![\w-])", Clue(r"[2-6]\d\d\d(?:[ -]?\d){9}"))
+PERSONAL = (CARD, EMAIL, PHONE)
+OTHER_DIGIT = re.compile(r"[^\D0-9]")
+"""A digit of another script, which the clues to numbers do not see."""
 
 _HARMLESS = r"""(?:
     (?i:true|false|null|none|nil|undefined|yes|no|on|off|enabled|disabled|required|optional|unset|n/a) | [01]

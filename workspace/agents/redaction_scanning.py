@@ -62,9 +62,9 @@ class Pattern:
 
 
 class Scan:
-    """A text in which patterns are replaced, one after another. With `near`, only around that piece of text."""
+    """A text in which patterns are replaced, one after another. With `near`, only around its matches."""
 
-    def __init__(self, text: str, near: str | None = None) -> None:
+    def __init__(self, text: str, near: re.Pattern[str] | None = None) -> None:
         self._near = near
         self._take(text)
 
@@ -90,9 +90,9 @@ class Scan:
         self._regions = [range(len(text))] if self._near is None else _regions_around(text, self._near)
 
 
-def _regions_around(text: str, piece: str) -> list[range]:
+def _regions_around(text: str, piece: re.Pattern[str]) -> list[range]:
     regions: list[range] = []
-    for found in re.finditer(re.escape(piece), text):
+    for found in piece.finditer(text):
         start = max(0, found.start() - _NEAR_CHARS)
         if regions and start <= regions[-1].stop:
             start = regions.pop().start
@@ -108,8 +108,8 @@ def any_clue_of(patterns: Iterable[Pattern]) -> re.Pattern[bytes]:
 def replace_repeats(text: str, known: Collection[str], replacement: str) -> str:
     """Replace each of the known texts, in their order, wherever it has no letter or digit next to it."""
     if len(known) > _SCANS_FOR_A_SPLIT and len(text) > 100_000:
-        words = _words(text)
-        known = [one for one in known if _words(one) <= words]
+        present = {word for one in known for word in _words(one)}.intersection(_words(text))
+        known = [one for one in known if present.issuperset(_words(one))]
     for one in known:
         if one in text:
             literal = re.escape(one)
@@ -118,5 +118,5 @@ def replace_repeats(text: str, known: Collection[str], replacement: str) -> str:
     return text
 
 
-def _words(text: str) -> set[bytes]:
-    return set(text.encode("ascii", "replace").translate(_OTHERS_TO_SPACES).split())
+def _words(text: str) -> list[bytes]:
+    return text.encode("ascii", "replace").translate(_OTHERS_TO_SPACES).split()
