@@ -2,11 +2,15 @@
 
 import math
 import random
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+from helpers import until
 
 from workspace import Unavailable, Workspace
 from workspace.api import access_of
@@ -30,17 +34,17 @@ def commits(root):
     return {file: file.read_bytes() for file in root.glob(".workspace/cache/index*/*/meta.json")}
 
 
+def indexed(ws):
+    """How many short texts were written to the parts."""
+    store = access_of(ws).store
+    tables = [parts.Table.load(str(one), store.salt) for one in Path(store.storage.local).glob("cache/index*")]
+    return sum(part.weight for table in tables for part in table.parts.values() if part)
+
+
 def fill(ws, texts):
     with ws.transaction() as tx:
         for path, text in texts.items():
             tx.put(path, text)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.fixture
@@ -134,7 +138,7 @@ def test_common_words_stop_early_say_so_and_miss_nothing_rare(ws, monkeypatch):
     hits = ws.search("red green blue", limit=3)
     assert (len(hits), paths(hits)[0], hits.note) == (3, "named", common_words.NOTE)
     hits = ws.search("blue green red", limit=3)
-    assert (len(hits), set(paths(hits)[:2]), hits.note) == (3, {"named", "ordered"}, "")
+    assert (len(hits), paths(hits)[:2], hits.note) == (3, ["named", "ordered"], "")
 
 
 def test_only_a_search_of_the_same_files_waits_for_a_build(ws, other, tmp_path, held_build, monkeypatch, caplog):
@@ -151,7 +155,7 @@ def test_only_a_search_of_the_same_files_waits_for_a_build(ws, other, tmp_path, 
         elsewhere.put("a", "needle")
         assert ws.memory.search("tea") and other.memory.search("tea") and elsewhere.search("needle")
         time.sleep(1.5)  # past the time for which a holder may be silent
-        eventually(lambda: "Indexing for search: 1 of 2." in caplog.text)
+        until(lambda: "Indexing for search: 1 of 2." in caplog.text)
         assert not waiter.done()
         go.set()
         assert len(builder.result()) == len(waiter.result()) == 2
@@ -170,24 +174,30 @@ def test_a_silent_holder_of_the_lock_fails_only_a_search_that_needs_it(ws, root,
         assert len(ws.search("needle", limit=100)) == 61
 
 
-def test_the_background_writes_the_parts_and_stops_midway(ws, other, root, held_build, monkeypatch):
+def test_the_background_writes_the_parts_and_stops_midway(ws, other, held_build, monkeypatch):
     monkeypatch.setattr(background, "PAUSE_SECONDS", 0.02)
     reached, go = held_build
 
-    def indexed():
-        tables = root.glob(".workspace/cache/index*")
-        loaded = [parts.Table.load(str(one), access_of(ws).store.salt) for one in tables]
-        return sum(part.weight for table in loaded for part in table.parts.values() if part)
-
-    with access_of(ws).search_engine.get().in_the_background():
+    with access_of(ws).indexing():
         other.put("a", "needle")
         other.memory.store("tea")
-        eventually(lambda: indexed() == 2)
+        until(lambda: indexed(ws) == 2)
         other.put("slow", "needle")
         assert reached.wait(60)
         threading.Timer(0.5, go.set).start()
-    assert indexed() == 2
+    assert indexed(ws) == 2
     assert len(ws.search("needle")) == 2
+
+
+@pytest.mark.parametrize("command", [["mcp", "--read-only"], ["serve", "--port", "0"]])
+def test_a_server_indexes_with_no_search(ws, root, command):
+    ws.put("a", "needle")
+    arguments = [sys.executable, "-m", "workspace", "-w", root, *command]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL) as server:
+        try:
+            until(lambda: indexed(ws) == 1)
+        finally:
+            server.kill()
 
 
 @pytest.mark.parametrize("is_recent", [False, True])

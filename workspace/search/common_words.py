@@ -34,7 +34,8 @@ def best(corpus: Corpus, query: Clause, filters: Sequence[Clause], limit: int) -
         found = corpus.best_in([part], clauses.all_of([phrase, others]), filters, limit)
         in_order += len(found)
         ranking = merged([ranking, found], limit)
-    return Found(merged([ranking, corpus.best_in(corpus.parts, others, filters, limit)], limit), is_the_best=True)
+    out_of_order = (corpus.best_in([part], others, filters, limit) for part in corpus.parts)
+    return Found(merged([ranking, *out_of_order], limit), is_the_best=True)
 
 
 def _phrase_of_common_words(corpus: Corpus, query: Clause) -> Words | None:

@@ -81,13 +81,14 @@ class Corpus:
         return best
 
     def best_in(self, parts: Sequence[PartReader], query: Clause, filters: Sequence[Clause], limit: int) -> Ranking:
-        """It asks again while places are taken by further passages of one artifact, or by outdated ones."""
+        """In all parts, or in one. It asks again while places are taken by repeats or by outdated passages."""
         best: Ranking = {}
         seen: set[str] = set()
         spare = min(len(self._outdated), 3)
+        boost = self._boost if len(parts) == len(self.parts) else functools.partial(self._boost_in, parts[0])
         while len(best) < limit:
             without = [OneOf("ref", frozenset(seen))] if seen else []
-            narrowed = clauses.for_tantivy(clauses.all_of([query, *filters], without), self._boost)
+            narrowed = clauses.for_tantivy(clauses.all_of([query, *filters], without), boost)
             asked = limit - len(best) + spare
             found = [(*hit, part) for part in parts for hit in part.searcher.search(narrowed, asked, count=False).hits]
             for score, address, part in heapq.nlargest(asked, found, key=lambda hit: hit[0]):
@@ -132,6 +133,11 @@ class Corpus:
             return 1
         in_parts = sum(_rarity(self._frequencies(words.field, term)[0], self._size) for term in words.terms)
         return self.rarity(words) / in_parts
+
+    def _boost_in(self, part: PartReader, words: Words) -> float:
+        """Corrects one part's scores for all the rest. How rare a very common word is differs widely between parts."""
+        own = sum(_rarity(part.searcher.doc_freq(words.field, term), part.size) for term in words.terms)
+        return self.rarity(words) / own
 
 
 def merged(rankings: Iterable[Mapping[str, tuple[float, str]]], limit: int) -> Ranking:

@@ -46,7 +46,6 @@ class SearchEngine:
     def __init__(self, store: Store, model: str | None) -> None:
         self._store = store
         self._indexes = {subject: Index(store, subject) for subject in (FILES, RECORDS)}
-        self.index = self._indexes[FILES]
         self._vectors = {subject: Vectors(store, model, subject) for subject in self._indexes} if model else {}
 
     def in_the_background(self) -> AbstractContextManager[None]:

@@ -15,7 +15,6 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from functools import partial
 from typing import TypeVar
 
 from workspace.errors import Unavailable, WorkspaceError, warn
@@ -137,8 +136,7 @@ class Index:
     def _view(self, reached: tuple[int, str], *, is_a_repeat: bool) -> View:
         can_write = self._can_write()
         follower = self._on_disk if can_write or self._in_memory is None else self._in_memory
-        view = follower.view
-        if view and view.reached == reached and view.table_stamp == follower.shelf.stamp() and not self._due(view):
+        if view := self._still_good(follower, reached):
             return view
         if can_write:
             view = self._caught_up(follower, is_a_repeat=is_a_repeat)
@@ -152,6 +150,13 @@ class Index:
             in_memory = self._in_memory or Follower(self._store, MemoryShelf(self._store.salt), self._subject)
             self._in_memory = in_memory
         return self._caught_up(in_memory, is_a_repeat=is_a_repeat)
+
+    def _still_good(self, follower: Follower, reached: tuple[int, str]) -> View | None:
+        """Nobody may hold on to a view that is not, or Windows could not delete the parts that were replaced."""
+        view = follower.view
+        if view and view.reached == reached and view.table_stamp == follower.shelf.stamp() and not self._due(view):
+            return view
+        return None
 
     def _caught_up(self, follower: Follower, *, is_a_repeat: bool) -> View:
         """A repeat takes the lock at once, since the failure may have been another process replacing a part."""
@@ -169,11 +174,9 @@ class Index:
 
     def _written(self, follower: Follower, stop: threading.Event | None = None) -> View:
         """Bring the parts up with the log. The caller holds the shelf's lock."""
-        view = follower.view
-        due = self._due(view) if view else {}
-        table = follower.shelf.table()
-        plan = partial(planning.plan, before=table, subject=self._subject, again=due, part_weight=PART_WEIGHT)
-        Builder(self._store, follower.shelf, due, stop).run(self._store.snapshot(plan, fresh=False))
+        due = self._due(follower.view)
+        plan = planning.plan(self._store, follower.shelf.table(), self._subject, due, PART_WEIGHT)
+        Builder(self._store, follower.shelf, due, stop).run(plan)
         with self._lock:
             return follower.as_written()
 
@@ -181,9 +184,9 @@ class Index:
         with self._lock:
             return follower.advance(allowance)
 
-    def _due(self, view: View) -> dict[str, int]:
+    def _due(self, view: View | None) -> dict[str, int]:
         """By reference, how often each version that is to be read again now has failed."""
-        if not view.retries:
+        if view is None or not view.retries:
             return {}
         now = self._store.clock()
         return {ref: retry.failures for ref, retry in view.retries.items() if retry.due <= now}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from workspace.search import parts
@@ -11,6 +12,7 @@ from workspace.search.parts import Table
 from workspace.store import paths
 from workspace.store.catalog.catalog import Catalog, HeadSummary
 from workspace.store.catalog.erasures import path_hash
+from workspace.store.store import Store
 
 _PAGE = 5000
 _MAX_CHANGES = 50_000  # beyond this, building anew is no slower
@@ -59,8 +61,18 @@ def changed_paths(catalog: Catalog, subject: str, after: int, most: int) -> set[
     return found
 
 
-def plan(catalog: Catalog, before: Table, subject: str, again: Iterable[str], part_weight: int) -> Plan:
-    """`again` has the references of versions to read once more.
+def plan(store: Store, before: Table, subject: str, again: Iterable[str], part_weight: int) -> Plan:
+    """`again` has the references of versions to read once more."""
+    question = partial(_ask, before=before, subject=subject, again=again, part_weight=part_weight)
+    updates, heads = store.snapshot(question, fresh=False)
+    # Sorting many heads into parts takes a second, for which other threads must not be kept from the catalog.
+    return updates._replace(rebuilt=_plan_rebuilds(updates.table, heads, part_weight))
+
+
+def _ask(
+    catalog: Catalog, before: Table, subject: str, again: Iterable[str], part_weight: int
+) -> tuple[Plan, list[HeadSummary]]:
+    """A plan for the parts that exist and, if any is missing, all heads.
 
     All is read from one state of the catalog, so that a file that is being moved is found under one of its names.
     """
@@ -74,8 +86,9 @@ def plan(catalog: Catalog, before: Table, subject: str, again: Iterable[str], pa
     touched.update(version.artifact.path for version in map(catalog.by_ref, again) if version)
     table.drop_erased(catalog.erasures.to_purge(table.purged))
     changed = _plan_updates(catalog, table, touched, part_weight)
-    rebuilt = _plan_rebuilds(catalog, table, subject, part_weight)
-    return Plan(table, changed, rebuilt, _plan_prunings(catalog, table, before.seq))
+    everything = () if all(table.parts.values()) else catalog.head_summaries()
+    heads = [head for head in everything if subject_of(head.kind) == subject]
+    return Plan(table, changed, {}, _plan_prunings(catalog, table, before.seq)), heads
 
 
 def _plan_updates(catalog: Catalog, table: Table, touched: set[str], part_weight: int) -> dict[str, Heads]:
@@ -106,13 +119,10 @@ def _plan_prunings(catalog: Catalog, table: Table, after: int) -> dict[str, list
     return pruned
 
 
-def _plan_rebuilds(catalog: Catalog, table: Table, subject: str, part_weight: int) -> dict[str, list[HeadSummary]]:
+def _plan_rebuilds(table: Table, heads: list[HeadSummary], part_weight: int) -> dict[str, list[HeadSummary]]:
     """What belongs in each part that is missing. One that would be too large is replaced in `table` by several."""
     missing = tuple(name for name, part in table.parts.items() if part is None)
-    if not missing:
-        return {}
-    own = (head for head in catalog.head_summaries() if subject_of(head.kind) == subject)
-    hashed = ((parts.bits(path_hash(table.salt, head.path)), head) for head in own)
+    hashed = ((parts.bits(path_hash(table.salt, head.path)), head) for head in heads)
     wanted = [(bits, head) for bits, head in hashed if bits.startswith(missing)]
     rebuilt: dict[str, list[HeadSummary]] = {}
     for name in missing:
