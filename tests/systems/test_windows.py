@@ -2,13 +2,19 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
+from contextlib import closing
+from unittest import mock
 
 import pytest
-from helpers import traces
+from helpers import traces, until
 
+from workspace import Workspace
+from workspace.backends import system
+from workspace.store import config
 from workspace.views import scratch
 
 windows = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
@@ -95,3 +101,54 @@ def test_the_copy_of_a_killed_query_is_swept_and_that_of_a_running_one_is_not(sp
     query.wait()
     scratch.sweep()
     assert list(temporary.iterdir()) == []
+
+
+def test_the_system_itself_puts_an_append_at_the_end(tmp_path):
+    file = tmp_path / "log"
+    file.write_bytes(b"one\n")
+    descriptor = system.open_to_append(str(file))
+    with open(file, "ab") as theirs:
+        theirs.write(b"a person\n")
+    system.write_all(descriptor, b"two\n")
+    os.close(descriptor)
+    assert file.read_bytes() == b"one\na person\ntwo\n"
+
+
+def test_upgrading_and_compacting_replace_files_beneath_another_process(root, spawn):
+    with mock.patch.object(config, "FORMAT", 1), Workspace(root) as ws:
+        ws.put("log", "zq9x\n" + "line\n" * 4000)
+    reader = spawn("""
+        while input():
+            with ws.open("log") as stream:
+                print(stream.read(4).decode())
+                input()
+                stream.seek(-3, os.SEEK_END)
+                print(stream.read().decode())
+    """)
+
+    def ask():
+        print("go on", file=reader.stdin, flush=True)
+        return reader.stdout.readline().strip()
+
+    with Workspace(root) as ws:
+        ws.upgrade()
+        ws.edit("log", "zq9x", "head")
+        with open(root / "log", "rb"):
+            ws.append("log", "end")
+        assert ask() == "head"
+        assert (ws.gc(keep=1).pruned, ask()) == (2, "end")
+        assert ((root / "log").read_bytes(), ws.verify().ok) == (ws.get("log"), True)
+    assert traces("zq9x", root) == []
+
+
+def test_a_damaged_catalog_is_replaced_and_erased_from_while_another_handle_has_it_open(ws, other, root):
+    ws.put("zq9x", "secret")
+    kept = ws.put("kept", "kept")
+    assert len(other.list()) == 2
+    with closing(sqlite3.connect(next(root.glob(".workspace/cache/catalog*.db")), isolation_level=None)) as db:
+        db.execute("DELETE FROM heads")
+    assert (ws.verify().ok, len(ws.list()), ws._access.store.database.private) == (True, 2, False)
+    assert (ws.erase("zq9x").remains, traces("zq9x", root)) == ((), [])
+    until(lambda: other.list() == [kept])
+    ws.erase("kept")
+    assert len(list(root.glob(".workspace/cache/catalog*.db*"))) == 3
