@@ -11,6 +11,7 @@ def main() -> None:
         from workspace.hooks import entry
 
         entry.main(sys.argv[3])
+        gc.freeze()  # or Python would look for garbage on its way out
     else:
         from workspace.cli import main as command_line
 

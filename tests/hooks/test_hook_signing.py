@@ -4,10 +4,11 @@ import shutil
 import sys
 import time
 
+import pytest
 from helpers import traces
 from repositories import Agent, authors, changes, last_seq
 
-from workspace import Workspace
+from workspace import Conflict, Workspace
 from workspace.api import access_of
 from workspace.hooks import handling
 
@@ -155,3 +156,27 @@ def test_erasing_leaves_no_name_with_the_hooks(ann, bob, ws, repo):
     ann.before(ann.editing("zq9x"))
     ws.erase("zq9x")
     assert traces("zq9x", repo.root) == []
+
+
+def test_undoing_a_turn_keeps_others_work_and_gits(ann, bob, ws, repo):
+    repo.branch("trial", c="trial\n")
+    ann.prompt("First")
+    ann.edit("b", "first\n")
+    ann.prompt("Second")
+    ann.edit("a", "zero\none\ntwo\n")
+    ann.shell(lambda: repo.git("switch", "-q", "trial") or repo.write(d="made"))
+    bob.edit("a", "zero\none\ntwo\nthree\n")
+    label = next(event.label for event in ws.events() if event.path == "d")
+    ws.undo(label=label)
+    assert [repo.read(name) for name in "abc"] == ["one\ntwo\nthree\n", "first\n", "trial\n"]
+    assert not (repo.root / "d").exists()
+
+
+def test_an_undo_does_not_bring_back_what_a_switch_has_removed(ann, ws, repo):
+    repo.branch("trial", b=None)
+    ann.edit("b", "edited\n")
+    repo.commit()
+    repo.git("switch", "trial")
+    with pytest.raises(Conflict):
+        ws.undo(by=ann.name)
+    assert repo.git("status", "--short") == ""

@@ -52,8 +52,11 @@ class Authors:
         self._work_tree = self._work_tree or git.around(self._root)
         return self._work_tree
 
-    def sign(self, path: str, seen: os.stat_result | None, uid: int | None = None) -> Signature:
-        """For the change that left the file as `seen`, or that removed it. `uid` is the owner of one that moved."""
+    def sign(self, path: str, seen: os.stat_result | None, uid: int | None = None, *, fresh: bool = False) -> Signature:
+        """For the change that left the file as `seen`, or that removed it. `uid` is the owner of one that moved.
+
+        With `fresh` the log is asked for new locks, which in a bucket is a request.
+        """
         note = self._note_now(path, seen)
         has_hooks = self.calls.has_hooks()
         if note:
@@ -61,7 +64,7 @@ class Authors:
         else:
             author = Actor(UNKNOWN if has_hooks else user_name(seen.st_uid if seen else uid))
         editor, obstacle = author, None
-        for hold, has_lapsed in self._locks_on(path):
+        for hold, has_lapsed in self._locks_on(path, fresh):
             holder = self.holder(hold)
             # A name alone proves little, since several programs may run as one user.
             is_hooked = self.calls.is_hooked(holder)
@@ -79,7 +82,7 @@ class Authors:
 
     def standing(self, path: str = "") -> list[Hold]:
         """The locks that would refuse a write to this path, or to any."""
-        return [hold for hold, has_lapsed in self._locks_on(path) if not has_lapsed]
+        return [hold for hold, has_lapsed in self._locks_on(path, True) if not has_lapsed]
 
     def is_left_alone(self, path: str, seen: os.stat_result | None, signature: Signature) -> bool:
         """Whether a change is neither stored nor reverted, because it met a lock in a git work tree.
@@ -137,11 +140,11 @@ class Authors:
         note = self.deduce(path, stamp(seen), self.calls.note(path), self.calls.all())
         return Note(note.stamp, UNKNOWN) if note and note.call and not is_pending(note) else note
 
-    def _locks_on(self, path: str) -> list[tuple[Hold, bool]]:
+    def _locks_on(self, path: str, fresh: bool) -> list[tuple[Hold, bool]]:
         def granted(draft: Draft) -> list[tuple[Hold, bool]]:
             return [(hold, bool(draft.lapse(hold))) for hold in draft.in_the_way(paths.key(path)) if hold.granted]
 
-        return self._store.dry_run(Actor(UNKNOWN), granted)[1]
+        return self._store.dry_run(Actor(UNKNOWN), granted, fresh=fresh)[1]
 
 
 def stamp(seen: os.stat_result | None) -> str:

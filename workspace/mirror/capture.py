@@ -66,6 +66,19 @@ def keep_next(store: Store, path: str, data: bytes, author: Actor, head: Version
     return None
 
 
+def keep_deletion(store: Store, path: str, ref: str, author: Actor) -> bool:
+    """Commit the deletion of the version `ref`. False if a lock or a newer version is in the way."""
+
+    def build(draft: Draft) -> bool:
+        writes = Writes(draft)
+        head = writes.head(path)
+        return head is not None and head.artifact.ref == ref and bool(writes.delete(path))
+
+    with contextlib.suppress(Locked):
+        return store.commit(author, build, durable=True)
+    return False
+
+
 def keep_mode(store: Store, head: Version, author: Actor, mode: int) -> Artifact:
     """Commit a change of permissions alone. If a lock or a newer version is in the way, it stays with the file."""
     artifact = head.artifact

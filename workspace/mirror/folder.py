@@ -13,9 +13,10 @@ from workspace.backends import ownership
 from workspace.backends.base import META
 from workspace.backends.oslock import LOCK_TIMEOUT, OsLock
 from workspace.errors import Denied, NotFound, Unavailable, WorkspaceError, from_os_error, warn
-from workspace.mirror import git, names, plain, scratch
+from workspace.mirror import capture, git, names, plain, scratch
 from workspace.mirror.authors import Authors
 from workspace.mirror.base import IgnoredFileInTheWay, KeepsChanging
+from workspace.mirror.calls import GIT
 from workspace.mirror.checkouts import Checkouts
 from workspace.mirror.git_moves import GitMoves
 from workspace.mirror.plain import Changing
@@ -133,6 +134,8 @@ class FolderMirror:
             if seen and not self.checkouts.get_if_untouched(path, seen):
                 self.git_moves.follow()
                 self._reconcile(path, WRITE_TIMEOUT, adopt=True, arriving=arriving)
+            elif seen is None and self.authors.work_tree and self.checkouts.get(path):
+                self._record_gits_deletion(path)
         except Changing:
             error = KeepsChanging(f"{path} keeps changing.")
             error.seconds = WRITE_TIMEOUT
@@ -293,6 +296,16 @@ class FolderMirror:
     def close_databases(self) -> None:
         self.checkouts.database.close()
         self.authors.calls.database.close()
+
+    def _record_gits_deletion(self, path: str) -> None:
+        """Or a write that rests on the last version, such as an undo, would bring another branch's file back."""
+        self.git_moves.follow()
+        with self.locked(path):
+            record, signature = self.checkouts.get(path), self.authors.sign(path, None, fresh=True)
+            is_gits = signature.author.agent == GIT and self._status(path) is None
+            if is_gits and record and capture.keep_deletion(self._store, path, record.ref, signature.editor):
+                self.checkouts.forget(path)
+                self.authors.calls.drop_notes([path])
 
     def _status(self, path: str) -> os.stat_result | None:
         names.require_allowed(path)

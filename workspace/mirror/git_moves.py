@@ -16,6 +16,7 @@ import orjson
 
 from workspace.backends import ownership
 from workspace.backends.oslock import OsLock
+from workspace.errors import WorkspaceError
 from workspace.mirror import capture, plain
 from workspace.mirror.authors import Authors, stamp
 from workspace.mirror.calls import GIT, UNKNOWN, Note
@@ -88,7 +89,7 @@ class GitMoves:
             self._authors.calls.create()
             with OsLock(f"{self._authors.calls.directory}/git.lock"):
                 return self._follow(tree)
-        except OSError:
+        except (OSError, WorkspaceError):  # such as a full disk, which must not keep the workspace shut
             return False
 
     def _follow(self, tree: WorkTree) -> bool:

@@ -20,6 +20,8 @@ FILES = (".gitignore", ".workspaceignore")
 
 _MARKERS = ("pyvenv.cfg", "conda-meta", ".workspace")
 """A folder that has one of these is a virtual environment or another workspace."""
+TELLTALES = frozenset((*_MARKERS, ".git"))
+"""Only a folder that has one of these can be ignored for what is in it."""
 
 
 class _Rule(NamedTuple):
@@ -30,6 +32,8 @@ class _Rule(NamedTuple):
     start: int
     """How much of a path is the folder that has the rule."""
     from_gitignore: bool
+    needle: str
+    """Text that every match has, which rules most paths out at little cost."""
 
 
 class Ignores:
@@ -47,21 +51,21 @@ class Ignores:
     def file(self, path: str) -> bool:
         return self._is_ignored(path, is_folder=False)
 
-    def folder(self, path: str) -> bool:
-        return self._is_ignored(path, is_folder=True)
+    def folder(self, path: str, *, look_inside: bool = True) -> bool:
+        return self._is_ignored(path, is_folder=True, look_inside=look_inside)
 
     def anywhere(self, path: str) -> bool:
         """Whether the file or any folder above it is ignored. For a file that was not reached by walking down."""
         parts = path.split("/")
         return any(self.folder("/".join(parts[:end])) for end in range(1, len(parts))) or self.file(path)
 
-    def _is_ignored(self, path: str, *, is_folder: bool) -> bool:
+    def _is_ignored(self, path: str, *, is_folder: bool, look_inside: bool = False) -> bool:
         own = _last_match(self._rules_in(path.rpartition("/")[0]), path, is_folder)
         if own and (own.ignores or not own.from_gitignore):
             return own.ignores
         if default := _last_match(_defaults(), path, is_folder):
             return default.ignores
-        if not is_folder or self._root is None:
+        if not look_inside or self._root is None:
             return False
         folder = f"{self._root}/{path}"
         if any(os.path.exists(f"{folder}/{marker}") for marker in _MARKERS):
@@ -92,7 +96,7 @@ class Ignores:
 
 def _last_match(rules: list[_Rule], path: str, is_folder: bool) -> _Rule | None:
     for rule in reversed(rules):
-        if (is_folder or not rule.only_folders) and matches(rule.glob, path[rule.start :]):
+        if rule.needle in path and (is_folder or not rule.only_folders) and matches(rule.glob, path[rule.start :]):
             return rule
     return None
 
@@ -112,7 +116,8 @@ def _parse(lines: list[str], start: int, *, from_gitignore: bool) -> list[_Rule]
             glob += "/*"  # what is inside the folder, and not the folder itself
         only_folders = pattern.endswith("/")
         ignores = not pattern.startswith("!")
-        rules.append(_Rule(glob, only_folders, ignores, start, from_gitignore))
+        literals = [part for part in re.split(r"[*?/]", glob.partition("[")[0]) if part != "."]
+        rules.append(_Rule(glob, only_folders, ignores, start, from_gitignore, max(literals, key=len, default="")))
     return rules
 
 

@@ -253,7 +253,7 @@ class Reconciler:
         if head and head.artifact.sha256 == sha256:
             mode = modes.of_file(seen, self._root)
             if record and record.ref == head.artifact.ref and mode not in (None, head.mode):
-                return capture.keep_mode(self._store, head, self._authors.sign(path, seen).editor, mode)
+                return capture.keep_mode(self._store, head, self._authors.sign(path, seen, fresh=True).editor, mode)
             return head.artifact
         if base and base.sha256 == sha256:
             return base
@@ -276,7 +276,7 @@ class Reconciler:
 
     def _keep(self, path: str, file: str, seen: os.stat_result, sha256: str, follows: int | None) -> Artifact:
         chunks = Rereadable(lambda: plain.read(file, seen))
-        signature = self._authors.sign(path, seen)
+        signature = self._authors.sign(path, seen, fresh=True)
         if follows is not None and self._authors.is_left_alone(path, seen, signature):
             raise _LeftAlone
         mode, may_copy = modes.of_file(seen, self._root), self._authors.work_tree is None

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from workspace.backends.base import META
 from workspace.mirror import names, plain
 from workspace.mirror.checkouts import Checkouts, stamp_of
-from workspace.mirror.ignore_rules import Ignores
+from workspace.mirror.ignore_rules import TELLTALES, Ignores
 from workspace.mirror.scratch import is_scratch
 from workspace.store.paths import RECORDS, record_kind
 
@@ -42,44 +44,78 @@ def scan(root: str, checkouts: Checkouts, *, records: bool = True) -> Findings:
     unvisited = checkouts.stamps()
     passed_over = (META,) if records else (META, RECORDS)
     if not records:
-        unvisited = {path: stamp for path, stamp in unvisited.items() if RECORDS not in path or not record_kind(path)}
+        for path in [path for path in unvisited if RECORDS in path and record_kind(path)]:
+            del unvisited[path]
     ignores = Ignores(root)
     found = Findings(new={}, touched={}, missing=[], skipped={}, tracked=len(unvisited))
     folders = [""]
     while folders:
         folder = folders.pop()
         try:
-            with os.scandir(f"{root}/{folder}") as listing:
-                entries = list(listing)
+            with _listing(f"{root}/{folder}") as entries:
+                is_telling = folder and not TELLTALES.isdisjoint([entry.name for entry in entries])
+                if is_telling and ignores.folder(folder[:-1]):
+                    continue
+                for name in _scan_entries(folder, entries, unvisited, ignores, found):
+                    if (
+                        name not in passed_over
+                        and not is_scratch(name)
+                        and not ignores.folder(folder + name, look_inside=False)
+                    ):
+                        folders.append(f"{folder}{name}/")
         except OSError as error:
             found.skipped[folder or "./"] = f"it cannot be read ({error.strerror})"
-            continue
-        for entry in entries:
-            path = folder + entry.name
-            if _is_directory(entry):
-                if entry.name not in passed_over and not is_scratch(entry.name) and not ignores.folder(path):
-                    folders.append(f"{path}/")
-                continue
-            stamp = unvisited.get(path)
-            if stamp is None and ignores.file(path):
-                continue
-            try:
-                names.require_allowed(path)
-                # On Windows, an entry's own status lacks the inode.
-                seen = os.lstat(entry) if os.name == "nt" else entry.stat(follow_symlinks=False)
-            except names.Unfit as error:
-                found.skipped[path] = str(error.strerror)
-                continue
-            except OSError:
-                continue  # it may have been deleted since the listing, which the loop below finds out
-            unvisited.pop(path, None)
-            if stamp != stamp_of(seen):
-                _add_finding(found, path, seen, is_new=stamp is None)
     # What the walk did not reach is missing, or is in a folder that is ignored or cannot be read.
     spelling = names.Names(root)
     for path, stamp in unvisited.items():
         _scan_path(root, spelling, path, stamp, found)
     return found
+
+
+@contextlib.contextmanager
+def _listing(directory: str) -> Iterator[list[os.DirEntry[str]]]:
+    """Through a descriptor where that can be, so that asking for a file's status does not walk its whole path again."""
+    if sys.platform == "win32":
+        with os.scandir(directory) as listing:
+            yield list(listing)
+    else:
+        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            with os.scandir(descriptor) as listing:
+                yield list(listing)
+        finally:
+            os.close(descriptor)
+
+
+def _scan_entries(
+    folder: str, entries: list[os.DirEntry[str]], unvisited: dict[str, str], ignores: Ignores, found: Findings
+) -> list[str]:
+    """Compare the files of one folder, and take them out of `unvisited`. Returns the names of its subfolders."""
+    subfolders = []
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False) and (os.name != "nt" or _is_no_junction(entry)):
+            subfolders.append(entry.name)
+            continue
+        path = folder + entry.name
+        stamp = unvisited.get(path)
+        if stamp is None and ignores.file(path):
+            continue
+        try:
+            if os.name == "nt":
+                names.require_allowed(path)
+                seen = os.lstat(entry)  # there, an entry's own status lacks the inode
+            else:
+                seen = entry.stat(follow_symlinks=False)
+        except names.Unfit as error:
+            found.skipped[path] = str(error.strerror)
+            continue
+        except OSError:
+            continue  # it may have been deleted since the listing, which the caller finds out
+        if stamp is not None:
+            del unvisited[path]
+        if stamp != stamp_of(seen):
+            _add_finding(found, path, seen, is_new=stamp is None)
+    return subfolders
 
 
 def scan_paths(root: str, checkouts: Checkouts, hints: Collection[str]) -> Findings:
@@ -94,10 +130,8 @@ def scan_paths(root: str, checkouts: Checkouts, hints: Collection[str]) -> Findi
     return found
 
 
-def _is_directory(entry: os.DirEntry[str]) -> bool:
-    if not entry.is_dir(follow_symlinks=False):
-        return False
-    return os.name != "nt" or plain.is_directory(entry.stat(follow_symlinks=False))
+def _is_no_junction(entry: os.DirEntry[str]) -> bool:
+    return plain.is_directory(entry.stat(follow_symlinks=False))
 
 
 def _scan_path(root: str, spelling: names.Names, path: str, stamp: str | None, found: Findings) -> None:
