@@ -204,14 +204,16 @@ def cli(root, backend, tmp_path):
     folder, location = (root, {}) if backend == "disk" else (tmp_path, {"WORKSPACE_URL": str(root)})
 
     def run(*args, code=0, input=None, cwd=folder, env=None):
+        is_binary = isinstance(input, bytes)
         done = subprocess.run(
             [sys.executable, "-m", "workspace", *map(str, args)],
             cwd=cwd,
             env={**os.environ, **location, **(env or {})},
             capture_output=True,
-            text=not isinstance(input, bytes),
-            **({"stdin": subprocess.DEVNULL} if input is None else {"input": input}),
+            **({"stdin": subprocess.DEVNULL} if input is None else {"input": input if is_binary else input.encode()}),
         )
+        if not is_binary:  # not by `text=True`, which on Windows has another encoding and changes the line ends
+            done.stdout, done.stderr = (data.decode().replace("\r\n", "\n") for data in (done.stdout, done.stderr))
         assert done.returncode == code, done.stderr
         assert "Traceback" not in str(done.stderr)
         return done

@@ -1,6 +1,7 @@
 """What the tests of several packages share."""
 
 import contextlib
+import shutil
 import struct
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from pathlib import Path
 import pytest
 import tantivy
 from places import files
+
+from workspace.backends import database
 
 PROJECT = Path(__file__).parents[1]
 
@@ -57,6 +60,14 @@ def symlink(link, target):
         link.symlink_to(target)
     if not link.is_symlink():
         pytest.skip("needs symbolic links")
+
+
+def delete_cache(folder):
+    """Windows does not delete a database that is open, so there every handle lets go of its own first."""
+    if sys.platform == "win32":
+        for opened in list(database._databases):
+            opened.close()
+    shutil.rmtree(folder)
 
 
 def until(condition):

@@ -41,10 +41,14 @@ def test_a_bad_path_is_refused_with_the_reason(ws, root, path, reason):
 
 
 def test_spellings_of_one_file_give_one_artifact_and_one_lock(ws, other, root, tmp_path):
-    (tmp_path / "link").symlink_to(root)
+    link = tmp_path / "link"
+    if os.name == "nt":
+        link = root.with_name("TEAM")  # its other way to the same folder, since few users may make links
+    else:
+        link.symlink_to(root)
     composed = "d/café.md"
     spellings = [unicodedata.normalize("NFD", composed), "./d//café.md", "/d/./café.md", "workspace://d/café.md"]
-    spellings += [root / composed, str(tmp_path / "link" / composed)]
+    spellings += [root / composed, str(link / composed)]
     assert [ws.put(spelling, "x").version for spelling in spellings] == [1, 2, 3, 4, 5, 6]
     assert [one.path for one in ws.list()] == [composed]
     with ws.lock(composed):
@@ -70,7 +74,9 @@ def test_every_listed_name_opens(ws, root):
         ws.put(name, name)
     assert sorted(one.path for one in ws.list()) == sorted(names)
     for one in ws.list():
-        assert ws.get(one.path) == ws.get(f"workspace://{one.path}") == (root / one.path).read_bytes()
+        assert ws.get(one.path) == ws.get(f"workspace://{one.path}") == one.path.encode()
+        if os.name != "nt" or one.path not in ("trail ", "50%20#?.txt"):
+            assert (root / one.path).read_bytes() == one.path.encode()
 
 
 @pytest.mark.parametrize(
@@ -112,8 +118,9 @@ def test_a_bad_location_creates_nothing(tmp_path, monkeypatch, location, reason)
 
 
 def test_locations_with_odd_names_home_and_file_urls(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    with Workspace("~/a b?#%é") as first, Workspace((tmp_path / "a b?#%é").as_uri()) as second:
+    home, name = ("USERPROFILE", "a b#%é") if os.name == "nt" else ("HOME", "a b?#%é")
+    monkeypatch.setenv(home, str(tmp_path))
+    with Workspace(f"~/{name}") as first, Workspace((tmp_path / name).as_uri()) as second:
         assert second.get(first.put("a", "1")) == b"1"
         assert not first._access.store.database.private
 

@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from helpers import delete_cache
 
 from workspace import Corrupt, InvalidInput, Locked, Workspace
 from workspace.store.log import appender, lines
@@ -27,7 +28,7 @@ def flip(file, offset):
 
 
 def without_cache(root):
-    shutil.rmtree(root / ".workspace/cache")
+    delete_cache(root / ".workspace/cache")
     return Workspace(root)
 
 
@@ -157,6 +158,8 @@ def scramble(file):
     ids=["deleted", "scrambled", "emptied", "replaced"],
 )
 def test_a_damaged_cache_loses_nothing(ws, connect, root, damage, while_open):
+    if while_open and damage is not scramble and os.name == "nt":
+        pytest.skip("Windows neither deletes nor shortens a file that is mapped")
     written = [ws.put(f"f{number}", f"text {number}") for number in range(10)]
     lease = ws.acquire("locked")
     assert ws.search("text")

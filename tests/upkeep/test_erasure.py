@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from helpers import traces
+from helpers import delete_cache, traces
 from places import names
 
 from workspace import Corrupt, Denied, InvalidInput, Locked, NotFound, Unavailable, Workspace
@@ -106,7 +106,7 @@ def test_everything_of_one_user(ws, root, connect):
             ws.erase("zq9x/a")
     assert ws.erase(user_id="zq9x").versions == 3
     assert traces("zq9x", root, ws) == []
-    shutil.rmtree(f"{ws._access.store.storage.local}/cache")
+    delete_cache(f"{ws._access.store.storage.local}/cache")
     for handle in (ws, connect()):
         assert ([one.user_id for one in handle.list()], handle.get("shared@1")) == (["Zq9y"] * 2, b"nobody's")
 

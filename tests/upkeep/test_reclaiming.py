@@ -7,6 +7,7 @@ import sys
 import textwrap
 
 import pytest
+from helpers import delete_cache
 from measures import stored_size
 
 from workspace import LeaseLost, NotFound, Workspace
@@ -49,7 +50,7 @@ def test_floors_and_once_only_keys_outlast_it(ws, connect):
     ws.delete("gone")
     ws.gc(deleted=True)
     new = connect()
-    shutil.rmtree(f"{new._access.host_directory}/cache")
+    delete_cache(f"{new._access.host_directory}/cache")
     new.tool(once=True, name="send")(lambda number: calls.append(number))(1)
     assert (calls, new.put("gone", "again").version) == ([1], 4)
 
