@@ -72,6 +72,7 @@ def bounded(lines: Iterable[DiffLine], offset: int, max_chars: int, artifact: Ar
 
 def lines_of(source: Source) -> list[str] | None:
     """HTML is compared as it is written, and other documents by their text."""
+    source.finds_tables = False
     if not source.has_text:
         return None
     text = source.raw if source.format == "html" else source.text
