@@ -36,6 +36,9 @@ from workspace.store.paths import SCHEME
 T = TypeVar("T")
 Context = ServerRequestContext[Any]
 
+_LAST_DISCOVER_SECONDS = 8.0
+"""The SDK's client waits 10 s for an answer to `server/discover`, asks once more, and then gives the proxy up."""
+
 INSTRUCTIONS = (
     "A large result is stored, and you get its reference (art_...) with a preview: use workspace_query or "
     "workspace_read on it. To hand stored content to any tool, pass exactly workspace://art_... as the argument's "
@@ -59,6 +62,7 @@ class Proxy:
         self._notifier = _ProxyNotifier(self._server, self)
         self._options = self._server.create_initialization_options()
         self._started: asyncio.Task[None] | None = None
+        self._client_is_leaving = asyncio.Event()
         self.upstreams: list[Upstream] = []
         self._resource_owners: dict[str, Upstream] = {}
         self._tools = Directory("tools", self.upstreams, lambda: self._publish(ToolsListChanged()), toolset.tools)
@@ -92,6 +96,8 @@ class Proxy:
         """The servers start with the client's first message, which says what they may ask of it."""
         if self._started is None:
             self._started = asyncio.create_task(self._start(ctx))
+        elif ctx.method == "server/discover":
+            asyncio.get_running_loop().call_later(_LAST_DISCOVER_SECONDS, self._client_is_leaving.set)
         if not self._started.done():
             await asyncio.shield(self._started)
         self._started.result()
@@ -117,10 +123,14 @@ class Proxy:
     async def _connect_upstreams(self) -> tuple[list[str], bool]:
         """Start every server. Returns the messages of those that failed, and whether all are running."""
         starting = [asyncio.create_task(upstream.client()) for upstream in self.upstreams]
-        done, slow = await asyncio.wait(starting, timeout=wait_seconds(self.upstreams))
-        failures = [str(task.exception()) for task in starting if task in done and task.exception()]
-        for task in slow:
-            task.cancel()  # this ends only the wait: the server goes on starting
+        all_done = asyncio.create_task(asyncio.wait(starting))
+        too_late = asyncio.create_task(self._client_is_leaving.wait())
+        timeout = wait_seconds(self.upstreams)
+        await asyncio.wait([all_done, too_late], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        failures = [str(task.exception()) for task in starting if task.done() and task.exception()]
+        slow = [task for task in starting if not task.done()]
+        for task in (*slow, all_done, too_late):
+            task.cancel()  # this ends only the wait: a server goes on starting
         return failures, not slow and not failures
 
     def _advertise(self, failures: list[str]) -> None:
@@ -136,7 +146,7 @@ class Proxy:
         self._options.instructions = options.instructions
 
     def _add_handlers(self, *, all_started: bool) -> None:
-        """Handle what the servers offer. One that has not started yet may turn out to have prompts."""
+        """Handle what the servers offer. One that has not started yet may turn out to have prompts and completions."""
         add = self._server.add_request_handler
         page = types.PaginatedRequestParams
         offered = [upstream.capabilities for upstream in self.upstreams]
@@ -148,7 +158,7 @@ class Proxy:
         if not all_started or any(capabilities.prompts for capabilities in offered):
             add("prompts/list", page, self._list_prompts)
             add("prompts/get", types.GetPromptRequestParams, self._get_prompt)
-        if any(capabilities.completions for capabilities in offered):
+        if not all_started or any(capabilities.completions for capabilities in offered):
             add("completion/complete", types.CompleteRequestParams, self._complete)
         if any(capabilities.logging for capabilities in offered):
             add("logging/setLevel", types.SetLevelRequestParams, self._set_level)
@@ -303,10 +313,11 @@ class Proxy:
         return await self._ask_in_turn(params.ref.uri, lambda client: client.complete(params.ref, argument, known))
 
     def servers_for(self, uri: str) -> list[Upstream]:
-        """The server that listed a URI, or else all that have resources."""
+        """The server that listed a URI, or else all that have resources, or else those that have yet to say."""
         if uri in self._resource_owners:
             return [self._resource_owners[uri]]
-        return [upstream for upstream in self.upstreams if upstream.capabilities.resources]
+        with_resources = [upstream for upstream in self.upstreams if upstream.capabilities.resources]
+        return with_resources or [upstream for upstream in self.upstreams if upstream.is_starting()]
 
     async def _ask_in_turn(self, uri: str, request: Callable[[Client], Awaitable[T]]) -> T:
         """The answer of the first server that does not refuse a request about `uri`."""

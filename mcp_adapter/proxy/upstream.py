@@ -93,6 +93,10 @@ class Upstream:
         """The connected client. Only a request starts the server, so one that keeps dying cannot cause a loop."""
         return await asyncio.shield(self._current().client)
 
+    def is_starting(self) -> bool:
+        """Whether a connection is being made, so that `capabilities` may not be known yet."""
+        return any(not connection.client.done() for connection in self._connections)
+
     def warn_once(self, message: str) -> None:
         """Tell the person, through the log that clients keep of standard error."""
         if message not in self._warned:
@@ -152,7 +156,7 @@ class Upstream:
         """End every connection, without waiting for a server that is still starting."""
         for connection in self._connections:
             connection.ended.set()
-        if not all(connection.client.done() for connection in self._connections):
+        if self.is_starting():
             for task in self._tasks:
                 task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)

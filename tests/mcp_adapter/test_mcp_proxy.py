@@ -329,6 +329,17 @@ async def test_a_slow_server_holds_up_no_other(mcp_client, tmp_path):
         await until(is_there)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs sh")
+@pytest.mark.parametrize("mode", ["auto"])
+async def test_a_newer_client_connects_while_the_only_server_is_still_starting(mcp_client, tmp_path):
+    go = tmp_path / "go"
+    after_go = ["sh", "-c", 'until [ -e "$0" ]; do sleep 0.1; done; exec "$@"', go]
+    async with mcp_client("proxy", "--", *after_go, *SERVER, "one") as client:
+        go.touch()
+        assert (await client.read_resource("one://echo/word")).contents[0].text == "word"
+        assert said(await client.call_tool("whoami")).startswith("one")
+
+
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 def test_a_terminated_proxy_ends_its_servers(root):
     hello = {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
