@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import html
 import json
 import time
 from datetime import datetime
@@ -84,8 +85,9 @@ def ago(moment: datetime) -> str:
 
 
 def when(moment: datetime) -> Markup:
-    exactly = f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}"
-    return Markup('<time datetime="{}" title="{}">{}</time>').format(moment.isoformat(), exactly, ago(moment))
+    """A page may have hundreds of these, for which `Markup.format` would take most of its time."""
+    exactly = html.escape(f"{moment.astimezone():%Y-%m-%d %H:%M:%S %Z}")
+    return Markup(f'<time datetime="{moment.isoformat()}" title="{exactly}">{ago(moment)}</time>')
 
 
 def as_text(value: object, indent: int | None = None) -> str:
@@ -129,14 +131,14 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> H
             may_write=not access.scope.read_only and "at" not in request.scope,
             page_id=token(12),
         )
-    html = _templates.get_template(f"{template}.html").render(
+    rendered = _templates.get_template(f"{template}.html").render(
         url=functools.partial(url, request),
         again=functools.partial(again, request),
         section=request.scope["path"].split("/")[1],
         asked=dict(request.query_params),
         **values,
     )
-    return HTMLResponse(html.encode(errors="replace"), status)
+    return HTMLResponse(rendered.encode(errors="replace"), status)
 
 
 def for_visitor(request: Request, error: errors.WorkspaceError) -> errors.WorkspaceError:

@@ -16,7 +16,7 @@ from workspace.web import paging
 from workspace.web.paging import Pager, Total
 
 _MOST_CHARS = 30_000_000
-_FIRST_CHARS = 200_000
+_FIRST_CHARS = 20_000
 _PAGE_LINES = 1000
 _HUNK = re.compile(r"@@ -([0-9]+)(?:,([0-9]+))? \+([0-9]+)(?:,([0-9]+))? @@")
 

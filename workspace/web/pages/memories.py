@@ -11,7 +11,7 @@ from typing import NamedTuple
 from starlette.requests import Request
 from starlette.responses import Response
 
-from workspace.agents import memory_finding, memory_records
+from workspace.agents import memory_finding, memory_overview, memory_records
 from workspace.agents.records import Records, id_of
 from workspace.api import Workspace, records_of
 from workspace.store import checks, limits, memories
@@ -48,7 +48,7 @@ def show(request: Request, ws: Workspace) -> Response:
         return page(request, "memory_users", users=shown_users, pager=pager)
 
     query = text(request, "q").strip()
-    user = text(request, "user").strip() or None
+    user = records_of(ws).actor(text(request, "user").strip() or None).user_id
     total = None
     if text(request, "expired"):
         found = _latest_first(_from_each(chosen, user, _expired))
@@ -78,9 +78,8 @@ def show(request: Request, ws: Workspace) -> Response:
 
 def _counts_by_user(chosen: dict[str, Workspace]) -> Counter[str | None]:
     counts: Counter[str | None] = Counter()
-    for records in map(records_of, chosen.values()):
-        user = records.actor().user_id
-        counts.update(memory_records.count(records, user, (False, True), any_owner=user is None))
+    for ws in chosen.values():
+        counts.update(memory_overview.users(records_of(ws)))
     return counts
 
 
@@ -89,8 +88,7 @@ def _from_each(chosen: dict[str, Workspace], user: str | None, select: _Selector
 
 
 def _in_scope(scope: str, records: Records, user: str | None, select: _Selector) -> Iterator[_Found]:
-    owner = records.actor(user).user_id
-    versions = select(records, RecordFilter("memory", {}, owner, any_owner=owner is None))
+    versions = select(records, RecordFilter("memory", {}, user, any_owner=user is None))
     return (_Found(scope, records, version) for version in versions)
 
 
