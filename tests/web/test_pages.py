@@ -100,7 +100,7 @@ def test_an_edit_of_a_file_that_was_deleted_or_locked_keeps_the_text(ws, client)
     assert paths(ws) == {"a.txt": "mine"}
 
 
-def test_long_lists_can_be_followed_to_their_ends(ws, client):
+def test_long_lists_can_be_followed_to_their_ends(ws, client, monkeypatch):
     with ws.transaction() as tx:
         for number in range(205):
             tx.put(f"d/{number}.txt", "needle")
@@ -109,6 +109,9 @@ def test_long_lists_can_be_followed_to_their_ends(ws, client):
     assert (summary(shown[0]), summary(shown[-1])) == ("1–20 of at least 100 files", "201–205 of 205 files")
     assert len({name for page in shown for name in texts("<bdi>(.*?)</bdi>", page)}) == 205
     assert summary(get(client, "/files/d/")).endswith("the folder has 205 files.")
+    monkeypatch.setattr(limits, "COUNTED_FILES", 203)
+    for point in ("", ws.snapshot("now").name):
+        assert summary(get(client, "/files/d/", at=point)).endswith("the folder has at least 203 files.")
     versions = [texts(r"<strong>(\d+)</strong>", page) for page in pages(client, "/history/a.txt", "Earlier")]
     assert [int(number) for page in versions for number in page] == list(range(205, 0, -1))
     assert sum(page.count(">wrote<") for page in pages(client, "/activity", "Earlier")) == 410

@@ -101,7 +101,7 @@ class StoreAccess(Granting, Protocol):
     # Overviews
 
     def count(self, wanted: str | RecordFilter) -> int:
-        """How many files there are beneath a folder, or how many such records."""
+        """How many files there are beneath a folder, up to `limits.COUNTED_FILES`, or how many such records."""
 
     def record_scopes(self) -> builtins.list[str]:
         """The folders that have actions, tasks or memories of their own. This scope's is the empty one."""

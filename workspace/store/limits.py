@@ -21,6 +21,7 @@ TTL_SECONDS = 30 * 24 * 3600
 QUERY_CHARS = 4000
 PROGRAM_CHARS = 20_000
 TABLES = 16
+COUNTED_FILES = 5000  # counting a folder stops here, so that its page costs the same at any size
 HITS = 1000
 
 OFFLOAD_CHARS = 4000

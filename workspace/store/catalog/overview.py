@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 
-from workspace.store import job_model, paths
+from workspace.store import job_model, limits, paths
 from workspace.store.catalog.listing import LAST_CHARACTER
 from workspace.store.catalog.rows import unpack
 from workspace.store.catalog.schema import EACH, json_list, owner_term, term, terms, visible
@@ -27,10 +27,11 @@ class Overview:
         self._db = db
 
     def count_files(self, folder: str, user: str | None) -> int:
-        """The live files at any depth. Records count only in a folder of records."""
+        """The live files at any depth, up to `limits.COUNTED_FILES`. Records count only in a folder of records."""
         only_files = "" if paths.is_record(paths.key(folder)) else f"AND instr('/' || path, '/{paths.RECORDS}/') = 0"
-        query = f"SELECT count(*) FROM heads WHERE {_IN_FOLDER.format(table='heads')} AND {visible('heads')}"
-        return int(self._db.execute(f"{query} {only_files}", {**_bounds(folder), "user": user}).fetchall()[0][0])
+        files = f"SELECT 1 FROM heads WHERE {_IN_FOLDER.format(table='heads')} AND {visible('heads')} {only_files}"
+        query = f"SELECT count(*) FROM ({files} LIMIT {limits.COUNTED_FILES})"
+        return int(self._db.execute(query, {**_bounds(folder), "user": user}).fetchall()[0][0])
 
     def count_records(self, folder: str, wanted: RecordFilter) -> int:
         """`wanted` must name an owner or a value, and no value of it may be a list or a dict."""

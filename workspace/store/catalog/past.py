@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sqlite3
 from collections.abc import Generator, Iterable, Iterator
 
-from workspace.store import paths
+from workspace.store import limits, paths
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.listing import LAST_CHARACTER, Listing, is_wanted, kinds_asked_for
 from workspace.store.catalog.overview import Overview
@@ -152,7 +153,8 @@ class _PastOverview(Overview):
     def count_files(self, folder: str, user: str | None) -> int:
         counts_records = paths.is_record(paths.key(folder))
         files: Iterator[Artifact] = self._listing.walk(Selection(folder, after=folder or None), user)
-        return sum(1 for file in files if counts_records or not paths.record_kind(file.path))
+        counted = (file for file in files if counts_records or not paths.record_kind(file.path))
+        return sum(1 for _ in itertools.islice(counted, limits.COUNTED_FILES))
 
 
 class _PastTimeline(Timeline):

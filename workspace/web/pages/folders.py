@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from workspace.api import Workspace, access_of
 from workspace.errors import NotFound
-from workspace.store import paths
+from workspace.store import limits, paths
 from workspace.store.selections import Child
 from workspace.views.excerpt import counted
 from workspace.web import paging
@@ -57,7 +57,8 @@ def _pager(request: Request, ws: Workspace, folder: str, entries: list[Child], f
     is_first = not text(request, "after")
     if is_first and following is None:
         return Pager(summary)
-    total = counted(access_of(ws).count(folder), "file")
+    count = access_of(ws).count(folder)
+    total = ("at least " if count >= limits.COUNTED_FILES else "") + counted(count, "file")
     return Pager(
         f"{summary or 'Nothing'} on this page. With its subfolders, the folder has {total}.",
         first="" if is_first else again(request, after=None),
