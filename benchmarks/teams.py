@@ -1,4 +1,4 @@
-"""What a job costs, how soon an idle worker gets one, and what a crowd does to a lock.
+"""What a job costs, how soon an idle worker gets one, and what a crowd does to a lock and to a writer.
 
 JOBS sets the length of the long queue.
 """
@@ -116,5 +116,28 @@ def crowd(folder):
     row(in_words(statistics.median(small)), in_words(statistics.median(large)), f"{ratio:.2f}", verdict(ratio, 2))
 
 
+def _puts_beside(ws, idle):
+    """The mean seconds of a put while so many threads wait for a job."""
+    queue = ws.queue("q")
+    threads = [threading.Thread(target=lambda: queue.claim(timeout=None).finish()) for _ in range(idle)]
+    for thread in threads:
+        thread.start()
+    time.sleep(1)
+    (put,) = means(lambda n: ws.put("m", str(n)), count=200)
+    for _ in threads:
+        queue.add("stop")
+    for thread in threads:
+        thread.join()
+    return put
+
+
+def idlers(folder):
+    with Workspace(folder) as ws:
+        rounds = [(_puts_beside(ws, 0), _puts_beside(ws, 200)) for _ in range(3)]
+    alone, beside = map(statistics.median, zip(*rounds, strict=True))
+    table("a put alone", "beside 200 idle claimers", "ratio")
+    row(in_words(alone), in_words(beside), f"{beside / alone:.2f}")
+
+
 if __name__ == "__main__":
-    run(jobs, waking, crowd)
+    run(jobs, waking, crowd, idlers)
