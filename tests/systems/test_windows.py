@@ -1,5 +1,6 @@
 """Where Windows' streams, shell and open files differ. Most tests hold on every system."""
 
+import ctypes
 import json
 import os
 import sqlite3
@@ -47,7 +48,9 @@ def test_a_batch_file_is_found_and_gets_its_arguments_as_text(cli, ws, root, tmp
     (tools / "npm.cmd").write_text(f'@"{sys.executable}" "{tools / "show.py"}" %*\r\n')
     (root / "npm.cmd").write_text("@echo planted\r\n")
     environment = {"PATH": f"{tools};{os.environ['PATH']}"}
-    arguments = ["install", "two words", "a&echo>injected", "", "x=1", "^|<", "end \\", 'say "hi" & exit', "a%20b%20c"]
+    arguments = ["install", "two words", "a&echo>injected", "", "x=1", "^|<", "end \\", 'say "hi" & exit']
+    if not hasattr(ctypes.windll.ntdll, "wine_get_version"):  # Wine's cmd.exe expands what `%*` gave a second time
+        arguments.append("a%20b%20c")
     assert json.loads(cli("run", "--", "npm", *arguments, env=environment).stdout.splitlines()[-1]) == arguments
     for refused in ("a\nb", "5% %path:~0,1%"):
         assert "cannot be given" in cli("run", "--", "npm", refused, env=environment, code=126).stderr
