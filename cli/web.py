@@ -9,7 +9,7 @@ from workspace.cli import output
 from workspace.cli.options import Groups, Semantic
 from workspace.cli.session import Session
 
-from workspace import Unavailable, Workspace
+from workspace import InvalidInput, Unavailable, Workspace
 from workspace.api import access_of
 from workspace.backends import ownership
 
@@ -24,7 +24,7 @@ def serve(
     tools: Groups = "read,write,locks,memory,work,jobs,history",
     semantic: Semantic = False,
 ) -> None:
-    """Serve the browser interface, and MCP at /mcp.
+    """Serve the browser interface, MCP at /mcp, and programs that have a token.
 
     \b
     Examples:
@@ -42,6 +42,8 @@ def serve(
     session.may_create = True
     session.semantic = semantic
     ws = session.ws
+    if access_of(ws).server:
+        raise InvalidInput(f"{ws.location} is a server already.", "give `serve` the directory or the bucket itself.")
     app = application(ws, owner_token, [host, *(allow_host or ())], [mcp.route], lambda _: mcp.manager.run())
     listener = _listen(host, port)
     address = f"http://{_url_host(host)}:{listener.getsockname()[1]}"
@@ -49,7 +51,7 @@ def serve(
         file.write(address)
     login_url = f"{address}/login?token={owner_token}"
     mcp_url = f"{address}/mcp"
-    banner = f"Serving {ws.location}\nSign in: {login_url}\nMCP: {mcp_url}"
+    banner = f"Serving {ws.location}\nSign in: {login_url}\nMCP: {mcp_url}\nPrograms: {address}"
     output.result({"url": login_url, "mcp": mcp_url}, banner, session.json)
     # No access log, since addresses carry tokens and links.
     config = uvicorn.Config(
@@ -82,7 +84,7 @@ def _address_file(ws: Workspace) -> str:
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family, backlog=1024)
+        listener = socket.create_server((host, port), family=family, backlog=4096)
     except OSError as error:
         raise Unavailable(f"Cannot listen on {host}:{port}: {error.strerror}.", "choose another with --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -55,7 +55,7 @@ def ask(ws, artifact, is_library):
 
 
 def writer(ws, file):
-    hits = ws.search("dataset for the report", agent="researcher", limit=100)
+    hits = ws.search("dataset for the report", prefix="_agents/outputs", limit=100)
     found = max((hit.artifact for hit in hits), key=lambda artifact: artifact.seq)  # the demo may have run before
     print(f"Found {found.ref}: {found.description}")
 

@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import itertools
 import os
 import shutil
@@ -11,6 +12,7 @@ from unittest import mock
 import on_windows
 import pytest
 import servers
+import through_http
 from hypothesis import settings
 from places import Place
 from relay import Relay
@@ -30,8 +32,13 @@ if sys.platform == "win32":
 
 def pytest_generate_tests(metafunc):
     """`backends("disk", "s3")`, on a test or its module, says where `root` is. The default is a directory."""
-    if marker := metafunc.definition.get_closest_marker("backends"):
-        metafunc.parametrize("backend", marker.args, indirect=True)
+    marker = metafunc.definition.get_closest_marker("backends")
+    backends = marker.args if marker else ()
+    is_in_a_suite = metafunc.module.__name__.removeprefix("test_") in through_http.SUITES and sys.platform != "win32"
+    if is_in_a_suite and "connect" in metafunc.fixturenames and not metafunc.definition.get_closest_marker("direct"):
+        backends = (*(backends or ["disk"]), "http")
+    if backends:
+        metafunc.parametrize("backend", backends, indirect=True)
 
 
 def pytest_addoption(parser):
@@ -93,6 +100,10 @@ def relay(s3_endpoint, root, monkeypatch):
 def root(request, backend, tmp_path, monkeypatch):
     if backend == "disk":
         return tmp_path / "team"
+    if backend == "http":
+        stack = contextlib.ExitStack()
+        request.addfinalizer(stack.close)
+        return stack.enter_context(through_http.serving(tmp_path / "team", monkeypatch))
     for name, value in servers.environment(request.getfixturevalue("s3_endpoint")).items():
         monkeypatch.setenv(name, value)
     place = Place(request.getfixturevalue("s3_client"), f"test-{os.urandom(6).hex()}", "team")
@@ -108,13 +119,14 @@ def new_host(tmp_path):
 
 
 @pytest.fixture
-def connect(root, new_host):
+def connect(root, backend, new_host):
     """Opens further handles on the workspace, each as a host of its own, and closes them afterwards."""
     handles = []
 
     def open_handle(agent="other", **options):
         with mock.patch.dict(os.environ, WORKSPACE_CACHE=new_host()):
-            handles.append(Workspace(root, agent=agent, **options))
+            open_it = root.connect if backend == "http" else functools.partial(Workspace, root)
+            handles.append(open_it(agent=agent, **options))
         return handles[-1]
 
     yield open_handle
@@ -137,6 +149,8 @@ class Clock:
         self.now = 1_800_000_000.0
         for handle in handles:
             handle._access.store.clock = lambda: self.now
+            if handle._access.server:
+                handle._access._connection.now = lambda: self.now
 
 
 @pytest.fixture

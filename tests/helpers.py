@@ -34,6 +34,7 @@ for file in files:
 
 def traces(word, root, *handles):
     """The files that have the word in their name or bytes, and the parts of an index that have it as a term."""
+    root = getattr(root, "folder", root)  # that of a server
     caches = [Path(handle._access.store.storage.local) for handle in handles]
     everything = {f"{place}/{name}": file for place in (root, *caches) for name, file in files(place).items()}
     # Closing a descriptor on a database would drop this process's locks on it, so a child reads those.

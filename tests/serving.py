@@ -12,6 +12,7 @@ import httpx2
 class Served(NamedTuple):
     address: str
     login: str
+    pid: int = 0
 
     @property
     def token(self):
@@ -23,11 +24,23 @@ class Served(NamedTuple):
 
 
 @contextlib.contextmanager
-def serving(root, agent="owner"):
-    command = [sys.executable, "-m", "workspace", "-w", str(root), "--agent", agent, "serve", "--port", "0", "--json"]
+def serving(root, agent="owner", port=0):
+    command = [
+        sys.executable,
+        "-m",
+        "workspace",
+        "-w",
+        str(root),
+        "--agent",
+        agent,
+        "serve",
+        "--port",
+        str(port),
+        "--json",
+    ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             login = json.loads(server.stdout.readline())["url"]
-            yield Served(login.partition("/login")[0], login)
+            yield Served(login.partition("/login")[0], login, server.pid)
         finally:
             server.kill()

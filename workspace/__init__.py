@@ -1,5 +1,7 @@
 """A file store in which AI agents and people share state: versions, locks and search, with no server."""
 
+from typing import TYPE_CHECKING
+
 from workspace.agents.jobs.job import Job
 from workspace.agents.model import Action, Memory, Progress
 from workspace.agents.reference import Reference
@@ -25,9 +27,13 @@ from workspace.store.model import Artifact, Event, Lease, Lock
 from workspace.upkeep.reports import Cleanup, Erasure, Usage, Verification
 from workspace.views.excerpt import Excerpt
 
+if TYPE_CHECKING:
+    from workspace.aio.api import AsyncWorkspace
+
 __all__ = [
     "Action",
     "Artifact",
+    "AsyncWorkspace",
     "Changes",
     "Cleanup",
     "Conflict",
@@ -60,3 +66,13 @@ __all__ = [
     "Workspace",
     "WorkspaceError",
 ]
+
+if not TYPE_CHECKING:  # or a checker would accept any name
+
+    def __getattr__(name: str) -> type:
+        """`AsyncWorkspace` needs asyncio, which every command would otherwise wait for."""
+        if name != "AsyncWorkspace":
+            raise AttributeError(f"module 'workspace' has no attribute {name!r}")
+        from workspace.aio.api import AsyncWorkspace
+
+        return AsyncWorkspace

@@ -1,7 +1,7 @@
 """The seam beneath the features: all that `Workspace`, agents, pages, adapters and commands may ask of a workspace.
 
-`LocalAccess` implements it on a store that this process has open. Whatever is written against it works on any other
-implementation too.
+`LocalAccess` implements it on a store that this process has open, `PastAccess` on an earlier point of one, and
+`RemoteAccess` through a server. Whatever is written against it works on all three.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import builtins
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from workspace.mirror.sync.report import Changes
 from workspace.operations.access import StoreAccess
@@ -26,6 +26,11 @@ from workspace.upkeep.requests import Policy, Subject
 from workspace.views.viewer import Viewer
 
 
+class Server(Protocol):
+    def call(self, name: str, answer: Any, arguments: dict[str, Any], actor: Actor | None = None) -> Any:
+        """Have it do what must be done beside the store. `answer` is the type of the result."""
+
+
 class Access(StoreAccess, Protocol):
     """`StoreAccess`, with the services that run beside the store: views, search, upkeep and sync."""
 
@@ -39,6 +44,10 @@ class Access(StoreAccess, Protocol):
     @property
     def has_folder(self) -> bool:
         """Whether people's files stand in a directory on this host, and not in a bucket."""
+
+    @property
+    def server(self) -> Server | None:
+        """The server, if the workspace is reached through one."""
 
     def narrowed(
         self, folder: str = "", *, read_only: bool = False, files_only: bool = False, only_path: str | None = None

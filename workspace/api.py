@@ -8,8 +8,9 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, TypedDict, Unpack, overload
 
+from workspace.backends.location import is_served
 from workspace.backends.system import user_name
 from workspace.errors import InvalidInput
 from workspace.history import selecting
@@ -78,42 +79,68 @@ class Workspace:
 
     def __init__(
         self,
-        location: PathName,
+        location: PathName | None = None,
         *,
         agent: str | None = None,
+        token: str | None = None,
         durable: bool = True,
         storage_options: dict[str, Any] | None = None,
         create: bool = True,
         redact: str | Callable[[str], str] | None = None,
         semantic: bool | PathName = False,
+        plain_files: bool | Literal["deferred"] = True,
     ) -> None:
         """Open the workspace at `location`.
 
         Args:
-            location: A directory, or a URL such as `s3://bucket/team`.
+            location: A directory, a bucket's URL such as `s3://bucket/team`, or the address of a running
+                `workspace serve`, such as `https://host:8765`. By default, `WORKSPACE_URL`.
             agent: Signs this handle's writes. By default `WORKSPACE_AGENT`, or else the user's name.
+            token: For a server. One from `workspace token create` fixes the agent, whatever `agent` and `acting`
+                say, and may fix a scope and a user. By default, `WORKSPACE_TOKEN`.
             durable: Sync each commit to the disk. Without it, a power cut before `close` may take the latest ones.
             storage_options: Passed to fsspec for a bucket, such as `{"endpoint_url": ...}`.
             create: Make a new workspace if there is none.
             redact: What is masked in actions and memories: `secrets`, `pii`, `none`, or what a function on text masks.
                 By default, as the workspace was set up.
             semantic: Also search by meaning, with the default model or the one that this names.
+            plain_files: Whether each write also updates the file that people open. For a program that has no people in
+                its folder, `deferred` does that a second later, and `False` leaves it to the next ordinary handle.
 
         Raises:
             NotFound: There is no workspace, and `create` is false.
-            InvalidInput: The location cannot hold one, it has a newer format, or an extra is not installed.
+            InvalidInput: The location cannot hold one, it has a newer format, or an extra is not installed. Or the
+                server is of another version.
+            Denied: The token is missing, wrong or revoked.
+            Unavailable: The server does not answer.
         """
+        if location is None and not (location := os.environ.get("WORKSPACE_URL")):
+            raise InvalidInput("Say where the workspace is.", "pass a directory or a URL, or set WORKSPACE_URL.")
         if agent is None:
             agent = os.environ.get("WORKSPACE_AGENT") or user_name()
         self._redact = checks.redaction(redact)
-        self._access: Access = open_local(
-            location,
-            agent,
-            durable=durable,
-            storage_options=storage_options,
-            create=create,
-            model=models.chosen(semantic),
-        )
+        self._access: Access
+        if is_served(location):
+            from workspace.remote.access import open_remote
+
+            if storage_options or semantic or plain_files is not True:
+                message = "The storage, its plain files and the kind of search are the server's to choose."
+                raise InvalidInput(message, "leave out `storage_options`, `plain_files` and `semantic`.")
+            secret = os.environ.get("WORKSPACE_TOKEN") if token is None else token
+            self._access = open_remote(os.fspath(location), secret, agent, durable=bool(durable))
+        elif token is not None:
+            raise InvalidInput("Only a server takes a token.", "give its address, such as https://host:8765.")
+        else:
+            model = models.chosen(semantic)
+            self._access = open_local(
+                location,
+                agent,
+                durable=durable,
+                storage_options=storage_options,
+                create=create,
+                model=model,
+                plain_files=plain_files,
+            )
         if label := os.environ.get("WORKSPACE_LABEL"):
             self._access.acting.label_by_default(self._label(label))
 
@@ -742,10 +769,8 @@ class Workspace:
         Returns:
             An iterator of `Event`.
         """
-        if since is not None:
-            point = self._access.point(selecting.point_request(self._access, since), whole=False)
-            after = max(checks.whole(after, "after"), point.seq)
-        return reading.events(self._access, after, prefix, follow, by)
+        start = selecting.start_of_events(self._access, after, since)
+        return reading.events(self._access, start, prefix, follow, by)
 
     def review(
         self,

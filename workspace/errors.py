@@ -117,6 +117,19 @@ class Unavailable(WorkspaceError):
     exit_code = 10
 
 
+KINDS = (
+    WorkspaceError,
+    InvalidInput,
+    NotFound,
+    Conflict,
+    Locked,
+    LeaseLost,
+    OutcomeUnknown,
+    Corrupt,
+    Denied,
+    Unavailable,
+)
+
 E = TypeVar("E", bound=WorkspaceError)
 
 

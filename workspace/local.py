@@ -7,18 +7,19 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar
 
 from workspace.backends.disk import Disk
 from workspace.backends.location import open_storage
 from workspace.backends.system import PerProcess
 from workspace.errors import Denied, InvalidInput
 from workspace.mirror.base import Mirror
+from workspace.mirror.deferring import Deferring
 from workspace.mirror.folder import FolderMirror
 from workspace.operations.arguments import PathName
-from workspace.operations.blocks import RunningBlocks
+from workspace.operations.blocks import LocalBlocks
 from workspace.operations.scoped_store import ScopedStore
-from workspace.store import config, snapshotting
+from workspace.store import config, paths, snapshotting
 from workspace.store.acting import Acting
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.catalog.past import PastCatalog
@@ -53,7 +54,10 @@ def open_local(
     storage_options: Any = None,
     create: bool = True,
     model: str | None = None,
+    plain_files: bool | Literal["deferred"] = True,
 ) -> LocalAccess:
+    if plain_files not in (True, False, "deferred"):
+        raise InvalidInput(f"`plain_files` cannot be {paths.shown(plain_files)}.", "pass True, False or 'deferred'.")
     storage = open_storage(location, storage_options)
     acting = Acting(storage.location, agent)
     settings = config.prepare(storage, create=create)
@@ -74,9 +78,14 @@ def open_local(
 
         return SearchEngine(store, model)
 
-    mirror.catch_up()
+    deferring = None
+    if not plain_files or (plain_files == "deferred" and isinstance(storage, Disk)):  # a bucket's are always deferred
+        deferring = Deferring(mirror, writes_later=bool(plain_files))
+    if plain_files:
+        with mirror.checkouts.database.waiting(0):  # or a suspended writer would hold up a reader
+            mirror.catch_up()
     search = PerProcess(new_search_engine)  # tantivy's threads do not survive a fork
-    return LocalAccess(store, mirror, RunningBlocks(store, agent), WHOLE, acting, search, owns_store=True)
+    return LocalAccess(store, mirror, deferring, LocalBlocks(store, agent), WHOLE, acting, search, owns_store=True)
 
 
 class LocalAccess(ScopedStore):
@@ -89,14 +98,15 @@ class LocalAccess(ScopedStore):
         self,
         store: Store,
         mirror: Mirror,
-        blocks: RunningBlocks,
+        deferring: Deferring | None,
+        blocks: LocalBlocks,
         scope: Scope,
         acting: Acting,
         search: PerProcess[SearchEngine],
         *,
         owns_store: bool = False,
     ) -> None:
-        super().__init__(store, mirror, blocks, scope, acting)
+        super().__init__(store, mirror, deferring, blocks, scope, acting)
         self.search_engine = search
         self._owns_store = owns_store
 
@@ -109,6 +119,10 @@ class LocalAccess(ScopedStore):
     @property
     def host_directory(self) -> str:
         return self.store.storage.local
+
+    @property
+    def server(self) -> None:
+        return None
 
     @property
     def has_folder(self) -> bool:
@@ -130,6 +144,8 @@ class LocalAccess(ScopedStore):
             self.blocks.close_those_of(self)
             return
         self.blocks.close()
+        if self.deferring:
+            self.deferring.close()
         self.mirror.close()
         self.store.close()
         self.search_engine.take()
@@ -157,11 +173,11 @@ class LocalAccess(ScopedStore):
 
     def make_snapshot(self, name: str) -> Snapshot:
         scope = self.present_scope()
-        return self.commit_draft(self.acting.who(), lambda draft: snapshotting.make(draft, scope, name))
+        return self.commit_once(self.acting.who(), lambda draft: snapshotting.make(draft, scope, name))
 
     def drop_snapshot(self, name: str) -> None:
         scope = self.present_scope()
-        self.commit_draft(self.acting.who(), lambda draft: snapshotting.drop(draft, scope, name))
+        self.commit_once(self.acting.who(), lambda draft: snapshotting.drop(draft, scope, name))
 
     def _ask_history(self, question: Callable[[ScopedHistory], T]) -> T:
         scope = self.present_scope()
@@ -231,7 +247,7 @@ class LocalAccess(ScopedStore):
         return self.search_engine.get().in_the_background()
 
     def _derived(self, scope: Scope, acting: Acting) -> Self:
-        return type(self)(self.store, self.mirror, self.blocks, scope, acting, self.search_engine)
+        return type(self)(self.store, self.mirror, self.deferring, self.blocks, scope, acting, self.search_engine)
 
     def _syncer(self, folder: PathName | None, *, looking: bool = False) -> Syncer:
         from workspace.mirror.sync.syncer import Syncer
@@ -249,7 +265,7 @@ class PastAccess(LocalAccess):
 
     def __init__(self, present: LocalAccess, scope: Scope, acting: Acting, point: Point) -> None:
         read_only = scope._replace(read_only=True)
-        super().__init__(present.store, present.mirror, present.blocks, read_only, acting, present.search_engine)
+        super().__init__(present.store, present.mirror, None, present.blocks, read_only, acting, present.search_engine)
         self._point = point
 
     def as_seen(self, catalog: Catalog, scope: Scope) -> ScopedCatalog:
@@ -257,8 +273,7 @@ class PastAccess(LocalAccess):
         return ScopedCatalog(PastCatalog.of(catalog, self._point.seq), scope)
 
     def require_writable(self) -> None:
-        message = f"This is the workspace as it was at {self._point.spelling}, which cannot be changed."
-        raise Denied(message, "use the workspace itself, where `restore` and `undo` bring back what was.")
+        raise self._point.refusal_to_change()
 
     @property
     def polling(self) -> NoReturn:
@@ -269,10 +284,7 @@ class PastAccess(LocalAccess):
         return [child for child in super().derived(ref, limit) if child.seq <= self._point.seq]
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
-        raise InvalidInput(
-            f"At {self._point.spelling} files can be read, listed, grepped, queried and exported, and nothing else.",
-            "search, locks, records, reviews and upkeep are of the present: use the workspace itself.",
-        )
+        raise self._point.refusal_of_the_present()
 
     search = search_records = search_memories = count_by_owner = records = record_scopes = deleted = _refuse
     locks = lock_on = lock_endings = waiters = jobs = queues = _refuse

@@ -128,6 +128,7 @@ def test_a_call_that_arrives_while_its_like_is_running_waits_for_that_result(ws,
         assert (running.result(), waiting.result(), calls) == ("the first's", "the first's", [])
 
 
+@pytest.mark.direct
 def test_the_process_dies_after_the_effect_and_before_the_record(ws, spawn):
     code = "@ws.tool(once=lambda target, **_: target)\ndef act(target, extra=None): os._exit(9)\nact(sys.argv[1], 'x')"
     act, calls = counted(ws, once=lambda target, **_: target)

@@ -120,6 +120,7 @@ def test_a_refused_transaction_leaves_the_job_running(ws):
 
 
 @both
+@pytest.mark.direct
 def test_a_killed_workers_jobs_are_ready_at_once_on_its_host(ws, other, spawn, backend):
     queue = ws.queue("q")
     added = [queue.add("one"), queue.add("two"), queue.add("last", attempts=1)]
@@ -378,6 +379,7 @@ def test_the_example_survives_its_dead_worker(tmp_path):
     assert printed.endswith("Outputs: 12, of which repeated: 0\n")
 
 
+@pytest.mark.direct
 def test_jobs_work_in_format_1_and_go_on_after_the_upgrade(connect, monkeypatch):
     with monkeypatch.context() as earlier:
         earlier.setattr(config, "FORMAT", 1)

@@ -62,6 +62,7 @@ def test_forget_in_one_process_and_search_in_another(ws, root, spawn, finish):
     assert (ws.memory.search("zq9x likes"), traces("zq9x", root, ws)) == ([kept], [])
 
 
+@pytest.mark.direct
 def test_a_person_may_correct_a_memory_and_no_other_record(ws, root):
     memory, action = ws.memory.store("The office is in Bonn."), ws.actions.record("tool")
     next(root.rglob(f"{memory.id}.md")).write_bytes(b"\xef\xbb\xbfThe office is in K\xc3\xb6ln.\r\n")
@@ -102,6 +103,7 @@ def semantic(connect):
     return ws
 
 
+@pytest.mark.direct
 def test_paraphrases_are_found_and_their_vectors_forgotten(semantic, ws, root):
     car = ws.memory.store("Her automobile broke down on the motorway.", user_id="ann")
     ws.memory.store("The invoice is due in March.", user_id="ann")

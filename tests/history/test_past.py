@@ -132,7 +132,7 @@ def test_a_pruned_point_is_refused_by_name_and_others_are_not(ws, connect, clock
 
     copy = Workspace(ws.export("", tmp_path / "copy"))
     for handle, point, name in [
-        (connect(), written[2].seq, "change 3"),
+        (connect(), written[2].seq, f"change {written[2].seq}"),
         (ws, written[1].created + timedelta(seconds=1), "2027-01-15"),
         (ws, "90s", "90s ago"),
         (copy, 1, "change 1"),
@@ -141,7 +141,7 @@ def test_a_pruned_point_is_refused_by_name_and_others_are_not(ws, connect, clock
             handle.at(point)
     copy.close()
     for refused in (held.list, lambda: ws.undo(since=written[1].seq), lambda: ws.review(since=written[1].seq)):
-        with pytest.raises(NotFound, match="change 2 was pruned"):
+        with pytest.raises(NotFound, match=f"change {written[1].seq} was pruned"):
             refused()
     assert files(ws.at(written[0].created + timedelta(seconds=1))) == {"other": b"0"}
     assert files(ws.at(written[3].seq)) == files(ws.at("30s")) == {"other": b"0", "a": b"3"}
@@ -157,6 +157,7 @@ def test_erase_does_not_spare_a_snapshot(ws):
         ws.at("then").get("a")
 
 
+@pytest.mark.direct
 def test_a_snapshot_is_one_small_commit(ws, root):
     with ws.transaction() as tx:
         for n in range(300):

@@ -216,6 +216,7 @@ def test_a_persons_save_is_kept_and_the_folder_follows(ws, root, coder, monkeypa
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs an executable bit")
+@pytest.mark.direct
 def test_the_executable_bit_goes_back(ws, root, monkeypatch):
     monkeypatch.setattr(plain, "SETTLE_SECONDS", 0)
     first = ws.put("run.sh", "true")

@@ -25,7 +25,7 @@ def test_the_sdks_accept_the_schemas(ws):
         (FunctionToolParam, box.openai_responses()),
         (ToolParam, box.anthropic()),
     ):
-        assert len(TypeAdapter(list[kind]).validate_python(schemas, strict=True)) == 22
+        assert len(TypeAdapter(list[kind]).validate_python(schemas, strict=True)) == 24
         assert all(schema.keys() <= kind.__annotations__.keys() for schema in schemas)
 
 

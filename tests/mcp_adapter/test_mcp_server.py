@@ -38,12 +38,12 @@ async def test_the_definitions_suit_models(mcp_client, mode, tmp_path):
         for tool in tools
     }
     assert kinds == {
-        **dict.fromkeys(("read", "search", "list", "wait", "memory_search", "task_resume"), (True, None)),
+        **dict.fromkeys(("read", "search", "list", "wait", "memory_search", "task_resume", "review"), (True, None)),
         **dict.fromkeys(("query", "lock", "unlock", "job_add", "job_claim", "job_finish"), (False, False)),
         **dict.fromkeys(
             ("memory_store", "memory_update", "task_save", "action_begin", "action_finish"), (False, False)
         ),
-        **dict.fromkeys(("write", "edit", "move", "delete", "memory_forget"), (False, True)),
+        **dict.fromkeys(("write", "edit", "move", "delete", "memory_forget", "undo"), (False, True)),
     }
 
 
@@ -51,7 +51,7 @@ async def test_groups_and_read_only(mcp_client, ws):
     ws.put("a.json", [1])
     async with mcp_client("mcp", "--read-only") as client:
         assert [tool.name.removeprefix("workspace_") for tool in (await client.list_tools()).tools] == [
-            *("read", "query", "search", "list", "wait", "memory_search", "task_resume"),
+            *("read", "query", "search", "list", "wait", "memory_search", "task_resume", "review"),
         ]
         await call(client, "write", True, path="b", content="x")
         await call(client, "query", True, target="a.json", jq=".", save_as="b")
@@ -264,4 +264,4 @@ def test_the_official_typescript_client(node, root):
     )
     assert [reply["isError"] for reply in got["replies"]] == [False, True, False, False, False, False]
     assert got["replies"][3]["content"][0]["text"].endswith("s\n6")
-    assert (len(got["tools"]), got["resources"][0]["uri"]) == (22, "workspace://a.csv")
+    assert (len(got["tools"]), got["resources"][0]["uri"]) == (24, "workspace://a.csv")

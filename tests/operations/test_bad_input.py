@@ -117,6 +117,7 @@ def test_opening_without_creating(root):
     assert not root.exists()
 
 
+@pytest.mark.direct
 def test_a_newer_format_is_refused_by_name(ws, root):
     (root / ".workspace/config.json").write_text('{"format": 7}')
     with pytest.raises(InvalidInput, match="format 7.*\n.*upgrade"):
@@ -124,6 +125,7 @@ def test_a_newer_format_is_refused_by_name(ws, root):
 
 
 @pytest.mark.parametrize("damage", [lambda file: file.unlink(), lambda file: file.write_text("{")])
+@pytest.mark.direct
 def test_a_lost_config_is_not_a_new_workspace(ws, root, damage):
     ws.put("a", "1")
     damage(root / ".workspace/config.json")
@@ -132,6 +134,7 @@ def test_a_lost_config_is_not_a_new_workspace(ws, root, damage):
 
 
 @posix
+@pytest.mark.direct
 def test_a_write_that_finds_no_room_changes_nothing(ws, spawn, finish, root):
     ws.put("a", "before")
     log = (root / ".workspace/log/0000000001.jsonl").read_bytes()
@@ -184,6 +187,7 @@ def test_a_really_full_disk(tmp_path):
 
 
 @posix
+@pytest.mark.direct
 def test_a_read_only_directory_can_be_read_and_searched(ws, root):
     ws.put("a.md", "findable")
     ws.close()
@@ -215,6 +219,7 @@ def spawn_without_privileges(root, code):
     return subprocess.run(command, capture_output=True, text=True)
 
 
+@pytest.mark.direct
 def test_a_failed_sync_is_an_unknown_outcome_and_removes_nothing(ws, other, monkeypatch):
     sync = ws._access.store.storage.sync
 

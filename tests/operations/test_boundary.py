@@ -127,6 +127,7 @@ def test_paths_are_translated_only_at_the_boundary():
     assert translating == {
         "store/scope.py",
         "store/catalog/scoped.py",
+        "store/catalog/scoped_history.py",
         "store/draft.py",
         "operations/scoped_store.py",
         "local.py",

@@ -213,6 +213,7 @@ def test_many_tasks_take_turns(ws):
     assert ws.get("n") == b"40"
 
 
+@pytest.mark.direct
 def test_a_killed_holders_lock_is_free_at_the_next_look(ws, spawn):
     holder = spawn('with ws.lock("a", ttl=900): print(); time.sleep(900)', beside=ws)
     holder.stdout.readline()
@@ -235,6 +236,7 @@ def test_without_proof_of_death_a_lock_lasts_until_it_expires(ws, spawn, finish,
     assert ws.put("a", "x").version == 1
 
 
+@pytest.mark.direct
 def test_a_killed_waiter_holds_nobody_up(ws, spawn):
     with ws.lock("a"):
         waiter = spawn('ws.lock("a").__enter__()', beside=ws)
@@ -273,6 +275,7 @@ def test_a_stalled_holders_late_write_is_refused(ws, spawn, finish):
 
 
 @posix
+@pytest.mark.direct
 def test_a_forked_child_neither_borrows_the_lease_nor_keeps_it_alive(ws, spawn):
     holder = spawn(
         """

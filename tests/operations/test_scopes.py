@@ -128,6 +128,7 @@ def test_export_as_a_workspace(ws, outside, root):
         ws.export("acme", there)
 
 
+@pytest.mark.direct
 def test_export_as_a_zip(cli, ws, outside, root, tmp_path):
     (root / "acme/plan.md").write_text("just saved")
     cli("export", "acme", tmp_path / "acme.zip")

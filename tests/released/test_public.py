@@ -13,6 +13,7 @@ from workspace.mcp_adapter.tools import groups
 
 import workspace
 from workspace.integrations.tools import Toolbox
+from workspace.web.api import endpoint
 from workspace.web.app import application
 
 ADAPTERS = {
@@ -32,6 +33,8 @@ def parameters(function):
     for place, one in enumerate(own):
         spelled = str(one.replace(annotation=one.empty)).replace(" ", "")
         yield f"{place}:{spelled}" if one.kind <= one.POSITIONAL_OR_KEYWORD else spelled
+        if one.name == "location" and one.default is None:  # it has become optional, and may still be given
+            yield f"{place}:{one.name}"
         if one.default == groups.GROUPS:  # "all groups", which is a promise that holds as groups are added
             yield f"{place}:{one.name}={groups.GROUPS[:5]}".replace(" ", "")
 
@@ -107,6 +110,7 @@ def present(ws):
         ),
         *mcp_tools(),
         *((f"route {route.path}", sorted(getattr(route, "methods", None) or ())) for route in routes),
+        *((f"route {path}", sorted(methods)) for path, methods in endpoint.ROUTES.items()),
     ]
     return {name: list(words) for name, words in found}
 

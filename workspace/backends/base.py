@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
+
+from workspace.backends.oslock import OsLock
 
 META = ".workspace"
 
@@ -114,7 +115,7 @@ class AppendableStorage(Storage, Protocol):
     def stamp(self, name: str) -> Stamp | None:
         """The object's stamp, or `None` if it does not exist."""
 
-    def commit_lock(self) -> AbstractContextManager[object]:
+    def commit_lock(self) -> OsLock:
         """Exclude every other appender, in any process."""
 
     def append(self, name: str, data: bytes) -> None:

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from workspace.backends import ownership
@@ -21,7 +21,10 @@ from workspace.errors import Unavailable
 T = TypeVar("T")
 
 _ATTEMPTS = 3
-_BUSY_SECONDS = 2.0
+_BUSY_SECONDS = 0.1
+_PATIENT_SECONDS = 6.0
+_COPIED_BYTES_A_SECOND = 200e6
+_STALLED_CHECK_SECONDS = 0.5
 _PRIVATE_SECONDS = 30.0
 _QUICK_CHECK_SECONDS = 0.0005
 _FULL_CHECK_SECONDS = 0.02
@@ -40,12 +43,16 @@ class Damaged(Exception):
     """Raised by a job that finds the database's content to be wrong."""
 
 
+class InUse(Unavailable):
+    """Another process keeps the database locked, and the caller would rather not wait."""
+
+
 class Database:
     """Runs jobs against the database, and starts an empty one in place of one that is broken or gone.
 
     A file's name is never used twice, so a process that still has the old one open cannot mix its write-ahead log
     with the new one's. Where the directory cannot be written, or a stalled process blocks it, jobs run against a
-    private database in memory for a while.
+    private database in memory for a while. A derived one starts as a copy, so that nobody waits for such a process.
     """
 
     def __init__(self, directory: str, stem: str, schema: str, *, derived: bool) -> None:
@@ -57,6 +64,8 @@ class Database:
         self._inodes: tuple[int, ...] | None = None
         self._next_quick_check = self._next_full_check = 0.0
         self._lock = threading.RLock()
+        self._patience = threading.local()
+        self._stalled: str | None = None  # the shared file, while another process keeps it locked
         self.generation = 0
         """Rises whenever the connection is replaced, so that users can drop what they remember of it."""
         self.refusal: OSError | None = None
@@ -73,6 +82,7 @@ class Database:
         """Run `job`, which must be safe to repeat, with no other thread in the database."""
         with self._lock:
             attempt = 0
+            waited = 0.0
             while True:
                 try:
                     is_check_due = time.monotonic() >= self._next_quick_check
@@ -83,6 +93,15 @@ class Database:
                 except (sqlite3.ProgrammingError, sqlite3.InterfaceError):
                     raise
                 except (sqlite3.Error, Damaged) as error:
+                    if _is_busy(error) and self._connection and self._path and self._inodes:
+                        waited += _BUSY_SECONDS
+                        if waited < self._seconds_to_wait():
+                            continue
+                        if self._derived and self._copy_to_memory():
+                            continue
+                        if getattr(self._patience, "seconds", None) == 0:
+                            raise InUse(f"Another process is using the {self._stem}.", "try again.") from error
+                        attempt = max(attempt, _ATTEMPTS - 1)
                     attempt += 1
                     if attempt > _ATTEMPTS:
                         raise Unavailable(
@@ -91,9 +110,45 @@ class Database:
                         ) from error
                     self._disconnect(discard=_is_damage(error))
 
+    @contextlib.contextmanager
+    def waiting(self, seconds: float) -> Iterator[None]:
+        """How long this thread's jobs wait for another process. With 0, one that it blocks raises `InUse`."""
+        before = getattr(self._patience, "seconds", None)
+        self._patience.seconds = seconds
+        try:
+            yield
+        finally:
+            self._patience.seconds = before
+
+    def _seconds_to_wait(self) -> float:
+        seconds: float | None = getattr(self._patience, "seconds", None)
+        if seconds is not None:
+            return seconds
+        if self._derived and self._path:  # about as long as doing without it would take
+            with contextlib.suppress(OSError):
+                return min(_PATIENT_SECONDS, 2 * _BUSY_SECONDS + os.stat(self._path).st_size / _COPIED_BYTES_A_SECOND)
+        return _PATIENT_SECONDS
+
+    def _copy_to_memory(self) -> bool:
+        """A writer never keeps others from reading what it has committed."""
+        assert self._connection is not None
+        copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        try:
+            self._connection.backup(copy, progress=_fail_if_busy)
+        except sqlite3.Error:
+            copy.close()
+            return False
+        stalled = self._path
+        self._disconnect(discard=False)
+        self._connection, self._stalled = copy, stalled
+        self.generation += 1
+        self._next_full_check = time.monotonic() + _STALLED_CHECK_SECONDS
+        return True
+
     def purge(self) -> None:
         """Leave no trace of deleted rows. SQLite's `secure_delete` would miss the copies that balancing leaves."""
-        self.run(lambda db: db.execute("VACUUM"))
+        with self.waiting(_PATIENT_SECONDS):
+            self.run(lambda db: db.execute("VACUUM"))
         deadline = time.monotonic() + LOCK_TIMEOUT
         while not self.run(_empty_write_ahead_log):
             if time.monotonic() > deadline:
@@ -149,6 +204,10 @@ class Database:
         """Reconnect if the files were replaced: to the shared database if `shared` and possible, else in memory."""
         if self._path is not None and _inodes(self._path) != self._inodes:
             self._disconnect(discard=False)
+        if self._stalled and self._connection and _is_locked(self._stalled):
+            self._next_full_check = time.monotonic() + _STALLED_CHECK_SECONDS
+            return
+        self._stalled = None
         if self._path is None and shared:
             self.refusal = None
             try:
@@ -172,9 +231,11 @@ class Database:
         self._path = path
         self._connection = _connect(path, "rw")
         self.generation += 1
+        self._connection.execute("PRAGMA busy_timeout=2000")  # another process may be recovering or closing it
         self._connection.execute("PRAGMA synchronous=NORMAL")
         self._connection.execute("PRAGMA wal_autocheckpoint=8000")
         self._connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        self._connection.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000:.0f}")
         self._inodes = _inodes(path)
         if self._inodes is None:
             raise Damaged("its write-ahead log is missing")
@@ -197,7 +258,7 @@ class Database:
 
     def _create(self) -> str:
         lock = OsLock(f"{self._directory}/{self._stem}.lock")
-        if not lock.acquire(_BUSY_SECONDS):
+        if not lock.acquire(2.0):
             raise TimeoutError
         try:
             # Another process may have created it while we waited for the lock.
@@ -260,6 +321,25 @@ def _shm_inode(path: str) -> int | None:
     except OSError:
         return None
     return status.st_ino if status.st_size >= _SHM_BYTES else None
+
+
+def _is_busy(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+
+
+def _fail_if_busy(status: int, *_: int) -> None:
+    """A backup would try again for ever."""
+    if status in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        raise sqlite3.OperationalError("database is locked")
+
+
+def _is_locked(path: str) -> bool:
+    try:
+        with contextlib.closing(_connect(path, "rw")) as db:
+            db.executescript("PRAGMA busy_timeout=0; BEGIN IMMEDIATE; ROLLBACK")
+    except sqlite3.Error as error:
+        return _is_busy(error)
+    return False
 
 
 def _is_damage(error: Exception) -> bool:

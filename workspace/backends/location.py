@@ -29,6 +29,11 @@ def origin_of(folder: str) -> str | None:
         return None
 
 
+def is_served(location: object) -> bool:
+    """Whether it is the address of a running `workspace serve`."""
+    return isinstance(location, str | os.PathLike) and bool(re.match(r"(?i)\s*https?://", os.fsdecode(location)))
+
+
 def is_within(location: str, outer: str) -> bool:
     """Whether a resolved directory or a URL is `outer`, or is beneath it."""
     if "://" in location or "://" in outer:
@@ -105,7 +110,8 @@ def _open_bucket(protocol: str, rest: str, options: object) -> Bucket:
         raise InvalidInput(f"{protocol}://{rest} names no folder for a workspace.", "write it as s3://bucket/team.")
     if protocol in ("http", "https"):
         raise InvalidInput(
-            f"{protocol}:// cannot hold a workspace.", "write s3://bucket/team, with the server in AWS_ENDPOINT_URL."
+            f"A workspace cannot be made at {protocol}://, which is how a running `workspace serve` is reached.",
+            "for a bucket, write s3://bucket/team, with the server in AWS_ENDPOINT_URL.",
         )
     if protocol not in ("s3", "s3a"):
         from workspace.backends.other_protocols import Fsspec

@@ -25,6 +25,7 @@ class OsLock:
     def __init__(self, path: str) -> None:
         self.path = path
         self._descriptor: int | None = None
+        self.has_waited = False
 
     @classmethod
     def striped(cls, directory: str, purpose: str, key: str) -> OsLock:
@@ -40,6 +41,7 @@ class OsLock:
                 if time.monotonic() >= deadline:
                     self.close_descriptor()
                     return False
+                self.has_waited = True
                 time.sleep(pause)
         except BaseException:
             self.close_descriptor()

@@ -41,6 +41,11 @@ def point_request(access: Access, point: object) -> PointRequest:
     return PointRequest(text, snapshot=text)
 
 
+def start_of_events(access: Access, after: object, since: object) -> int:
+    start = checks.whole(after, "after")
+    return start if since is None else max(start, access.point(point_request(access, since), whole=False).seq)
+
+
 def snapshot_name(name: object) -> str:
     text = checks.name(name, "snapshot's name").strip()
     if "/" in text or _NUMBER.fullmatch(text) or _is_an_age(text):

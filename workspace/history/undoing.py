@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from workspace.agents.action_reader import ActionReader
 from workspace.agents.model import Action
@@ -13,6 +13,7 @@ from workspace.errors import Conflict, Denied, InvalidInput, Locked, NotFound
 from workspace.history import reviewing
 from workspace.history.model import FileChange, Undo
 from workspace.history.taking_out import InTheWay, State, TakingOut, are_alike
+from workspace.store import repeats
 from workspace.store.commits import Change, Commit, Delete, Move, MoveAll, Put, Restore
 from workspace.store.content.model import Version
 from workspace.store.history_model import GIT, UNKNOWN, Trail, Work, WorkFilter
@@ -58,7 +59,11 @@ def undo(records: Records, actor: Actor, wanted: WorkFilter, *, dry_run: bool, s
     access = records.access
     if not dry_run:
         access.require_writable()
-    actor = dataclasses.replace(actor, label=f"undo-{token(6)}")
+    if access.server:  # which takes no client's word for what an undo has taken out
+        arguments = {"wanted": wanted, "dry_run": dry_run, "skip_conflicts": skip_conflicts}
+        return cast(Undo, access.server.call("undo", Undo, arguments, actor))
+    key = repeats.current_key.get()
+    actor = dataclasses.replace(actor, label=f"undo-{key[:8] if key else token(8)}")
     deadline = time.monotonic() + _SECONDS
     attempts = 0
     while True:
@@ -74,12 +79,15 @@ def undo(records: Records, actor: Actor, wanted: WorkFilter, *, dry_run: bool, s
                 raise
     if is_refused and not dry_run:
         raise _refusal(access, plan.conflicts)
+    files = plan.files(written)
+    if key and not (dry_run or written):  # the request may have come before, and found the work still there
+        files = reviewing.review(access, WorkFilter(label=actor.label)).files
     conflicts = sorted(plan.conflicts.items())
     return Undo(
-        plan.files(written),
+        files,
         tuple(path for path, _ in conflicts),
         tuple(reason for _, reason in conflicts),
-        actor.label if written else "",
+        actor.label if files and not dry_run else "",
         _effects(records, work),
         " ".join(filter(None, [*plan.notes, reviewing.note_on_pruning(work)])),
     )

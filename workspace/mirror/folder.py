@@ -11,6 +11,7 @@ from functools import partial
 
 from workspace.backends import ownership
 from workspace.backends.base import META
+from workspace.backends.database import InUse
 from workspace.backends.oslock import LOCK_TIMEOUT, OsLock
 from workspace.errors import Denied, NotFound, Unavailable, WorkspaceError, from_os_error, warn
 from workspace.mirror import capture, git, names, plain, scratch
@@ -112,8 +113,9 @@ class FolderMirror:
             untouched = seen is None or record is not None
             if not untouched:
                 self.git_moves.follow()
-            self._reconcile(path, _READ_TIMEOUT, lock_timeout=0 if untouched else 2.0)
-        except (Changing, _Busy, names.Unfit):
+            with self.checkouts.database.waiting(0):
+                self._reconcile(path, _READ_TIMEOUT, lock_timeout=0 if untouched else 2.0)
+        except (Changing, _Busy, InUse, names.Unfit):
             pass
         except (OSError, WorkspaceError) as error:
             if not (isinstance(error, Denied) and self.checkouts.database.private):

@@ -160,6 +160,9 @@ class StoreAccess(Granting, Protocol):
 
     def renew(self, lease: str, ttl: int | None) -> Lease: ...
 
+    def keep_alive(self, leases: builtins.list[str]) -> None:
+        """Renew those of these leases that have not ended."""
+
     def release(self, lease: str) -> None: ...
 
     def unlock(self, path: str, force: bool) -> builtins.list[Lock]: ...

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
 from workspace.backends.oslock import OsLock
 from workspace.backends.system import PerProcess
-from workspace.errors import LeaseLost, WorkspaceError
-from workspace.store.draft import Draft
+from workspace.errors import WorkspaceError
 from workspace.store.leases import rules
 from workspace.store.leases.renewer import Renewer
 from workspace.store.model import Actor
@@ -20,19 +20,11 @@ if TYPE_CHECKING:
 
 
 class RunningBlocks:
-    """Owns the blocks' liveness files and their renewal. Scopes share it, so closing the workspace reaches them all."""
+    """Owns the renewal of the blocks' leases. Scopes share it, so closing the workspace reaches them all."""
 
-    def __init__(self, store: Store, agent: str) -> None:
-        self._store = store
+    def __init__(self, renew: Callable[[list[str]], None]) -> None:
         self._blocks: dict[str, tuple[RunningBlock, object]] = {}  # by lease, each with the handle that entered it
-        self._alive: dict[str, OsLock] = {}
-        renew = partial(_renew, store, Actor(agent))  # a method would keep a dropped handle open until a collection
         self._renewer = PerProcess(lambda: Renewer(renew))  # a forked child has neither the thread nor the leases
-
-    def begin(self) -> str:
-        process, lock = self._store.liveness.announce()
-        self._alive[process] = lock
-        return process
 
     def keep(self, lease: str, ttl: int, block: RunningBlock, handle: object) -> None:
         self._blocks[lease] = (block, handle)
@@ -43,11 +35,6 @@ class RunningBlocks:
         if lease is not None:
             self._renewer.get().drop(lease)
             self._blocks.pop(lease, None)
-        lock = self._alive.pop(process, None) if process else None
-        if process and lock:
-            lock.release()
-            if released:
-                self._store.liveness.forget(process)
 
     def note_release(self, lease: str) -> None:
         if running := self._blocks.get(lease):
@@ -66,10 +53,27 @@ class RunningBlocks:
                 block.close()
 
 
-def _renew(store: Store, actor: Actor, leases: list[str]) -> None:
-    def build(draft: Draft) -> None:
-        for lease in leases:
-            with contextlib.suppress(LeaseLost):  # its holder hears of that at the next write, or at the end
-                rules.renew(draft, lease)
+class LocalBlocks(RunningBlocks):
+    """Beside a store, it also owns the blocks' liveness files."""
 
-    store.commit(actor, build, durable=False)
+    def __init__(self, store: Store, agent: str) -> None:
+        super().__init__(partial(_renew, store, Actor(agent)))  # a method would keep a dropped handle open
+        self._store = store
+        self._alive: dict[str, OsLock] = {}
+
+    def begin(self) -> str:
+        process, lock = self._store.liveness.announce()
+        self._alive[process] = lock
+        return process
+
+    def end(self, lease: str | None, process: str | None, *, released: bool) -> None:
+        super().end(lease, process, released=released)
+        lock = self._alive.pop(process, None) if process else None
+        if process and lock:
+            lock.release()
+            if released:
+                self._store.liveness.forget(process)
+
+
+def _renew(store: Store, actor: Actor, leases: list[str]) -> None:
+    store.commit(actor, lambda draft: rules.renew_all(draft, leases), durable=False)

@@ -27,7 +27,11 @@ def request(access: StoreAccess, names: tuple[object, ...], ttl: object, reason:
 
 
 def acquire(access: StoreAccess, wanted: LockRequest, timeout: float) -> Lease:
-    return _waiter(access, wanted._replace(lease=new_lease_id()), timeout).wait()
+    return waiter_to_acquire(access, wanted, timeout).wait()
+
+
+def waiter_to_acquire(access: StoreAccess, wanted: LockRequest, timeout: float) -> Waiter:
+    return _waiter(access, wanted._replace(lease=new_lease_id()), timeout)
 
 
 def _waiter(access: StoreAccess, wanted: LockRequest, timeout: float, sign: SignOfLife | None = None) -> Waiter:

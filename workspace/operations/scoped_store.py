@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from workspace.backends.base import Polling
 from workspace.backends.oslock import OsLock
 from workspace.backends.queueing import queued
-from workspace.errors import Conflict, Denied, NotFound, OutcomeUnknown, reworded
+from workspace.errors import Conflict, Denied, NotFound, OutcomeUnknown, Unavailable, WorkspaceError, reworded
 from workspace.mirror.base import IgnoredFileInTheWay, KeepsChanging, Mirror
-from workspace.operations.blocks import RunningBlocks
-from workspace.store import paths
+from workspace.mirror.deferring import Deferring
+from workspace.operations.blocks import LocalBlocks
+from workspace.store import paths, repeats
 from workspace.store.acting import Acting
 from workspace.store.catalog import lookup
 from workspace.store.catalog.catalog import Catalog
@@ -34,6 +35,7 @@ from workspace.store.leases import rules
 from workspace.store.leases.model import LockRequest, Refusal
 from workspace.store.model import Actor, Artifact, Lease, Lock, from_milliseconds
 from workspace.store.paths import Address, Paths
+from workspace.store.repeats import AlreadyCommitted
 from workspace.store.scope import WHOLE, Scope
 from workspace.store.selections import Child, DeletedPage, EventPage, LockEnding, RecordFilter, RecordPage, Selection
 from workspace.store.store import Store
@@ -54,9 +56,18 @@ class ScopedStore:
     `StoreAccess` says what each method does.
     """
 
-    def __init__(self, store: Store, mirror: Mirror, blocks: RunningBlocks, scope: Scope, acting: Acting) -> None:
+    def __init__(
+        self,
+        store: Store,
+        mirror: Mirror,
+        deferring: Deferring | None,
+        blocks: LocalBlocks,
+        scope: Scope,
+        acting: Acting,
+    ) -> None:
         self.store = store
         self.mirror = mirror
+        self.deferring = deferring
         self.blocks = blocks
         self.scope = scope
         self.acting = acting
@@ -116,7 +127,12 @@ class ScopedStore:
 
     def head(self, path: str, *, fresh: bool = True) -> Version | None:
         found = self._stored_head(path, fresh=fresh)
-        if found and self._captures and self.mirror.before_read(self._global(path), found.artifact):
+        if (
+            found
+            and self._captures
+            and not self.deferring
+            and self.mirror.before_read(self._global(path), found.artifact)
+        ):
             return self.ask(lambda catalog: catalog.head(path))
         return found
 
@@ -224,7 +240,7 @@ class ScopedStore:
             return writes.head(path)
 
         self.require_writable()
-        if capture:
+        if capture and not self.deferring:
             self.before_write(path)
         return self.dry_run(actor, admit)
 
@@ -238,20 +254,45 @@ class ScopedStore:
 
     def commit(self, commit: Commit) -> builtins.list[Artifact]:
         self.require_writable()
+        try:
+            with self._unless_committed():
+                return self._commit(commit)
+        except AlreadyCommitted as first:
+            self.store.journal.make_durable()  # whoever made it may have failed to, or died before
+            (self.deferring or self.mirror).after_commit(map(self._global, _arriving(commit)))
+            return [self.require(Address(ref), fresh=False).artifact for ref in first.refs]
+
+    @contextlib.contextmanager
+    def _unless_committed(self) -> Iterator[None]:
+        """A request that comes again may be refused for what it did the first time, such as ending its lease."""
+        try:
+            yield
+        except WorkspaceError as error:
+            key = repeats.current_key.get()
+            if key and not isinstance(error, AlreadyCommitted | OutcomeUnknown | Unavailable):
+                self.store.read_cached(lambda catalog: repeats.require_new(catalog, key))
+            raise
+
+    def _commit(self, commit: Commit) -> builtins.list[Artifact]:
         arriving = _arriving(commit)
+        key = repeats.current_key.get()
 
         def build(draft: Draft) -> tuple[builtins.list[Artifact], builtins.list[str]]:
+            if key:
+                repeats.require_new(draft.whole, key)
             writes = Writes(draft)
             results = writes.apply(commit)
             if commit.jobs:
                 results += JobWrites(draft, writes).apply(commit.jobs)
+            if key:
+                repeats.note(draft, key, [artifact.ref for artifact in results])
             # Deletions come first, since a new file may need the name of an old folder, or the reverse.
             return results, sorted(arriving, key=lambda path: writes.head(path) is not None)
 
         if commit.is_poll and not self.store.dry_run(commit.actor, build, scope=self.scope)[0].changes:
             return []
         with self.store.staging(*[change.staged for change in commit.changes if isinstance(change, Put | Append)]):
-            for path, sha256 in arriving.items():
+            for path, sha256 in () if self.deferring else arriving.items():
                 if not paths.record_kind(path):  # a new record has no file yet, and an edit to an old one is a conflict
                     self.before_write(path, sha256)
             for path in {change.path for change in commit.changes if isinstance(change, Append)}:
@@ -259,9 +300,9 @@ class ScopedStore:
             try:
                 results, changed = self.store.commit(commit.actor, build, scope=self.scope, durable=commit.durable)
             except (OutcomeUnknown, KeyboardInterrupt):
-                self.mirror.after_commit(map(self._global, arriving))
+                (self.deferring or self.mirror).after_commit(map(self._global, arriving))
                 raise
-        self.mirror.after_commit(map(self._global, changed))
+        (self.deferring or self.mirror).after_commit(map(self._global, changed))
         return results
 
     @contextlib.contextmanager
@@ -300,10 +341,24 @@ class ScopedStore:
         self.require_writable()
         return self.store.commit(actor, build, scope=self.scope, durable=durable)
 
+    def commit_once(self, actor: Actor, build: Callable[[Draft], T]) -> T:
+        """The same, but for a request that has come before it raises `AlreadyCommitted`."""
+        key = repeats.current_key.get()
+        if key is None:
+            return self.commit_draft(actor, build)
+
+        def with_its_key(draft: Draft) -> T:
+            repeats.require_new(draft.whole, key)
+            result = build(draft)
+            repeats.note(draft, key, [])
+            return result
+
+        return self.commit_draft(actor, with_its_key)
+
     # Leases
 
     def before_lock(self, request: LockRequest) -> None:
-        if not self._captures or paths.record_kind(request.paths[0]):
+        if not self._captures or self.deferring or paths.record_kind(request.paths[0]):
             return
         for path in request.paths:
             beneath = self.list(Selection(path.strip("/")))
@@ -328,15 +383,19 @@ class ScopedStore:
     def renew(self, lease: str, ttl: int | None) -> Lease:
         return self.commit_draft(self.acting.who(), lambda draft: rules.renew(draft, lease, ttl))
 
+    def keep_alive(self, leases: builtins.list[str]) -> None:
+        self.commit_draft(self.acting.who(), lambda draft: rules.renew_all(draft, leases), durable=False)
+
     def release(self, lease: str) -> None:
         self._capture_holders_edits(self.ask(lambda catalog: catalog.holds_of(lease), fresh=False))
-        self.commit_draft(self.acting.who(), lambda draft: rules.release(draft, lease))
+        self.commit_once(self.acting.who(), lambda draft: rules.release(draft, lease))
         self.blocks.note_release(lease)
 
     def unlock(self, path: str, force: bool) -> builtins.list[Lock]:
         actor = self.acting.who()
-        self._capture_holders_edits(self.dry_run(actor, lambda draft: rules.lease_to_unlock(draft, path, force)))
-        return self.commit_draft(actor, lambda draft: rules.unlock(draft, path, force))
+        with self._unless_committed():
+            self._capture_holders_edits(self.dry_run(actor, lambda draft: rules.lease_to_unlock(draft, path, force)))
+        return self.commit_once(actor, lambda draft: rules.unlock(draft, path, force))
 
     def locks(self) -> builtins.list[Lock]:
         return self.dry_run(self.acting.who(), rules.listed)

@@ -11,6 +11,7 @@ from workspace.errors import Corrupt, Denied, InvalidInput, LeaseLost, Locked
 from workspace.store import limits, paths
 from workspace.store.catalog import snapshots
 from workspace.store.catalog.catalog import Catalog
+from workspace.store.catalog.entries import part_of
 from workspace.store.catalog.locks import Hold
 from workspace.store.catalog.scoped import ScopedCatalog
 from workspace.store.content.hashes import Hash
@@ -119,7 +120,8 @@ class Draft:
     def set_entry(self, space: str, key: str, value: object, path: str | None, user_id: str | None) -> None:
         if space == snapshots.SPACE or (self._scope.folder and space != "once"):
             raise Denied("That concerns the whole workspace.", "do it in no scope.")
-        self.add({"op": "set", "space": space, "key": key}, value=value, path=path, user_id=user_id)
+        part = part_of(self._scope) if space == "once" else None
+        self.add({"op": "set", "space": space, "key": key}, value=value, path=path, user_id=user_id, part=part)
 
     def finished(self) -> tuple[dict[str, Any], bytes]:
         """The commit, and its line."""

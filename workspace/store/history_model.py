@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from workspace.errors import Denied, InvalidInput
 from workspace.store.content.model import Version
 
 UNKNOWN = "unknown"
@@ -52,6 +53,16 @@ class Point(NamedTuple):
     """No change to a file falls between this one and the point."""
     time: int | None = None
     """If it was given as a time. With pruned changes nearby, that says more than `seq` does."""
+
+    def refusal_of_the_present(self) -> InvalidInput:
+        return InvalidInput(
+            f"At {self.spelling} files can be read, listed, grepped, queried and exported, and nothing else.",
+            "search, locks, records, reviews and upkeep are of the present: use the workspace itself.",
+        )
+
+    def refusal_to_change(self) -> Denied:
+        message = f"This is the workspace as it was at {self.spelling}, which cannot be changed."
+        return Denied(message, "use the workspace itself, where `restore` and `undo` bring back what was.")
 
 
 class WorkFilter(NamedTuple):

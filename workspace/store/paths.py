@@ -102,7 +102,7 @@ class Paths:
 
     def prefix(self, value: object) -> str:
         """A file or folder with no slash at either end. The root is the empty string."""
-        text = _text(value).removeprefix(SCHEME)
+        text = text_of(value).removeprefix(SCHEME)
         if os.path.isabs(text):
             text = self._relative(text)
         if bad := _FORBIDDEN.search(text):
@@ -124,7 +124,7 @@ class Paths:
         if type(value) is str and _ORDINARY.fullmatch(value):
             return value
         path = self.prefix(value)
-        if not path or _text(value).endswith("/"):
+        if not path or text_of(value).endswith("/"):
             raise InvalidInput(f"{shown(value)} names a folder, not a file.", "add the file's name.")
         name = path.rpartition("/")[2]
         if REF.fullmatch(name):
@@ -147,7 +147,7 @@ class Paths:
 
     def lockable(self, value: object) -> str:
         """A file's path, or a folder's with a slash at its end. The whole workspace is `/`."""
-        text = _text(value)
+        text = text_of(value)
         is_folder = text.endswith("/") or (text != "" and self.prefix(text) == "")
         if not is_folder:
             return self.writable(text)
@@ -163,7 +163,7 @@ class Paths:
         ref = getattr(target, "ref", None)
         if isinstance(ref, str):
             return Address(ref=ref)
-        text = _text(target).removeprefix(SCHEME)
+        text = text_of(target).removeprefix(SCHEME)
         if REF.fullmatch(text):
             return Address(ref=text)
         versioned = _VERSIONED.fullmatch(text) if "@" in text else None
@@ -205,7 +205,7 @@ def _slashed(path: str) -> str:
     return unicodedata.normalize("NFC", path.replace(os.sep, "/"))
 
 
-def _text(value: object) -> str:
+def text_of(value: object) -> str:
     if isinstance(value, os.PathLike):
         value = os.fsdecode(value).replace(os.sep, "/")
     if not isinstance(value, str):

@@ -10,8 +10,8 @@ from workspace.store import paths
 class Scope(NamedTuple):
     """What exists for a call. A *local* path starts at `folder`, and a *global* one at the workspace's root.
 
-    Only the boundary applies a scope: `ScopedCatalog` to what is read, `Draft` to what is written, and `ScopedStore`
-    and `LocalAccess` to what is asked of the mirror, the index and upkeep.
+    Only the boundary applies a scope: `ScopedCatalog` and `ScopedHistory` to what is read, `Draft` to what is written,
+    and `ScopedStore` and `LocalAccess` to what is asked of the mirror, the index and upkeep.
     """
 
     folder: str = ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from workspace.errors import Conflict, InvalidInput, NotFound
 from workspace.store import paths
 from workspace.store.catalog import snapshots
+from workspace.store.catalog.scoped_history import ScopedHistory
 from workspace.store.draft import Draft
 from workspace.store.history_model import Snapshot
 from workspace.store.model import from_milliseconds, time_in_words
@@ -28,11 +29,11 @@ def make(draft: Draft, scope: Scope, name: str) -> Snapshot:
 
 
 def drop(draft: Draft, scope: Scope, name: str) -> None:
-    folder, _, last_name = scope.to_global(name).rpartition("/")
-    if snapshots.named(draft.whole, folder, scope.user_id, last_name) is None:
+    found = ScopedHistory(draft.whole, scope).own_snapshot(name)
+    if found is None:
         whose = "" if scope.user_id is None else " of this user"
         raise NotFound(f"There is no snapshot {paths.shown(name)}{whose}.", "list the snapshots to see their names.")
-    _set(draft, folder, scope.user_id, last_name, None)
+    _set(draft, found.folder, found.user_id, found.name, None)
 
 
 def _set(draft: Draft, folder: str, user_id: str | None, name: str, value: object) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from workspace.backends.base import Stored
+from workspace.store import repeats
 from workspace.store.catalog.catalog import Catalog
 from workspace.store.draft import Draft
 from workspace.store.model import Actor
@@ -73,10 +74,15 @@ def condemn(store: Store, agent: str, waste: Waste) -> None:
 
 
 def condemn_ended_leases(store: Store, agent: str, grace: float) -> None:
-    """Prune what the log says of the locks that have ended. Those that were lost within `grace` seconds stay."""
+    """Prune what the log says of the locks that have ended, and the keys of old requests.
+
+    Locks that were lost within `grace` seconds stay.
+    """
 
     def build(draft: Draft) -> None:
-        if numbers := draft.whole.erasures.ended_leases(draft.now / 1000 - grace):
+        numbers = draft.whole.erasures.ended_leases(draft.now / 1000 - grace)
+        numbers += draft.whole.entries.set_before(repeats.SPACE, draft.now / 1000 - repeats.KEPT_SECONDS)
+        if numbers:
             draft.add({"op": "erase", "cause": "pruned", "salt": store.salt, "changes": sorted(numbers)})
 
     store.commit(Actor(agent), build, durable=True)

@@ -22,6 +22,8 @@ from workspace.errors import WorkspaceError
 from workspace.store import paths
 from workspace.store.model import Actor
 from workspace.web import grants, signing
+from workspace.web.api.calls import Bearer
+from workspace.web.api.endpoint import Api
 from workspace.web.grants import Grant
 
 HEADERS = {
@@ -77,6 +79,7 @@ class Gate:
         self._hosts = {"localhost", *(_host_name(host if "//" in host else f"//{host}") for host in hosts)}
         access = access_of(ws)
         self._owner = Visitor(handle_on(access.acting_as(access.acting.who()), ws))
+        self._api = Api(self._bearer_of, access.now)
         self._visitor_of = functools.lru_cache(maxsize=1024)(self._new_visitor)
 
     async def __call__(self, scope: AsgiScope, receive: Receive, send: Send) -> None:
@@ -91,6 +94,8 @@ class Gate:
             return await self._app(scope, receive, send)
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
+        if scope["path"].startswith("/api/"):
+            return await self._api(scope, receive, send)
         request = Request(scope, receive)
         try:
             response = self._refuse_other_sites(request)
@@ -150,6 +155,12 @@ class Gate:
             return self._owner
         grant = grants.find(self._ws, secret) if secret else None
         return self._visitor_of(grant) if grant else None
+
+    def _bearer_of(self, secret: str) -> Bearer | None:
+        visitor = self._identify(secret)
+        if visitor is self._owner:  # whose token is not in the log, so nothing has caught up with that yet
+            access_of(self._ws).last_seq()
+        return None if visitor is None or visitor.is_guest else Bearer(access_of(visitor.ws), visitor is self._owner)
 
     def _new_visitor(self, grant: Grant) -> Visitor:
         folder, _, name = (grant.path, "", None) if grant.is_folder else grant.path.rpartition("/")

@@ -117,7 +117,7 @@ class Job:
             if claim.has_ended:
                 return
             if error is None:
-                self.finish()
+                claim.finish(None)
             else:
                 self._fail_quietly(error)
         finally:
@@ -145,7 +145,7 @@ class Job:
     def _fail_quietly(self, error: BaseException) -> None:
         """The block's own exception is the one that its caller should see."""
         try:
-            self.fail(error)
+            Job.fail(self, error)  # and not that of `AsyncJob`
         except LeaseLost:
             pass
         except WorkspaceError as failure:

@@ -21,8 +21,6 @@ from workspace.store.paths import Address
 from workspace.store.scope import WHOLE, Scope
 from workspace.store.selections import Child, DeletedPage, EventPage, LockEnding, RecordFilter, RecordPage, Selection
 
-_SPACES_OF_EVERY_SCOPE = ("once", "setting")  # a once-only key is a hash over its scope and its user
-
 
 class ScopedCatalog:
     """The boundary for reads. It takes and returns local paths, and returns nothing that the scope does not show.
@@ -261,15 +259,19 @@ class ScopedCatalog:
         return replace(event, path=self._local(event.path), artifact=artifact)
 
     def entry(self, space: str, key: str) -> Any:
+        if space == "once":
+            return self._whole.entries.seen_by(space, self._scope, key).get(key)
         self._require_space(space)
         return self._whole.entries.get(space, key)
 
     def entries(self, space: str) -> dict[str, Any]:
+        if space == "once":
+            return self._whole.entries.seen_by(space, self._scope)
         self._require_space(space)
         return self._whole.entries.of(space)
 
     def _require_space(self, space: str) -> None:
-        if self._scope.folder and space not in _SPACES_OF_EVERY_SCOPE:
+        if self._scope.folder and space != "setting":
             raise Denied("That concerns the whole workspace.", "do it in no scope.")
 
     # Locks. One that the scope does not show still refuses its writes, and comes as a `hidden` hold.

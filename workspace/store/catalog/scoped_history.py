@@ -70,6 +70,11 @@ class ScopedHistory:
                 found.append(Snapshot(name, stored.seq, from_milliseconds(stored.time), stored.agent, stored.user_id))
         return found
 
+    def own_snapshot(self, name: str) -> StoredSnapshot | None:
+        """One that this user made, in this scope or beneath it."""
+        folder, _, last_name = self._scope.to_global(name).rpartition("/")
+        return snapshots.named(self._whole, folder, self._scope.user_id, last_name)
+
     def _snapshot(self, name: str) -> StoredSnapshot | None:
         """The scope's own, or else that of the nearest scope around it, which has kept this one's files too."""
         folder, _, last_name = self._scope.to_global(name).rpartition("/")

@@ -32,6 +32,9 @@ class Journal(Protocol):
     def commit(self, propose: Proposal[T], *, durable: bool) -> tuple[Draft, T]:
         """Make the proposal's changes the next commit, if it has any."""
 
+    def make_durable(self) -> None:
+        """See to it that every commit which was read so far would survive a power cut."""
+
     def scans(self, start: Position) -> Iterator[Scan]:
         """The segments themselves from `start` to the end, with no catalog, cache or pack involved."""
 

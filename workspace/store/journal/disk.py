@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from workspace.backends.base import AppendableStorage
@@ -18,10 +19,13 @@ from workspace.store.content.model import Version
 from workspace.store.draft import Draft
 from workspace.store.journal.base import Proposal
 from workspace.store.journal.reserve import Reserve
+from workspace.store.journal.shared_syncs import SharedSyncs
 from workspace.store.log import packs, segments
-from workspace.store.log.appender import Appender
+from workspace.store.log.appender import Appender, not_synced
 
 T = TypeVar("T")
+
+_ORDINARY = ("put", "delete", "set", "lock", "unlock", "renew", "claim", "withdraw")
 
 
 class _LogState(NamedTuple):
@@ -46,6 +50,7 @@ class DiskJournal:
         self.storage = storage
         self._catalog = catalog
         self._appender = Appender(storage)
+        self._syncs = PerProcess(partial(SharedSyncs, storage, self._appender))
         self._reserve = Reserve(storage.local)
         self._seen: _LogState | None = None
         self._trusted_generation = 0  # that of the last catalog which passed the thorough check
@@ -82,20 +87,46 @@ class DiskJournal:
 
         if not self._seen_if_current():  # catch up before locking, so that a long replay holds up no other process
             self._catalog.run(self._catch_up)
+        unsynced_end = None
         with self._commit_lock():
             end, draft, result = self._catalog.run(job)
             if draft.changes:
                 durable = durable and not draft.transient
+                shares_a_sync = durable and self._syncs.get().are_worth_it and _may_share_a_sync(draft)
                 commit, line = draft.finished()
-                scan = self._appender.commit(end, commit, line, durable=durable)
-                if durable:
-                    self._unsynced = False
+                scan = self._appender.commit(end, commit, line, durable=durable and not shares_a_sync)
+                if shares_a_sync:
+                    unsynced_end = scan.end
                 elif not draft.transient:
-                    self._unsynced = True
+                    self._unsynced = not durable
                 with contextlib.suppress(WorkspaceError):  # the commit stands, and the next read applies it
                     self._catalog.run(lambda catalog: self._apply(catalog, end, scan))
+        if unsynced_end:
+            try:
+                self._syncs.get().wait(unsynced_end, partial(self._sync_for_all, unsynced_end))
+            except WorkspaceError as error:
+                raise not_synced(error) from error
         self._reserve.keep(end)
         return draft, result
+
+    def make_durable(self) -> None:
+        end = self._catalog.run(self._catch_up).end
+        try:
+            self._appender.sync_segment(end.segment)
+        except WorkspaceError as error:
+            raise not_synced(error) from error
+
+    def _sync_for_all(self, own: segments.Position) -> int:
+        """Sync with no lock held, so that others go on appending. Returns the last change that is now durable."""
+        end = self._catalog.run(self._catch_up).end
+        if end.segment != own.segment:
+            end = own  # its segment was synced before it was sealed, but may since have been rewritten
+        self._appender.sync_segment(end.segment)
+        with contextlib.suppress(WorkspaceError), self._commit_lock():  # with no mark, the others sync for themselves
+            seen = self._catalog.run(self._catch_up)
+            if seen.end.segment == end.segment and seen.end.seq >= end.seq and _has_no_tail(seen):
+                self._appender.mark(seen.end, end.seq)
+        return end.seq
 
     def scans(self, start: segments.Position) -> Iterator[segments.Scan]:
         highest = max(segments.numbers(self.storage), default=0)
@@ -136,18 +167,20 @@ class DiskJournal:
         if self._unsynced:
             with contextlib.suppress(WorkspaceError), self._commit_lock():
                 seen = self._catalog.run(self._catch_up)
-                stamp = seen.watch.stamp
-                has_no_tail = stamp is not None and stamp.size == seen.end.offset
-                if has_no_tail and seen.end.offset > seen.end.synced:
+                if _has_no_tail(seen) and seen.end.offset > seen.end.synced:
                     self._appender.sync(seen.end)
 
     @contextlib.contextmanager
     def _commit_lock(self) -> Iterator[None]:
         thread_lock = self._thread_lock.get()  # threads queue here instead of polling the OS lock
+        has_waited = thread_lock.locked()
         if not thread_lock.acquire(timeout=2 * LOCK_TIMEOUT):
             raise Unavailable("Other threads have kept the log busy for a minute.", "check the disk, then try again.")
         try:
-            with self.storage.commit_lock():
+            lock = self.storage.commit_lock()
+            with lock:
+                if has_waited or lock.has_waited:
+                    self._syncs.get().note_company()
                 yield
         finally:
             thread_lock.release()
@@ -213,3 +246,16 @@ class DiskJournal:
             return False
         self._seen = _LogState(generation, scan.end, scan.watch, pack(tuple(scan.end)), heads)
         return True
+
+
+def _has_no_tail(seen: _LogState) -> bool:
+    stamp = seen.watch.stamp
+    return stamp is not None and stamp.size == seen.end.offset and not seen.end.sealed
+
+
+def _may_share_a_sync(draft: Draft) -> bool:
+    """Others who see an erasure or a person's save go on to remove things, so those are synced under the lock."""
+    for change in draft.changes:
+        if change["op"] not in _ORDINARY or change.get("cause") in ("edit", "conflict"):
+            return False
+    return draft.format > 1

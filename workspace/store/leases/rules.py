@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 
-from workspace.errors import Denied, Locked, NotFound
+from workspace.errors import Denied, LeaseLost, Locked, NotFound
 from workspace.store import paths
 from workspace.store.catalog.locks import Hold
 from workspace.store.draft import Draft
@@ -14,10 +15,12 @@ from workspace.store.model import Lease, Lock, from_milliseconds
 
 def grant(draft: Draft, request: LockRequest, *, queue_for: int) -> Lease | Refusal:
     """Lock all the paths, or say what is in the way and keep a place in the queue for `queue_for` milliseconds."""
+    claims = draft.catalog.holds_of(request.lease)
+    if claims and claims[0].granted:  # the request has come twice
+        return renew(draft, request.lease)
     replaced = _own_in_the_way(draft, request) if request.take_over else []
     if replaced:
         request = request._replace(paths=_with_paths_of(replaced, request.paths))
-    claims = draft.catalog.holds_of(request.lease)
     place = claims[0].seq if claims else math.inf
     rivals = [
         (path, hold)
@@ -55,6 +58,12 @@ def renew(draft: Draft, lease: str, ttl: int | None = None) -> Lease:
     draft.add({"op": "renew", "lease": lease, "expires": expires})
     shown = tuple(hold.path for hold in holds if not hold.hidden)
     return Lease(lease, _fence(draft, lease), shown, from_milliseconds(expires))
+
+
+def renew_all(draft: Draft, leases: list[str]) -> None:
+    for lease in leases:
+        with contextlib.suppress(LeaseLost):  # its holder hears of that at the next write, or at the end
+            renew(draft, lease)
 
 
 def release(draft: Draft, lease: str) -> None:

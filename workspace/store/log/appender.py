@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from typing import Any
 
 from workspace.backends.base import AppendableStorage
@@ -14,6 +15,13 @@ from workspace.store.log.segments import Entry, Position, Scan, Watch, header, s
 SEGMENT_BYTES = 4 * 1024 * 1024
 
 
+def not_synced(error: WorkspaceError) -> OutcomeUnknown:
+    return OutcomeUnknown(
+        f"The commit was written, but may not survive a power cut. {error.message}",
+        "check the disk, then look at the history before repeating the write.",
+    )
+
+
 class Appender:
     """Owns the end of the log on a disk: appends commits and marks, seals a full segment and starts the next.
 
@@ -22,6 +30,8 @@ class Appender:
 
     def __init__(self, storage: AppendableStorage) -> None:
         self._storage = storage
+        self.sync_seconds = 0.0
+        """How long the last sync took."""
 
     def make_room(self, end: Position, watch: Watch, *, full: int = 0) -> bool:
         """Set aside an unfinished tail, or start the next segment. False if neither was needed.
@@ -51,10 +61,7 @@ class Appender:
             try:
                 after = self.sync(after)
             except WorkspaceError as error:
-                raise OutcomeUnknown(
-                    f"The commit was written, but may not survive a power cut. {error.message}",
-                    "check the disk, then look at the history before repeating the write.",
-                ) from error
+                raise not_synced(error) from error
         watch = None
         with contextlib.suppress(WorkspaceError):
             stamp = self._storage.stamp(name)
@@ -63,14 +70,24 @@ class Appender:
 
     def sync(self, end: Position) -> Position:
         """Make the log durable and say so in it, so that later damage is not taken for an unfinished tail."""
-        self._storage.sync(segment_name(end.segment))
-        mark = lines.encode({"synced": end.seq})
+        self.sync_segment(end.segment)
+        return self.mark(end, end.seq)
+
+    def sync_segment(self, number: int) -> None:
+        """This alone needs no lock."""
+        began = time.monotonic()
+        self._storage.sync(segment_name(number))
+        self.sync_seconds = time.monotonic() - began
+
+    def mark(self, end: Position, seq: int) -> Position:
+        """Say in the log that it is durable up to this change. In format 1, that must be the latest."""
+        mark = lines.encode({"synced": seq})
         try:
             self._append(end, mark)
         except WorkspaceError:
             return end
         offset = end.offset + len(mark)
-        return end._replace(offset=offset, synced=offset)
+        return end._replace(offset=offset, synced=offset if seq == end.seq else end.synced)
 
     def _append(self, end: Position, line: bytes) -> None:
         name = segment_name(end.segment)

@@ -210,10 +210,12 @@ def _parse(storage: Storage, data: bytes, at: Position) -> tuple[list[Entry], Po
             last_id = fields["id"]
             named_at = offset
         elif "synced" in fields or "sealed" in fields:
-            if fields.get("synced", fields.get("sealed")) != seq:
-                raise damage(storage, name, f"lacks a commit before byte {offset}, after change {seq}")
-            synced = after
             sealed = "sealed" in fields
+            marked = fields["sealed" if sealed else "synced"]
+            if marked == seq:
+                synced = after
+            elif sealed or marked > seq:  # a lower mark is from a sync during which others went on appending
+                raise damage(storage, name, f"lacks a commit before byte {offset}, after change {seq}")
         else:
             raise newer("a kind of line")
         offset = after

@@ -160,6 +160,9 @@ class BucketJournal:
             raise request.outcome
         return request.outcome
 
+    def make_durable(self) -> None:
+        """What can be read from a bucket is."""
+
     def scans(self, start: segments.Position) -> Iterator[segments.Scan]:
         for batch in fetching.listed(self._bucket, segments.next_segment(start)):
             for segment in batch:

@@ -1,0 +1,1 @@
+"""The same calls as coroutines. Work runs in threads, and waiting is done in the event loop."""
