@@ -91,7 +91,9 @@ class Session:
 
     @functools.cached_property
     def saved_leases(self) -> SavedLeases:
-        return SavedLeases(access_of(self.ws).host_directory, self.agent, self.user)
+        access = access_of(self.ws)
+        agent = self.ws.agent if access.server else self.agent  # a token is a name
+        return SavedLeases(access.host_directory, agent, self.user)
 
     @functools.cached_property
     def current_folder(self) -> str:

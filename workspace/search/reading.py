@@ -148,7 +148,7 @@ class Follower:
         reached = catalog.last_file_change()
         if reached == view.reached:
             return _Changes(reached, {}, 0, set())
-        if not catalog.has_change(seq, anchor) or catalog.erasures.latest_erased()[0] > view.table.purged:
+        if not catalog.has_change(seq, anchor) or catalog.erasures.latest_purge() > view.table.purged:
             return None
         if reached[0] - view.table.seq > allowance.changes:
             return None

@@ -64,6 +64,8 @@ class Removal:
         members: dict[str, object] = {"op": "erase", "cause": cause, "salt": salt}
         if cause == "pruned":
             members["lost"] = lost.stretches(draft, by_path, self.refs)
+            if any(map(paths.record_kind, by_path)):
+                members["records"] = True
         for path, versions in by_path.items():
             floors[path_hash(salt, path)] = max(version.artifact.version for version in versions)
             numbers.update(_remove_from_path(draft, path, {version.artifact.ref for version in versions}))

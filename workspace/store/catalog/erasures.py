@@ -60,6 +60,8 @@ def apply(db: sqlite3.Connection, fields: dict[str, Any]) -> None:
             "INSERT OR IGNORE INTO lost (start_seq, end_seq, start_time, end_time) VALUES (?, ?, ?, ?)",
             fields.get("lost", anything),
         )
+    if intent.cause == "erased" or fields.get("records"):
+        db.execute("REPLACE INTO marks VALUES ('purge', ?)", (intent.seq,))
     segments = Erasures(db).by_segment(intent.changes)
     db.executemany("INSERT INTO touched VALUES (?, ?)", ((segment, intent.seq) for segment in segments))
     db.execute("INSERT INTO erasures VALUES (?, NULL, ?, ?)", (intent.seq, intent.cause, pack(fields)))
@@ -115,11 +117,16 @@ class Erasures:
         return seq or 0, max(seq or 0, done or 0)
 
     def to_purge(self, after: int) -> list[ErasureIntent]:
-        """What must leave no trace in a cache: the erasures since a change, and the prunings before the last of them.
+        """What must leave no trace in the index: all that was removed from a change up to `latest_purge`.
 
-        Pruning alone promises nothing of the kind. But a later erasure of a path must also cover what was pruned of it.
+        Pruning files promises nothing of the kind. But a later erasure of a path must also cover what was pruned of it.
         """
-        return self._intents("seq > ? AND seq <= ?", after, self.latest_erased()[0])
+        return self._intents("seq > ? AND seq <= ?", after, self.latest_purge())
+
+    def latest_purge(self) -> int:
+        """The last erasure or pruning of records. A limit on their age is set to be rid of their text."""
+        rows = self._db.execute("SELECT number FROM marks WHERE name = 'purge'").fetchall()
+        return rows[0][0] if rows else 0
 
     def to_compact(self) -> tuple[list[int], int]:
         """The segments that were hit since the log was last compacted, and the last erasure that hit one."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-NAME = "catalog5"
+NAME = "catalog6"
 """Changes with the schema, so that releases never share a catalog that one of them would misread."""
 
 SCHEMA = """
@@ -16,7 +16,7 @@ SCHEMA = """
 CREATE TABLE position (only INTEGER PRIMARY KEY, packed BLOB);
 CREATE TABLE segments (seq INTEGER PRIMARY KEY, number INTEGER);
 
--- The format that an upgrade has reached, and the erasure up to which the log was compacted.
+-- The format that an upgrade has reached, the erasure up to which the log was compacted, and the last to purge.
 CREATE TABLE marks (name TEXT PRIMARY KEY, number INTEGER) WITHOUT ROWID;
 
 -- Every change that is an event. Those with a `version` are the versions. `last` is the last change of its commit.
