@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 
 import pytest
 from places import Place, files
@@ -101,7 +102,7 @@ def test_a_folder_with_only_litter_is_empty(cli, ws, tmp_path):
 @pytest.mark.parametrize("beside_another", [False, True])
 def test_a_dropped_handle_closes_its_files_at_once(root, connect, beside_another):
     def descriptors():
-        return len(os.listdir("/dev/fd")) if os.path.isdir("/dev/fd") else 0
+        return len(os.listdir("/dev/fd")) if os.name == "posix" else None
 
     def drop_one():
         Workspace(root, durable=False).put("a.bin", os.urandom(9000))
@@ -116,5 +117,7 @@ def test_a_dropped_handle_closes_its_files_at_once(root, connect, beside_another
         for _ in range(3):
             drop_one()
         assert (descriptors(), list(root.glob(".workspace/locks/*.alive"))) == (before, [])
+        if not beside_another:
+            shutil.rmtree(root)  # which Windows refuses while a file is open
     finally:
         gc.enable()
