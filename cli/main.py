@@ -15,7 +15,7 @@ from workspace.cli.options import Agent, Json, Label, Location, User, as_command
 from workspace import LeaseLost, WorkspaceError
 from workspace.errors import from_os_error
 
-# The modules of this package, and the commands in each, in the order of the help.
+# The modules of this package, and the commands in each.
 COMMANDS = {
     "files": ("init", "put", "append", "get", "list", "stat", "history", "diff", "edit", "move", "delete", "restore"),
     "reading": ("preview", "read", "grep", "query", "search"),
@@ -33,6 +33,16 @@ COMMANDS = {
     "token": ("token",),
     "upkeep": ("verify", "gc", "erase", "upgrade"),
 }
+SECTIONS = {
+    "Start": ("init", "serve", "hooks", "mcp", "proxy"),
+    "Write files": ("put", "append", "edit", "move", "delete", "run"),
+    "Read and find": ("list", "get", "stat", "preview", "read", "grep", "query", "search"),
+    "Review and undo": ("review", "undo", "snapshot", "history", "diff", "restore", "events"),
+    "Work as a team": ("lock", "unlock", "locks", "wait", "jobs", "tasks", "actions", "memory"),
+    "Sync and share": ("status", "sync", "token", "share", "export"),
+    "Look after it": ("verify", "gc", "erase", "upgrade"),
+}
+"""How the help groups them."""
 _ALIASES = {"ls": "list"}
 _MODULES = {name: module for module, names in COMMANDS.items() for name in names}
 
@@ -42,6 +52,13 @@ class _Commands(TyperGroup):
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(_MODULES)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, _MODULES))
+        for title, names in SECTIONS.items():
+            with formatter.section(title):
+                summaries = (self.get_command(ctx, name).get_short_help_str(formatter.width) for name in names)
+                formatter.write_dl([(name.ljust(width), text) for name, text in zip(names, summaries, strict=True)])
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         name = _ALIASES.get(cmd_name, cmd_name)
@@ -82,7 +99,7 @@ def _before_the_command(
     json: Json = False,
     version: bool = typer.Option(False, "--version", help="Show the version.", callback=_show_version, is_eager=True),
 ) -> None:
-    """A file store in which AI agents and people share state: versions, locks and search, with no server.
+    """A file store in which AI agents and people share state: versions, locks, search and undo, with no server.
 
     \b
     Examples:
@@ -90,6 +107,7 @@ def _before_the_command(
       workspace run -- git log --stat
       workspace search "fix the parser"
       echo "Done." | workspace put report.md
+      workspace undo --last
     """
     global_options.update(location, agent, user, json, label)
 

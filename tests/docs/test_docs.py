@@ -1,3 +1,4 @@
+import itertools
 import os
 import re
 import subprocess
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from helpers import PROJECT
-from workspace.cli.main import COMMANDS
+from workspace.cli.main import COMMANDS, SECTIONS
 
 from workspace import Workspace
 
@@ -38,4 +39,20 @@ def test_every_command_and_method_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
     commands = (PROJECT / "docs/cli.md").read_text()
     assert [name for names in COMMANDS.values() for name in names if f"| `{name}" not in commands] == []
+    assert sorted(itertools.chain(*SECTIONS.values())) == sorted(itertools.chain(*COMMANDS.values()))
     assert [name for name in vars(Workspace) if name[0] != "_" and not re.search(rf"`(ws\.)?{name}\b", manual)] == []
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    broken = []
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, name, anchor))
+    assert broken == []
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
