@@ -1,6 +1,7 @@
 """`workspace jobs work`: a worker that runs a command for each job."""
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
@@ -13,7 +14,7 @@ import typer
 from workspace.cli import output, subprocesses
 from workspace.cli.session import Session
 
-from workspace import Corrupt, InvalidInput, Job, LeaseLost, NotFound
+from workspace import Corrupt, InvalidInput, Job, LeaseLost, NotFound, OutcomeUnknown, Unavailable
 from workspace.agents.jobs import overview, values
 from workspace.agents.jobs.job import claim_of, payload_version
 from workspace.api import records_of
@@ -21,6 +22,7 @@ from workspace.store import limits
 
 _TAIL_BYTES = 1500
 _LOOK_SECONDS = 0.25  # how often an idle worker asks whether anything may still come
+_OUTAGE_SECONDS = 5.0
 
 
 class Worker:
@@ -36,18 +38,29 @@ class Worker:
         self._stopped_by: int | None = None
 
     def run(self, *, follow: bool, patience: float) -> None:
-        while job := self._next(follow, patience):
+        while not self._stopped_by:
             try:
-                with job:
-                    self._attempt(job)
-            except LeaseLost:  # another took over, or the command ended the job itself
-                job = self._queue.get(job)
-            except (Corrupt, InvalidInput, NotFound):  # its payload or its result, which costs that job alone
-                pass
-            self._report(job)
-            if self._stopped_by:
-                raise typer.Exit(128 + self._stopped_by)
-        output.remark(overview.why_there_is_none(self._records, self._queue.name))
+                job = self._next(follow, patience)
+                if job is None:
+                    output.remark(overview.why_there_is_none(self._records, self._queue.name))
+                    return
+                self._work_on(job)
+            except (Unavailable, OutcomeUnknown) as error:  # a claim that this leaves behind expires
+                if not follow or patience < math.inf:
+                    raise
+                output.remark(f"{error.message} Trying again in {_OUTAGE_SECONDS:g} s.")
+                time.sleep(_OUTAGE_SECONDS)
+        raise typer.Exit(128 + self._stopped_by)
+
+    def _work_on(self, job: Job) -> None:
+        try:
+            with job:
+                self._attempt(job)
+        except LeaseLost:  # another took over, or the command ended the job itself
+            job = self._queue.get(job)
+        except (Corrupt, InvalidInput, NotFound):  # its payload or its result, which costs that job alone
+            pass
+        self._report(job)
 
     def _next(self, follow: bool, patience: float) -> Job | None:
         deadline = time.monotonic() + patience

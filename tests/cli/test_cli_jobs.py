@@ -1,11 +1,16 @@
 import json
+import math
 import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
+from workspace.cli import jobs_worker
 
+from workspace import Unavailable
+from workspace.agents.jobs.queue import Queue
 from workspace.agents.jobs.values import typed_value
 
 SQUARE = """
@@ -50,6 +55,26 @@ def test_a_queues_failed_jobs_are_retried_together(cli, ws):
     assert "These have some: q." in cli("jobs", "retry", "Q", code=3).stderr
     assert [job["id"] for job in json.loads(cli("jobs", "retry", "q", "--json").stdout)] == [first.id, second.id]
     assert [job.status for job in queue.jobs()] == ["done", "ready", "ready", "waiting"]
+
+
+def test_a_worker_that_stays_waits_out_an_outage(ws, monkeypatch, capsys):
+    added, claim = ws.queue("q").add("7"), Queue.claim
+    troubles = [SystemExit(), None, Unavailable("No network."), Unavailable("No network.")]
+
+    def unreliable(queue, **options):
+        if trouble := troubles.pop():
+            raise trouble
+        return claim(queue, **options)
+
+    monkeypatch.setattr(Queue, "claim", unreliable)
+    monkeypatch.setattr(jobs_worker, "_OUTAGE_SECONDS", 0)
+    session = SimpleNamespace(ws=ws, json=False, environment=lambda: dict(os.environ))
+    worker = jobs_worker.Worker(session, "q", [sys.executable, "-c", SQUARE], 60)
+    with pytest.raises(Unavailable):
+        worker.run(follow=False, patience=math.inf)
+    with pytest.raises(SystemExit):
+        worker.run(follow=True, patience=math.inf)
+    assert (ws.queue("q").get(added).result, capsys.readouterr().err.count("No network.")) == (49, 1)
 
 
 def test_a_script_claims_and_ends_jobs(cli, ws):

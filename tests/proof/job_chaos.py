@@ -13,30 +13,37 @@ import sys
 import time
 import traceback
 
-from workspace import LeaseLost, Workspace
+from workspace import LeaseLost, OutcomeUnknown, Unavailable, Workspace
 
 WORKERS = 8
 
 
 def work(location, notes, slot, name, ttl):
     os.environ["WORKSPACE_CACHE"] += f"/host{slot}"
-    ws = Workspace(location, agent=name)
-    queue = ws.queue("sums")
+    ws = None
     while True:
-        job = queue.claim(timeout=None, ttl=ttl)
-        number = job.payload
         try:
-            with job:
-                total = number + sum(queue.get(earlier).result for earlier in job.after)
-                if job.attempt == 1 and number % 20 in (3, 7):
-                    os.kill(os.getpid(), signal.SIGKILL if number % 20 == 3 else signal.SIGSTOP)
-                with ws.transaction() as tx:
-                    tx.put(f"out/{number}", str(total))
-                    tx.append("all.jsonl", [number, total])
-                    tx.finish(job, total)
+            ws = ws or Workspace(location, agent=name)
+            take_a_job(ws, ttl)
         except LeaseLost:
             with open(f"{notes}/late", "a") as file:
-                print(number, file=file)
+                print(name, file=file)
+        except (Unavailable, OutcomeUnknown):  # it was stopped in the middle of a request, which timed out
+            if "://" not in location:
+                raise
+
+
+def take_a_job(ws, ttl):
+    queue = ws.queue("sums")
+    with queue.claim(timeout=None, ttl=ttl) as job:
+        number = job.payload
+        total = number + sum(queue.get(earlier).result for earlier in job.after)
+        if job.attempt == 1 and number % 20 in (3, 7):
+            os.kill(os.getpid(), signal.SIGKILL if number % 20 == 3 else signal.SIGSTOP)
+        with ws.transaction() as tx:
+            tx.put(f"out/{number}", str(total))
+            tx.append("all.jsonl", [number, total])
+            tx.finish(job, total)
 
 
 def start(location, notes, slot, name, ttl):
