@@ -18,7 +18,7 @@ proof: .venv/installed-dev
 	PROOF=long $(BIN)/python -m pytest -s --timeout 0 tests/proof tests/web/test_every_page.py
 
 bench: .venv/installed-bench
-	for name in peers shares history review growth lost context clients views serving remote bucket memory search teams sync hooks pages; do \
+	for name in peers shares crowds history review growth lost context clients views serving remote bucket memory search teams sync hooks pages; do \
 		echo && echo "## $$name" && $(BIN)/python benchmarks/$$name.py || exit; \
 	done
 

@@ -91,6 +91,32 @@ def crowd(relay):
     )
 
 
+def increment(name, start, count):
+    with host(name) as ws:
+        start.wait()
+        for _ in range(count):
+            with ws.lock("count", timeout=None):
+                ws.put("count", str(int(ws.get("count")) + 1))
+
+
+def increments(relay):
+    for hosts in (1, 6):
+        name, start = f"count{hosts}", processes.Barrier(hosts + 1)
+        with host(name) as ws:
+            ws.put("count", "0")
+        children = [processes.Process(target=increment, args=(name, start, 10)) for _ in range(hosts)]
+        for child in children:
+            child.start()
+        start.wait()
+        relay.requests.clear()
+        seconds = timed(lambda: [child.join() for child in children]) / (10 * hosts)  # noqa: B023
+        kinds = Counter(f"{one.method} {'log' if '/log/' in one.target else 'other'}" for one in relay.requests)
+        each = {kind: round(count / (10 * hosts), 1) for kind, count in kinds.most_common()}
+        print(f"A locked increment among {hosts}: {sum(each.values()):.0f} requests and {seconds:.2f} s,", each)
+        with host(name) as ws:
+            assert int(ws.get("count")) == 10 * hosts
+
+
 def newcomer(relay):
     with host("long", storage_options={"endpoint_url": os.environ["DIRECT"]}) as ws:
         for n in range(20_000):
@@ -107,5 +133,5 @@ if __name__ == "__main__":
         servers.client(endpoint).create_bucket(Bucket="bench")
         with contextlib.closing(Relay(endpoint, LATENCY)) as relay:
             os.environ.update(servers.environment(relay.endpoint), SCRATCH=scratch, DIRECT=endpoint)
-            for case in chosen(uncontended, threads, crowd, newcomer):
+            for case in chosen(uncontended, threads, crowd, increments, newcomer):
                 case(relay)

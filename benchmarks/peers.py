@@ -70,10 +70,17 @@ def quick_put(folder):
             await service.save_artifact(**who, filename=texts.path(n), artifact=types.Part(text=TEXTS[n]))
 
     turns = [range(first, first + 50) for first in range(0, PUTS, 50)]
-    with Workspace(f"{folder}/ours", durable=False) as ws, asyncio.Runner() as runner:
-        for work, target in (("put, 4 KiB, `durable=False`", 0.6), ("the same, over a file", None)):
+    ordinary = Workspace(f"{folder}/ours", durable=False)
+    with ordinary, Workspace(f"{folder}/bare", durable=False, plain_files=False) as bare, asyncio.Runner() as runner:
+        for work, ws, target in (
+            ("put, 4 KiB, `durable=False`", ordinary, 0.6),
+            ("the same, over a file", ordinary, None),
+            ("the same, new, with `plain_files=False`", bare, 0.6),
+        ):
+            if ws is bare:
+                who["session_id"] = "another"
             times = means(
-                lambda turn: [ws.put(texts.path(n), TEXTS[n]) for n in turns[turn]],
+                lambda turn, ws=ws: [ws.put(texts.path(n), TEXTS[n]) for n in turns[turn]],
                 lambda turn: runner.run(save(turns[turn])),
                 count=len(turns),
                 turn=1,
@@ -97,6 +104,9 @@ def reads(folder):
             )
         compare("get latest, 4 KiB", "`SqliteStore.get`", again, 1.0)
         compare("the same, of a path that is new to the handle", "`SqliteStore.get`", first, 1.0)
+        with Workspace(ws.location, plain_files=False) as bare:
+            times = means(lambda n: bare.get(paths[n]), lambda n: store.get(*items[n]), count=STORED)
+        compare("that, with `plain_files=False`", "`SqliteStore.get`", times, 1.0)
 
         assert len(ws.list(paths[0].rpartition("/")[0])) == len(store.search(items[0][0], limit=100)) == 100
         times = means(
@@ -151,14 +161,17 @@ def large(folder):
         compare("get, 100 MiB, hash checked", "a plain read plus SHA-256", times, 1.2)
 
 
-def _count(folder, turns):
+def _count(folder, turns, plain_files):
     import diskcache
 
     def transact():
         with cache.transact():
             cache["n"] = str(int(cache.get("n", 0)) + 1).encode()
 
-    with Workspace(f"{folder}/ours", durable=False) as ws, diskcache.Cache(f"{folder}/theirs") as cache:
+    with (
+        Workspace(f"{folder}/ours", durable=False, plain_files=plain_files) as ws,
+        diskcache.Cache(f"{folder}/theirs") as cache,
+    ):
         for add in [lambda: ws.update("n", lambda old: str(int(old or 0) + 1)), transact] * 7:
             turns.wait()
             for _ in range(100):
@@ -167,11 +180,16 @@ def _count(folder, turns):
 
 
 def contention(folder):
+    _contend(f"{folder}/ordinary", "8 processes × 100 updates, `durable=False`", True)
+    _contend(f"{folder}/bare", "the same, with `plain_files=False`", False)
+
+
+def _contend(folder, work, plain_files):
     import diskcache
 
     processes = multiprocessing.get_context("spawn")
     turns = processes.Barrier(9, timeout=120)
-    children = [processes.Process(target=_count, args=(folder, turns)) for _ in range(8)]
+    children = [processes.Process(target=_count, args=(folder, turns, plain_files)) for _ in range(8)]
     for child in children:
         child.start()
     times = []
@@ -185,7 +203,7 @@ def contention(folder):
     with Workspace(f"{folder}/ours") as ws, diskcache.Cache(f"{folder}/theirs") as cache:
         assert ws.get("n") == cache["n"] == b"5600"
     times = sorted(times[0::2])[3], sorted(times[1::2])[3]
-    compare("8 processes × 100 updates, `durable=False`", "diskcache `transact`", times, 3)
+    compare(work, "diskcache `transact`", times, 3)
 
 
 if __name__ == "__main__":

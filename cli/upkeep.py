@@ -103,6 +103,8 @@ def erase(
     if not (yes or dry_run):
         plan = session.ws.erase(target, user_id=user_id, dry_run=True, lease=leases)
         output.remark(_describe_erasure(session, plan))
+        if plan.versions and session.ws.snapshots():
+            output.remark("Snapshots do not keep any of it.")
         if not output.confirm("Erase for good?"):
             raise InvalidInput("Nothing was erased.", "answer `y`, or pass --yes.")
     report = session.ws.erase(target, user_id=user_id, dry_run=dry_run, lease=leases)

@@ -821,6 +821,8 @@ class Workspace:
         Where others have changed a file too, the lines are merged. Undoing the same selection again changes nothing.
         It needs `by`, `label` or `since`. Changes signed `git` or `unknown` stay, unless `by` is that name or `*`.
 
+        People's saves to the files concerned are stored first. To roll back their other saves too, call `sync` before.
+
         Args:
             prefix: Only changes in this folder, or to this file.
             by: Only those of this agent. It may be a glob, such as `claude-*`.
@@ -858,6 +860,8 @@ class Workspace:
 
     def snapshot(self, name: str) -> Snapshot:
         """Give the present point a name, in one small commit. `gc` keeps what it needs, and `erase` does not.
+
+        It has what is stored. If people have saved files in the folder, call `sync` first.
 
         Args:
             name: Any that has no `/` and does not read as a number or an age. Each scope and user has its own.

@@ -162,6 +162,17 @@ class LocalAccess(ScopedStore):
     def at(self, point: Point) -> LocalAccess:
         return PastAccess(self, self.scope, self.acting, point)
 
+    def capture(self, names: builtins.list[str]) -> None:
+        """A file that is gone may have been moved, and only a look at the whole folder tells."""
+        super().capture(names)
+        if self._captures and any(map(self._has_vanished, names)):
+            with contextlib.closing(self._whole_syncer()) as syncer:
+                syncer.run(dry_run=False, force=False)
+
+    def _has_vanished(self, path: str) -> bool:
+        place = self.scope.to_global(path)
+        return self.mirror.checkouts.get(place) is not None and not self.mirror.has_stray(place)
+
     def work(self, wanted: WorkFilter, *, to_the_present: bool) -> Work:
         return self._ask_history(lambda history: history.work(wanted, to_the_present=to_the_present))
 
@@ -192,7 +203,8 @@ class LocalAccess(ScopedStore):
         return self.search_engine.get().search_records(self.present_scope(), text, by_folder, limit)
 
     def search_memories(self, wanted: MemoryQuery) -> builtins.list[Match]:
-        return self.search_engine.get().search_memories(self.present_scope(), wanted)
+        by_folder = {self.scope.to_global(one.folder): one for one in wanted.filters}
+        return self.search_engine.get().search_memories(self.present_scope(), wanted, by_folder)
 
     def count_by_owner(self, wanted: RecordFilter) -> dict[str | None, int]:
         return self.ask(lambda catalog: catalog.count_by_owner(wanted))
@@ -250,9 +262,12 @@ class LocalAccess(ScopedStore):
         return type(self)(self.store, self.mirror, self.deferring, self.blocks, scope, acting, self.search_engine)
 
     def _syncer(self, folder: PathName | None, *, looking: bool = False) -> Syncer:
+        self._require_whole(self.scope)
+        return self._whole_syncer(folder, looking=looking)
+
+    def _whole_syncer(self, folder: PathName | None = None, *, looking: bool = False) -> Syncer:
         from workspace.mirror.sync.syncer import Syncer
 
-        self._require_whole(self.scope)
         return Syncer(self.store, self.mirror, folder, looking=looking)
 
     def _require_whole(self, scope: Scope) -> None:

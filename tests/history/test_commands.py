@@ -36,7 +36,7 @@ def test_review_lists_work_and_undo_asks_first(ws, cli):
     assert ("change   a.md" in asked, "delete   sub/new.md" in asked, ws.stat("a.md").version) == (True, True, 3)
     label = cli("undo", "--last", input="y\n").stdout.split("--label ")[1].split("`")[0]
     assert ws.get("a.md") == b"one\ntwo\n3\n"
-    assert "nothing to undo" in cli("undo", "--label", "shout").stdout
+    assert "nothing to undo" in cli("undo", "--last").stdout
     assert len(json.loads(cli("undo", "--label", label, "--yes", "--json").stdout)["files"]) == 2
 
     ws.edit("a.md", "ONE", "uno")
@@ -101,6 +101,7 @@ async def test_a_model_reviews_anybodys_work_and_undoes_only_its_own(ws, mcp_cli
         )
         assert ws.get("b.md") == b"1\ntwo\n3\n"
         assert "change   b.md" in await call("workspace_undo")
+        assert "nothing to undo" in await call("workspace_undo")
     assert (ws.get("b.md"), ws.stat("a.md").version) == (b"one\ntwo\n3\n", 3)
 
 

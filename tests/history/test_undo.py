@@ -361,3 +361,21 @@ def test_a_bad_selection_changes_nothing(ws, selection, error):
     with pytest.raises(error):
         ws.undo(**selection)
     assert files(ws) == {"a": b"kept"}
+
+
+def test_a_move_that_was_only_made_in_the_folder_is_followed(ws, root, coder, monkeypatch):
+    monkeypatch.setattr(plain, "SETTLE_SECONDS", 0)
+    ws.put("a.txt", TEXT)
+    with coder():
+        ws.edit("a.txt", "line 1\n", "bad\n")
+    (root / "a.txt").rename(root / "b.txt")
+    ws.undo(by="coder")
+    assert files(ws) == {"b.txt": TEXT.encode()}
+
+
+def test_a_name_that_selects_nothing_gets_those_that_would(ws, coder):
+    with coder("tidy"):
+        ws.put("a", "x")
+    assert ("by coder" in ws.undo(by="codre").note, "labelled tidy" in ws.review(label="tidi").note) == (True, True)
+    ws.undo(by="coder")
+    assert ws.undo(by="coder").note == ""

@@ -342,3 +342,10 @@ def test_a_plain_object_that_will_not_go_leaves_the_erasure_unfinished(ws, root,
         ws.erase("secret")
     ws.gc()
     assert not (root / "secret").exists()
+
+
+def test_erasing_a_user_names_their_lock_that_is_still_held(ws):
+    with ws.acting(user_id="ann"):
+        lease = ws.acquire("tickets/", reason="a refund")
+        ws.put("tickets/1", "x", lease=lease)
+    assert any("lock that you hold names tickets/" in one for one in ws.erase(user_id="ann", lease=lease).remains)

@@ -168,3 +168,12 @@ def test_pruning_keeps_the_index_and_a_later_erasure_still_clears_it(ws, root):
     assert ([hit.artifact.path for hit in ws.search("quince zq9x", limit=1)], parts()) == (["kept"], before)
     ws.erase("gone")
     assert not parts() & before
+
+
+def test_pruning_a_small_workspace_does_not_enlarge_its_reserve(ws, root):
+    for text in "ab":
+        ws.put("a", text)
+    before = (root / ".workspace/cache/reserve").stat().st_size
+    assert ws.gc(keep=1).pruned == 1
+    ws.put("a", "c")
+    assert (root / ".workspace/cache/reserve").stat().st_size == before

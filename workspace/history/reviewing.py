@@ -10,7 +10,7 @@ from workspace.errors import Corrupt, InvalidInput, NotFound
 from workspace.history.model import FileChange, Review
 from workspace.history.taking_out import InTheWay, State, TakingOut, are_alike, runs
 from workspace.store import checks
-from workspace.store.history_model import Trail, Work, WorkFilter
+from workspace.store.history_model import Trail, Work, WorkFilter, is_named
 from workspace.views import diff, merge
 from workspace.views.diff import DiffLine
 from workspace.views.excerpt import Excerpt, listed, size_in_words
@@ -20,6 +20,7 @@ from workspace.views.text import encoding_of
 if TYPE_CHECKING:
     from workspace.access import Access
 
+_RECENT_PIECES = 20
 _SAID_OF_A_FILE = ("media type", "description", "tags", "metadata", "permissions")
 
 
@@ -28,7 +29,7 @@ def review(access: Access, wanted: WorkFilter) -> Review:
     trails = [_up_to_the_last_selected(trail) for trail in work.trails]
     effects = [(change, trail) for trail in trails if (change := _net_effect(trail))]
     effects.sort(key=lambda effect: effect[0].path)
-    note = note_on_pruning(work)
+    note = f"{note_on_nothing(access, work, wanted)} {note_on_pruning(work)}".strip()
     gaps = [change.path for change, trail in effects if any(run.steps[0].follows_a_gap for run in runs(trail))]
     if gaps:
         note = f"{note} Others' changes may show as part of these in {listed(gaps, 300)}.".strip()
@@ -49,6 +50,20 @@ def note_on_pruning(work: Work) -> str:
     if work.may_lack_changes:
         return "`gc` has pruned changes from that time, and any that were selected are missing here."
     return ""
+
+
+def note_on_nothing(access: Access, work: Work, wanted: WorkFilter) -> str:
+    """A name that selects nothing may be mistyped."""
+    if work.trails or (wanted.by is None and wanted.label is None):
+        return ""
+    pieces = access.pieces(WorkFilter(wanted.prefix), _RECENT_PIECES)
+    if wanted.by is not None and not any(is_named(piece.agent, wanted.by) for piece in pieces):
+        what, names = "by", [piece.agent for piece in pieces]
+    elif wanted.label is not None and wanted.label not in (piece.label for piece in pieces):
+        what, names = "labelled", [piece.label for piece in pieces if piece.label]
+    else:
+        return ""
+    return f"No change is selected. The latest are {what} {listed(dict.fromkeys(names), 300)}." if names else ""
 
 
 def agents_of(trail: Trail) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from workspace.access import Access
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_UNDO = re.compile(r"undo-[0-9a-z]{8}")
 _NUMBER = re.compile(r"[0-9]{1,18}")
 
 
@@ -72,12 +73,16 @@ def work_filter(
 
 
 def latest_piece(access: Access, wanted: WorkFilter) -> WorkFilter:
-    """What selects the latest piece of work among these changes. Git's and those of nobody known are none."""
+    """What selects the latest piece of work among these changes.
+
+    Git's and those of nobody known are none. Nor is an undo, or asking twice would bring back what was taken out.
+    """
     limit = 1
     while True:
         pieces = access.pieces(wanted, limit)
         for piece in pieces:
-            if piece.agent not in (GIT, UNKNOWN) or wanted.by == piece.agent:
+            is_an_undo = wanted.label is None and _UNDO.fullmatch(piece.label)
+            if not is_an_undo and (piece.agent not in (GIT, UNKNOWN) or wanted.by == piece.agent):
                 return filter_of(piece, wanted.prefix)
         if len(pieces) < limit:
             break

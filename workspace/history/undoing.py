@@ -89,7 +89,11 @@ def undo(records: Records, actor: Actor, wanted: WorkFilter, *, dry_run: bool, s
         tuple(reason for _, reason in conflicts),
         actor.label if files and not dry_run else "",
         _effects(records, work),
-        " ".join(filter(None, [*plan.notes, reviewing.note_on_pruning(work)])),
+        " ".join(
+            filter(
+                None, [*plan.notes, reviewing.note_on_nothing(access, work, wanted), reviewing.note_on_pruning(work)]
+            )
+        ),
     )
 
 
@@ -266,7 +270,7 @@ def _refusal(access: Access, conflicts: dict[str, str]) -> Conflict:
     head = access.find(Address(path=names[0]), fresh=False)
     return Conflict(
         "\n".join([f"Nothing was undone, because of a conflict in {counted(len(names), 'file')}.", *lines]),
-        "undo the later change first, or skip the conflicts to undo the other files.",
+        "undo the later change first, or `restore` a version of the file, or skip the conflicts to undo the others.",
         head.artifact if head else None,
         path=names[0],
     )

@@ -33,8 +33,8 @@ def edits_kept_out(ws: Workspace, lease: Lease) -> str:
         sentences.append(f"Edits in the folder met the lock, and were kept as {listed(copies, _LISTED_CHARS)}.")
     tree = Tree.of(ws)
     if tree:
-        met = (tree.access.scope.to_local(clash.path) for clash in tree.calls.clashes() if clash.lease == lease.id)
+        met = tree.access.within(clash.path for clash in tree.calls.clashes() if clash.lease == lease.id)
         copied = {_COPY.sub("", copy) for copy in copies}
-        if left := [path for path in met if path and path not in copied]:
+        if left := [path for path in met if path not in copied]:
             sentences.append(f"In spite of the lock, these changed in the folder: {listed(left, _LISTED_CHARS)}.")
     return " ".join(sentences)

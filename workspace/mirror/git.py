@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import sys
 from typing import NamedTuple
 
 from workspace.backends import ownership
@@ -66,7 +67,7 @@ class WorkTree(NamedTuple):
         import subprocess
 
         environment = {name: value for name, value in os.environ.items() if name not in _REDIRECTING}
-        command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", folder, *arguments]
+        command = [_program(), "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", folder, *arguments]
         try:
             done = subprocess.run(command, input=b"", capture_output=True, env=environment, timeout=_TIMEOUT)
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -132,3 +133,14 @@ def _first_line(file: str) -> str:
             return os.fsdecode(opened.readline(4096).rstrip(b"\r\n\0"))
     except OSError:
         return ""
+
+
+def _program() -> str:
+    """Given a bare name, Windows would first try the current folder, to which agents can write."""
+    if sys.platform != "win32":
+        return "git"
+    candidates = (os.path.join(folder, "git.exe") for folder in os.get_exec_path() if os.path.isabs(folder))
+    found = next(filter(os.path.isfile, candidates), None)
+    if found is None:
+        raise GitFailed("git is not on the PATH")
+    return found

@@ -425,7 +425,11 @@ class ScopedStore:
             return []
         names = [name.encode(errors="backslashreplace").decode() for name in self.mirror.names(self._global(folder))]
         strays = self.store.read_cached(lambda catalog: [name for name in names if not catalog.last(name)])
-        return sorted(filter(None, map(self.scope.to_local, strays)))
+        return sorted(self.within(strays))
+
+    def within(self, global_paths: Iterable[str]) -> builtins.list[str]:
+        """Those that are in the scope's folder, as local paths."""
+        return list(filter(None, map(self.scope.to_local, global_paths)))
 
     def _global(self, path: str) -> str:
         return self.scope.to_global(path)

@@ -113,8 +113,10 @@ class SearchEngine:
         found = self._versions(scope, list(best))
         return [one for one in found if by_kind[paths.record_kind(one.artifact.path)].accepts(one.artifact)][:limit]
 
-    def search_memories(self, scope: Scope, wanted: MemoryQuery) -> list[Match]:
-        return MemorySearch(self._store, self._indexes[RECORDS], self._vectors.get(RECORDS), scope, wanted).run()
+    def search_memories(self, scope: Scope, wanted: MemoryQuery, filters: dict[str, RecordFilter]) -> list[Match]:
+        return MemorySearch(
+            self._store, self._indexes[RECORDS], self._vectors.get(RECORDS), scope, wanted, filters
+        ).run()
 
     def _write_pending(self, subject: str, stop: threading.Event) -> None:
         self._indexes[subject].write_pending(stop)

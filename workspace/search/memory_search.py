@@ -58,13 +58,22 @@ def among(wanted: dict[str, RecordFilter]) -> Clause:
 class MemorySearch:
     """One search. The index only proposes: each record then comes from the scope's catalog, and is checked there."""
 
-    def __init__(self, store: Store, index: Index, vectors: Vectors | None, scope: Scope, wanted: MemoryQuery) -> None:
+    def __init__(
+        self,
+        store: Store,
+        index: Index,
+        vectors: Vectors | None,
+        scope: Scope,
+        wanted: MemoryQuery,
+        filters: dict[str, RecordFilter],
+    ) -> None:
+        """`filters` are those of `wanted`, by their folders in the whole workspace."""
         self._store = store
         self._index = index
         self._vectors = vectors
         self._scope = scope
         self._wanted = wanted
-        self._filters = {scope.to_global(one.folder): one for one in wanted.filters}
+        self._filters = filters
         self._now = store.clock()
         self._today = datetime.fromtimestamp(self._now, UTC).date()
         self._versions: dict[str, Version] = {}  # by path, those that were met and that fit

@@ -125,7 +125,8 @@ class Paths:
             return value
         path = self.prefix(value)
         if not path or text_of(value).endswith("/"):
-            raise InvalidInput(f"{shown(value)} names a folder, not a file.", "add the file's name.")
+            hint = "add the file's name. To change a whole folder, go through `list`, or use the command line."
+            raise InvalidInput(f"{shown(value)} names a folder, not a file.", hint)
         name = path.rpartition("/")[2]
         if REF.fullmatch(name):
             raise InvalidInput(f"The name {name} would read as a reference.", "give a path, such as `notes/a.md`.")

@@ -35,7 +35,7 @@ def erase(access: ScopedStore, actor: Actor, subject: Subject, places: list[str]
         chosen = _choose(draft, subject, places)
         if not (chosen.versions or chosen.others or subject.user_id or subject.only):
             _require_erased_before(draft, subject.prefix, places[0])
-        return _report(draft, chosen, dry_run), what_remains(draft, chosen, subject.prefix)
+        return _report(draft, chosen, dry_run), what_remains(draft, chosen, subject.prefix, subject.user_id)
 
     def build(draft: Draft) -> tuple[Erasure, dict[int, list[str]]]:
         chosen = _choose(draft, subject, places)

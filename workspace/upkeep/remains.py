@@ -10,7 +10,7 @@ from workspace.store.removal import Removal
 _NAMED = 20
 
 
-def what_remains(draft: Draft, chosen: Removal, prefix: str) -> list[str]:
+def what_remains(draft: Draft, chosen: Removal, prefix: str, user_id: str | None) -> list[str]:
     whole, erased = draft.whole, chosen.versions
     child_numbers = {seq for version in erased.values() for seq in whole.lineage.linked(version.artifact.ref)}
     children = whole.by_seqs(child_numbers - erased.keys())
@@ -33,7 +33,8 @@ def what_remains(draft: Draft, chosen: Removal, prefix: str) -> list[str]:
     ]
     keys = {paths.key(path) for path in (prefix, *draft.catalog.paths_of(erased.values()))}
     own_locks = [hold for lease in dict.fromkeys(draft.actor.leases) for hold in draft.catalog.holds_of(lease)]
-    held = [hold.path for hold in own_locks if hold.key in keys and not hold.hidden]
+    shown = [hold for hold in own_locks if not hold.hidden]
+    held = [hold.path for hold in shown if hold.key in keys or (user_id and hold.user_id == user_id)]
     return [
         *_sentences(draft, moved, "was moved out of what is erased"),
         *_sentences(draft, derived, "was derived from what is erased"),

@@ -8,9 +8,10 @@ import sys
 
 from workspace.backends import ownership
 from workspace.store.log import appender
-from workspace.store.log.segments import Position
+from workspace.store.log.segments import Position, segment_name
 
 _LEAST = 1024 * 1024
+_LOOKED_AT = 100
 _STEP = 256 * 1024
 
 
@@ -19,11 +20,15 @@ class Reserve:
 
     def __init__(self, local: str) -> None:
         self._file = f"{local}/cache/reserve"
+        self._local = local
+        self._earlier = (1, 0)  # a segment's number, and the size of the largest before it
         self._size = 0  # what this handle last saw to
 
     def keep(self, end: Position) -> None:
         """Make it large enough for a log that ends there, or as large as the disk allows."""
-        segment = appender.SEGMENT_BYTES if end.segment > 1 else min(end.offset, appender.SEGMENT_BYTES)
+        if self._earlier[0] != end.segment:
+            self._earlier = (end.segment, self._largest_before(end.segment))
+        segment = min(max(self._earlier[1], end.offset), appender.SEGMENT_BYTES)
         size = _LEAST + 2 * segment // _STEP * _STEP
         if size <= self._size:
             return
@@ -34,6 +39,16 @@ class Reserve:
                     os.posix_fallocate(file.fileno(), start, _STEP)
                 else:
                     file.write(bytes(_STEP))
+
+    def _largest_before(self, number: int) -> int:
+        """`gc` seals segments early, so a small workspace may have several, and needs little room for them."""
+        largest = 0
+        for earlier in range(number - 1, 0, -1):
+            with contextlib.suppress(OSError):
+                largest = max(largest, os.stat(f"{self._local}/{segment_name(earlier)}").st_size)
+            if largest >= appender.SEGMENT_BYTES or number - earlier > _LOOKED_AT:
+                return appender.SEGMENT_BYTES
+        return largest
 
     def give_up(self) -> None:
         self._size = sys.maxsize

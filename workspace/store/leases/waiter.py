@@ -18,6 +18,7 @@ from workspace.store.model import Actor, Lease
 from workspace.store.polling import pauses
 
 _COUNTED_WAITERS = 60
+_TRIPS_A_TURN = 4  # each waiter ahead must at least look, lock, write and release
 
 
 class Granting(Protocol):
@@ -63,6 +64,7 @@ class Waiter:
         self._lines = lines.get()
         self._line = Line(granting.location, paths.key(request.paths[0]))
         self._ahead: int | None = None
+        self._look_seconds = math.inf  # the quickest try so far, which is about one round trip
         self._has_claim = False
         self._abandoned = False
         self._busy = threading.Lock()
@@ -136,7 +138,9 @@ class Waiter:
             left = self._deadline - time.monotonic()
             request = self._request._replace(process=self._sign.show()) if self._sign else self._request
             queue = left > 0 and place.is_near and self._ahead is not None
+            began = time.monotonic()
             outcome = self._granting.try_lock(self._actor, request, queue=queue, is_first=not self._has_claim)
+            self._look_seconds = min(self._look_seconds, time.monotonic() - began)
             if isinstance(outcome, Lease):
                 return outcome
             if left <= 0:
@@ -157,7 +161,9 @@ class Waiter:
             return polling.claim / 4  # it is called when it is first, so it looks only to keep its claim
         if self._lines.is_held_here(self._line):
             return polling.longest  # it is called when that block ends
-        return max(next(self._pauses), min(_COUNTED_WAITERS, ahead) * polling.per_waiter)
+        turn = max(polling.per_waiter, _TRIPS_A_TURN * self._look_seconds)
+        until_its_turn = min(min(_COUNTED_WAITERS, ahead) * turn + self._look_seconds, polling.claim / 4)
+        return max(next(self._pauses), until_its_turn)
 
     def _abandon(self) -> None:
         # A cancelled try goes on in its thread and may win the lock, so this waits for it and gives that back too.
