@@ -108,7 +108,8 @@ async ({ most }) => {
     const { page, address, ok } = await open(change.address, {}, null);
     const present = ok && [...buttonsOfChanges(page, address)].find(one => one.key === change.key);
     const kind = present && `${present.label} ${present.target.pathname.split("/")[1]} ${present.target.pathname.endsWith("/")}`;
-    if (!present || counts.get(kind) >= most) continue;
+    const leavesSomeForAll = /^(Restore|Retry)/.test(change.label);
+    if (!present || counts.get(kind) >= (leavesSomeForAll ? 1 : most)) continue;
     counts.set(kind, (counts.get(kind) ?? 0) + 1);
     const answer = await submit(present, address);
     submitted.push(change.label);

@@ -41,7 +41,7 @@ def busy(ws, *, with_queries):
     ws.snapshot("first draft")
     text = f"# North\n[top](#north) [data](data/) [absent](absent.md) ![chart](data/chart.png) {source.ref}\n"
     ws.put("report.md", text, parents=[source])
-    for name in ("a", "b", "c"):
+    for name in ("a", "b", "c", "d"):
         ws.put(f"old/{name}.txt", name)
         ws.delete(f"old/{name}.txt")
     ws.put("draft.txt", "moved")
