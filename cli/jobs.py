@@ -199,6 +199,8 @@ def retry(
         output.as_json([overview.as_data(records, job) for job in retried])
     else:
         output.say(f"Retried {counted(len(retried), 'job')}.")
+    for job in queue.jobs(status="failed", limit=3):
+        output.remark(f"{job.id} stays failed. {job.error} Retry that one, and this one follows.")
 
 
 def wait(
@@ -216,6 +218,8 @@ def wait(
     own = overview.own_queues(records_of(session.ws))
     counts = next((one.counts for one in own if one.name == queue), dict.fromkeys(STATUSES, 0))
     text = f"{queue}: {overview.counts_in_words(counts) or 'no jobs'}."
+    if not any(counts.values()):  # which may be a slip in the name, or in whose queue it is
+        output.remark(overview.why_there_is_none(records_of(session.ws), queue))
     if is_finished:
         output.result(counts, text, session.json)
     else:

@@ -29,10 +29,12 @@ from workspace.views.excerpt import Excerpt
 
 if TYPE_CHECKING:
     from workspace.aio.api import AsyncWorkspace
+    from workspace.aio.jobs import AsyncJob
 
 __all__ = [
     "Action",
     "Artifact",
+    "AsyncJob",
     "AsyncWorkspace",
     "Changes",
     "Cleanup",
@@ -70,9 +72,10 @@ __all__ = [
 if not TYPE_CHECKING:  # or a checker would accept any name
 
     def __getattr__(name: str) -> type:
-        """`AsyncWorkspace` needs asyncio, which every command would otherwise wait for."""
-        if name != "AsyncWorkspace":
+        """The async classes need asyncio, which every command would otherwise wait for."""
+        if name not in ("AsyncJob", "AsyncWorkspace"):
             raise AttributeError(f"module 'workspace' has no attribute {name!r}")
         from workspace.aio.api import AsyncWorkspace
+        from workspace.aio.jobs import AsyncJob
 
-        return AsyncWorkspace
+        return AsyncJob if name == "AsyncJob" else AsyncWorkspace

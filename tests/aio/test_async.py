@@ -176,3 +176,30 @@ async def test_a_cancelled_write_is_whole_and_a_cancelled_claim_leaves_the_job_r
     else:
         assert [(job.status, job.attempt) for job in ws.queue("q").jobs()] == [("ready", 0)]
         assert len(ws.history(ws.queue("q").jobs()[0]._record)) == 3
+
+
+async def test_a_commit_that_has_begun_ends_before_a_cancellation_fails_its_job(ws, monkeypatch):
+    twin, began, go_on = AsyncWorkspace(ws), threading.Event(), threading.Event()
+    ws.queue("q").add(1, attempts=1)
+    real = ScopedStore.commit
+
+    def slow(self, commit):
+        if commit.changes:
+            began.set()
+            go_on.wait()
+        return real(self, commit)
+
+    async def work():
+        async with await twin.queue("q").claim() as job, twin.transaction() as tx:
+            await tx.put("out", "x")
+            await tx.finish(job)
+
+    monkeypatch.setattr(ScopedStore, "commit", slow)
+    task = asyncio.create_task(work())
+    await asyncio.to_thread(began.wait)
+    task.cancel()
+    await asyncio.wait([task], timeout=0.2)
+    go_on.set()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+    assert (ws.queue("q").jobs()[0].status, ws.get("out")) == ("done", b"x")

@@ -134,3 +134,12 @@ def test_typed_text_is_data_only_where_nothing_is_lost():
     texts = ["007", "1.10", "null", '"quoted"', "[NaN]", '["\\ud800"]', "a=b", "{broken", ""]
     assert list(map(typed_value, texts)) == texts
     assert list(map(typed_value, ["3", "true", ' {"a": [1]} '])) == [3, True, {"a": [1]}]
+
+
+def test_finding_no_job_says_whose_they_are(ws, cli):
+    with ws.acting(user_id="ann"):
+        ws.queue("hers").add(1)
+    ws.queue("q").add(1, to="reviewer")
+    assert "ann" in cli("jobs", "wait", "hers").stderr
+    claiming = cli("jobs", "claim", "q", "--agent", "coder", code=1)
+    assert "are for reviewer" in claiming.stdout + claiming.stderr

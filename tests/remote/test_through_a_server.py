@@ -91,6 +91,8 @@ def test_files_over_plain_http(ws, url, token):
             assert (answer.status_code, answer.content) == (status, part)
         assert (http.put("/a?if-version=1").status_code, http.put("/a?if_version=x").status_code) == (400, 400)
         assert [one["path"] for one in http.get("/").json()["result"]] == ["ä b.html"]
+        conditions = [("if-none-match", "*"), ("if-match", '"nope"'), *[("if-match", whole.headers["etag"])] * 2]
+        assert [http.put("/ä b.html", headers=[one]).status_code for one in conditions] == [409, 400, 200, 409]
         lease = ws.acquire("ä b.html")
         assert [http.delete(f"/ä b.html{query}").status_code for query in ("", f"?lease={lease.id}")] == [423, 200]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import builtins
 import contextlib
 import functools
@@ -15,7 +14,7 @@ from typing import Any, Literal, Self, Unpack, overload
 from workspace.aio.files import AsyncReview, AsyncStream, AsyncTransaction
 from workspace.aio.jobs import AsyncQueue
 from workspace.aio.records import AsyncActions, AsyncMemories, AsyncTask
-from workspace.aio.threads import Wrapper, awaited, described_by, in_a_thread, run, start
+from workspace.aio.threads import Wrapper, awaited, described_by, in_a_thread, run, run_to_its_end, start
 from workspace.api import Moment, Tool, ToolOptions, Workspace, access_of, handle_on
 from workspace.errors import InvalidInput
 from workspace.history import selecting
@@ -110,7 +109,7 @@ class AsyncWorkspace(Wrapper[Workspace]):
     @described_by(Workspace.close)
     async def close(self) -> None:
         if self._closes:
-            await asyncio.shield(run(lambda: self._wrapped().close()))
+            await run_to_its_end(lambda: self._wrapped().close())
 
     async def __aenter__(self) -> Self:
         await self._ready()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import collections
 import contextvars
 import functools
@@ -11,7 +10,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Generator
 from typing import Any, BinaryIO, Concatenate, ParamSpec, Self
 
-from workspace.aio.threads import Wrapper, in_a_thread, run
+from workspace.aio.threads import Wrapper, in_a_thread, run, run_to_its_end
 from workspace.errors import InvalidInput
 from workspace.history.model import Review
 from workspace.operations.transaction import Transaction
@@ -116,7 +115,7 @@ class AsyncTransaction(Wrapper[Transaction]):
                     self._waiting = None
                     self._wrapped().__exit__(outcome)
 
-        await asyncio.shield(run(end))
+        await run_to_its_end(end)
 
     def _queue(self, write: Callable[[Transaction], None]) -> _Queued:
         if self._waiting is None:

@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec
 
 from workspace.agents.jobs.job import Job, claim_of
 from workspace.agents.jobs.queue import Queue
-from workspace.aio.threads import Wrapper, described_by, run
+from workspace.aio.threads import Wrapper, described_by, run, run_to_its_end
 from workspace.backends.base import Polling
 from workspace.errors import WorkspaceError
 from workspace.operations.pacing import until_found_async
@@ -32,11 +32,11 @@ class AsyncJob(Job):
 
     @described_by(Job.finish)
     async def finish(self, result: Any = None) -> None:  # type: ignore[override]
-        await run(lambda: Job.finish(self, result))
+        await run_to_its_end(lambda: Job.finish(self, result))
 
     @described_by(Job.fail)
     async def fail(self, error: str | BaseException, *, retry: bool = True) -> None:  # type: ignore[override]
-        await run(lambda: Job.fail(self, error, retry=retry))
+        await run_to_its_end(lambda: Job.fail(self, error, retry=retry))
 
     def _ended(self, stored: StoredJob) -> None:
         self._show(stored)
@@ -97,7 +97,7 @@ class AsyncQueue(Wrapper[Queue]):
         try:
             return await until_found_async(look, self._polling(), checks.timeout(timeout))
         except asyncio.CancelledError:
-            await asyncio.shield(run(give_back))
+            await run_to_its_end(give_back)
             raise
 
     @described_by(Queue.wait)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import contextvars
 import functools
 from collections.abc import Callable, Coroutine
@@ -11,7 +10,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 from workspace.backends.system import PerProcess
-from workspace.errors import WorkspaceError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -26,20 +24,23 @@ def start(work: Callable[[], R]) -> Future[R]:
     return _pool.get().submit(contextvars.copy_context().run, work)
 
 
-async def run(work: Callable[[], R], give_back: Callable[[R], object] | None = None) -> R:
-    """If the task is cancelled after the work has begun, that goes on, and `give_back` gets its result."""
-    future = start(work)
-    try:
-        return await asyncio.wrap_future(future)
-    except asyncio.CancelledError:
-        if give_back and not future.cancelled():
-            start(functools.partial(_give_back, future, give_back))
-        raise
+async def run(work: Callable[[], R]) -> R:
+    """If the task is cancelled after the work has begun, that goes on."""
+    return await asyncio.wrap_future(start(work))
 
 
-def _give_back(future: Future[R], give_back: Callable[[R], object]) -> None:
-    with contextlib.suppress(WorkspaceError):
-        give_back(future.result())
+async def run_to_its_end(work: Callable[[], R]) -> R:
+    """A cancellation waits for the work, so that what cleans up afterwards does not race it."""
+    running = asyncio.wrap_future(start(work))
+    cancellation = None
+    while not running.done():
+        try:
+            await asyncio.wait([running])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation:
+        raise cancellation from running.exception()
+    return running.result()
 
 
 class Wrapper(Generic[T]):

@@ -228,7 +228,7 @@ class ScopedStore:
         self.require_writable()
         if path is None or (isinstance(chunks, list) and sum(map(len, chunks)) < SMALLEST_BASE):
             return self.store.stage(chunks)
-        return self.store.stage(chunks, self._stored_head(path, fresh=False))
+        return self.store.stage(chunks, self.ask(lambda catalog: catalog.head(path), fresh=False))
 
     def unstage(self, *staged: Staged) -> None:
         self.store.unstage(*staged)
@@ -254,6 +254,8 @@ class ScopedStore:
 
     def commit(self, commit: Commit) -> builtins.list[Artifact]:
         self.require_writable()
+        if repeats.current_key.get() is None:
+            return self._commit(commit)
         try:
             with self._unless_committed():
                 return self._commit(commit)

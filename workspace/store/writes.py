@@ -37,6 +37,7 @@ class Writes:
         self._draft = draft
         self._catalog = draft.catalog
         self._heads: dict[str, Version | None] = {}
+        self._stored: dict[str, Version | None] = {}  # as they were before this commit
         self._numbers: dict[str, int] = {}
         self._added: list[tuple[str, str]] = []  # the keys and paths of the new files, in order
         self._undoes: Mapping[str, list[int]] = {}
@@ -73,7 +74,11 @@ class Writes:
         return results
 
     def head(self, path: str) -> Version | None:
-        return self._heads[path] if path in self._heads else self._catalog.head(path)
+        if path in self._heads:
+            return self._heads[path]
+        if path not in self._stored:
+            self._stored[path] = self._catalog.head(path)
+        return self._stored[path]
 
     def admit(self, path: str, if_version: int | None, *, past_locks: bool = False) -> Artifact | None:
         """Check that a version may be written to `path`, and return the one that it would follow."""

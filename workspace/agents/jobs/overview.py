@@ -11,6 +11,8 @@ from workspace.errors import Corrupt, NotFound
 from workspace.store.job_model import COUNTED, JobQuery, QueueCounts
 from workspace.views.excerpt import clipped, listed
 
+_LOOKED_AT = 100
+
 
 def addressed_to(records: Records, agent: str, limit: int = 10) -> list[Job]:
     """The ready jobs that only this agent may claim, in all the acting user's queues."""
@@ -50,8 +52,19 @@ def why_there_is_none(records: Records, name: str) -> str:
     """For one who found nothing to claim in a queue, perhaps because its name is misspelt."""
     known = {one.name: one.counts for one in own_queues(records)}
     if name in known:
-        return f"No job is ready for {records.actor().agent}. {name} has {counts_in_words(known[name])}."
+        agent = records.actor().agent
+        jobs = [job.state for job in records.access.jobs(JobQuery(name, ("ready", "running"), _LOOKED_AT))]
+        text = f"No job is ready for {agent}. {name} has {counts_in_words(known[name])}."
+        if takers := {job.to: None for job in jobs if job.status == "ready" and job.to}:
+            text += f" The ready ones are for {listed(takers, 200)}."
+        if own := [job.id for job in jobs if job.status == "running" and job.agent == agent]:
+            text += f" {own[0]} is claimed under your own name: if you have lost its lease, claim with take_over."
+        return text
     others = f" These have some: {listed(known, 500)}." if known else ""
+    if users := [one.user_id for one in queues(records) if one.name == name and one.user_id]:
+        others += f" Each user has their own, and these have one of that name: {listed(users, 200)}."
+    if scopes := list(filter(None, records.access.record_scopes())):
+        others += f" Scopes have their own too, such as {listed(scopes, 200)}."
     return f"{name} has no jobs.{others}"
 
 

@@ -9,17 +9,20 @@ from typing import NamedTuple
 from starlette.requests import Request
 
 from workspace.access import Access
-from workspace.errors import InvalidInput
+from workspace.errors import Conflict, InvalidInput
 from workspace.operations import reading, writing
 from workspace.remote import wire
 from workspace.remote.protocol import Context
 from workspace.store import media, paths
 from workspace.store.commits import Change
+from workspace.store.ids import REF
+from workspace.store.paths import Address
 from workspace.web.api import arguments, calls
 from workspace.web.api.body import Body
 
 METHODS = ("GET", "HEAD", "PUT", "POST", "DELETE")
 
+_PRECONDITIONS = ("if-match", "if-none-match", "if-unmodified-since")
 _LISTED = 1000
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
 
@@ -55,7 +58,7 @@ def serve(bearer: calls.Bearer, request: Request, target: str, body: Body) -> by
         return wire.encode({"result": access.list(wanted, fresh=False)})
     if is_reading:
         return _download(access, target, request)
-    if_version = _number(options, "if_version")
+    if_version = _expected_version(access, target, request)
     change: Change
     if request.method == "DELETE":
         change = writing.delete(access, target, if_version)
@@ -68,6 +71,24 @@ def serve(bearer: calls.Bearer, request: Request, target: str, body: Body) -> by
             described = {"description": options.get("description"), "media_type": _media_type(request)}
             change = writing.put(access, target, body.chunks(), if_version, None, **described)
     return wire.encode({"result": writing.commit_one(access, actor, change)})
+
+
+def _expected_version(access: Access, target: str, request: Request) -> int | None:
+    """A precondition is never passed over: one that cannot be checked is refused."""
+    expected = _number(request.query_params, "if_version")
+    headers = {name: request.headers[name] for name in _PRECONDITIONS if name in request.headers}
+    if not headers:
+        return expected
+    if expected is None and headers == {"if-none-match": "*"}:
+        return 0
+    if expected is not None or headers.keys() != {"if-match"} or not REF.fullmatch(headers["if-match"].strip('"')):
+        hint = "give one of if_version, If-Match with one ETag, and If-None-Match: *."
+        raise InvalidInput("That precondition cannot be checked.", hint)
+    path = access.paths.writable(target)
+    named = access.find(Address(headers["if-match"].strip('"')), fresh=False)
+    if named is None or named.artifact.path != path:
+        raise Conflict(f"That ETag is of no version of {path}.", "read the file again.", path=path)
+    return named.artifact.version
 
 
 def _number(options: Mapping[str, str], name: str) -> int | None:
