@@ -111,6 +111,9 @@ def undo(
     if session.leases(lease, *paths):
         plan = run(dry_run=True, paths=paths)
     is_refused = bool(plan.conflicts) and not skip_conflicts
+    if last and not (plan.files or plan.conflicts or session.json):
+        labelled = f' labelled "{wanted.label}"' if wanted.label else ""
+        output.remark(f"The latest work is that of {wanted.by}{labelled}. `workspace review` lists earlier work.")
     if dry_run or not (plan.files or is_refused):
         _show_undo(session, plan, "Would undo")
         return
@@ -196,7 +199,8 @@ def _list_pieces(session: Session, pieces: list[Piece]) -> None:
     rows = []
     for piece in pieces:
         when = output.local_time(from_milliseconds(piece.time))
-        label = piece.label or f"(--since {piece.since} --until {piece.until})"
+        by = shlex.quote(selecting.exactly(piece.agent))
+        label = piece.label or f"(--by {by} --since {piece.since} --until {piece.until})"
         rows.append((when, piece.agent, label, wording.files_of(piece, session.relative)))
     output.table(("ENDED", "AGENT", "LABEL", "FILES"), rows, "Nothing has been changed yet.")
     if pieces and sys.stdout.isatty():

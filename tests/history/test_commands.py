@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 
@@ -36,12 +38,24 @@ def test_review_lists_work_and_undo_asks_first(ws, cli):
     assert ("change   a.md" in asked, "delete   sub/new.md" in asked, ws.stat("a.md").version) == (True, True, 3)
     label = cli("undo", "--last", input="y\n").stdout.split("--label ")[1].split("`")[0]
     assert ws.get("a.md") == b"one\ntwo\n3\n"
-    assert "nothing to undo" in cli("undo", "--last").stdout
+    again = cli("undo", "--last")
+    assert ("nothing to undo" in again.stdout, 'coder labelled "shout"' in again.stderr) == (True, True)
     assert len(json.loads(cli("undo", "--label", label, "--yes", "--json").stdout)["files"]) == 2
 
     ws.edit("a.md", "ONE", "uno")
     assert "a.md: the change by writer" in cli("undo", "--by", "coder", code=4).stderr
     cli("undo", code=2)
+
+
+def test_the_flags_beside_work_without_a_label_select_that_work_alone(ws, cli):
+    for agent, path in (("the [first]", "a"), ("second", "b"), ("the [first]", "c")):
+        with ws.acting(agent=agent):
+            ws.put(path, "x")
+    flags = re.search(r"\((--by '.*)\)", cli("review").stdout)[1]
+    assert [file["path"] for file in json.loads(cli("review", *shlex.split(flags), "--json").stdout)["files"]] == [
+        "a",
+        "c",
+    ]
 
 
 @pytest.mark.usefixtures("edited")

@@ -135,6 +135,7 @@ def test_a_conflict_names_the_file_the_lines_and_whose_change_and_changes_nothin
     [
         (lambda ws: ws.put("new", "one\n"), lambda ws: ws.put("new", "one\ntwo\n"), "it was changed"),
         (lambda ws: ws.put("a", "mine"), lambda ws: ws.delete("a"), "it was deleted"),
+        (lambda ws: ws.move("a", "b"), lambda ws: ws.delete("b"), "it was deleted"),
         (lambda ws: ws.delete("a"), lambda ws: ws.put("a", "theirs"), "made anew"),
         (lambda ws: ws.move("a", "b"), lambda ws: ws.move("b", "c"), "moved again"),
         (lambda ws: ws.move("a", "b"), lambda ws: ws.put("a", "theirs"), "other has put another file at a"),

@@ -130,3 +130,10 @@ def test_a_file_that_git_comes_to_track_loses_this_machines_path(gemini, repo):
     assert os.name == "nt" or any("path of this machine" in need for need in gemini.status().needs)
     gemini.install()
     assert os.path.dirname(sys.executable) not in repo.read(GEMINI.settings)
+
+
+def test_an_agent_whose_command_removes_the_settings_is_told_once(gemini, repo, ann):
+    gemini.install()
+    assert ann.shell() == ""
+    assert "`workspace hooks install gemini`" in ann.shell(lambda: repo.git("clean", "-fdx"))
+    assert ann.shell() == ""

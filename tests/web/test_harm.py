@@ -127,6 +127,20 @@ def test_back_and_save_merges_or_shows_a_conflict_and_overwrites_nothing(ws, vis
     assert ws.get("a.txt").startswith(b"ONE, mine\r\n")
 
 
+def test_after_a_clash_the_others_changes_elsewhere_can_be_kept(ws, visit):
+    ws.put("a.txt", LINES)
+    page = visit("/edit/a.txt")
+    page.get_by_label("Content").fill(LINES.replace("one", "mine"))
+    ws.put("a.txt", LINES.replace("one", "theirs").replace("five", "theirs too"))
+    click(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("clash at line 1")
+    ws.edit("a.txt", "four", "4")
+    click(page, "Merge, with my lines where they clash")
+    expect(page.get_by_role("alert")).to_contain_text("writer saved version 3")
+    click(page, "Merge, with my lines where they clash")
+    assert ws.get("a.txt").decode() == LINES.replace("one", "mine").replace("four", "4").replace("five", "theirs too")
+
+
 def test_a_stale_memory_form_merges_or_shows_a_conflict(ws, visit):
     memory = ws.memory.store(LINES, user_id="ann")
     page = visit(f"/memory?id={memory.id}")

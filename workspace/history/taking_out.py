@@ -140,7 +140,7 @@ class TakingOut:
                 raise Clash("it was made anew")
             return state or before
         if state is None:
-            if before is not None and before.sha256 != after.sha256:
+            if before is not None and (before.path, before.sha256) != (after.path, after.sha256):
                 raise Clash("it was deleted")
             return None
         if before is None:  # the run added it

@@ -218,7 +218,8 @@ class _Hook:
             self._note_written(dict.fromkeys([*changes.added, *changes.changed, *changes.moved.values()], False))
         self._note_read(call)
         offer = self._record_action(output, time.time() - call.began if call else None)
-        return self._with_news(offer, command_began=call.began if call else None)
+        told = "\n".join(filter(None, [offer, self._news.of_lost_hooks(self._place)]))
+        return self._with_news(told, command_began=call.began if call else None)
 
     def _after_our_tool(self) -> None:
         """The MCP server acts under a name of its own, so only its reply shows what is this agent's."""

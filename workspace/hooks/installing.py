@@ -120,6 +120,10 @@ class Installation:
                 self._calls.drop_client(self._client.name)
         return had_some
 
+    def is_lost(self) -> bool:
+        """Whether they were installed, and their file has gone since."""
+        return os.path.exists(self._receipt_file) and not os.path.exists(self._file)
+
     def status(self) -> Status:
         name, file = self._client.name, self._client.settings
         with contextlib.closing(self._calls.database):

@@ -6,6 +6,9 @@ import shlex
 from collections.abc import Iterator
 
 from workspace.hooks import guards
+from workspace.hooks.clients import CLIENTS
+from workspace.hooks.installing import Installation
+from workspace.hooks.places import Place
 from workspace.hooks.sessions import Sessions
 from workspace.hooks.tree import Tree
 from workspace.mirror.calls import UNKNOWN, Clash
@@ -50,6 +53,13 @@ class News:
             *self._once(self._jobs(), "`workspace jobs list`"),
         ]
         return "\n".join(["News from the workspace:", *lines]) if lines else "", reached
+
+    def of_lost_hooks(self, place: Place) -> str:
+        """`git clean -x` removes their settings. A client that runs has read them, but the next will find none."""
+        lost = [name for name, client in CLIENTS.items() if Installation(place, client).is_lost()]
+        again = f"workspace hooks install {' '.join(lost)}"
+        line = f"The hooks' settings are gone, so new sessions will not sign changes or obey locks. Run `{again}`."
+        return "".join(self._once({again: line} if lost else {}, "`workspace hooks status`"))
 
     def _once(self, lines: _Lines, more: str) -> list[str]:
         new = {subject: line for subject, line in lines.items() if not self._sessions.was_told(self._agent, subject)}

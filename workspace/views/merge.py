@@ -37,8 +37,13 @@ class _Text(NamedTuple):
     lines: list[str]
 
 
-def merge(base: bytes, ours: bytes, theirs: bytes, media_type: str, *, may_touch: bool = False) -> bytes:
-    """What `base` becomes with the changes of both sides. Those to neighbouring lines clash, unless `may_touch`."""
+def merge(
+    base: bytes, ours: bytes, theirs: bytes, media_type: str, *, may_touch: bool = False, ours_win: bool = False
+) -> bytes:
+    """What `base` becomes with the changes of both sides. Those to neighbouring lines clash, unless `may_touch`.
+
+    With `ours_win`, lines that clash are taken from `ours`.
+    """
     if base == ours or ours == theirs:
         return theirs
     if base == theirs:
@@ -48,7 +53,7 @@ def merge(base: bytes, ours: bytes, theirs: bytes, media_type: str, *, may_touch
     codec = shared_codec(sides, media_type)
     old, left, right = (_decoded(side, codec) for side in sides)
     mark = right.mark if left.mark == old.mark else left.mark
-    merged = "".join(_merged_lines(old.lines, left.lines, right.lines, may_touch))
+    merged = "".join(_merged_lines(old.lines, left.lines, right.lines, may_touch, ours_win))
     if media.essence(media_type).endswith(("/json", "+json")):
         both_parse = _is_json("".join(left.lines)) and _is_json("".join(right.lines))
         if both_parse and not _is_json(merged):
@@ -111,7 +116,7 @@ def _decoded(data: bytes, codec: str) -> _Text:
     return _Text(mark, split_lines(text[len(mark) :]))
 
 
-def _merged_lines(base: list[str], ours: list[str], theirs: list[str], may_touch: bool) -> list[str]:
+def _merged_lines(base: list[str], ours: list[str], theirs: list[str], may_touch: bool, ours_win: bool) -> list[str]:
     try:
         changes = [(hunk, ours) for hunk in alignment.hunks(base, ours)]
         changes += [(hunk, theirs) for hunk in alignment.hunks(base, theirs)]
@@ -124,7 +129,7 @@ def _merged_lines(base: list[str], ours: list[str], theirs: list[str], may_touch
         end = max(hunk.old_end for hunk, _ in group)
         left = _range_in(ours, group, start, end)
         right = _range_in(theirs, group, start, end)
-        if left and right and ours[left] != theirs[right]:
+        if left and right and ours[left] != theirs[right] and not ours_win:
             lines = _in_words(left, len(ours))
             raise Clash(f"both change {lines}", lines)
         merged += base[position:start]

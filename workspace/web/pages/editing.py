@@ -51,7 +51,8 @@ def show(request: Request, ws: Workspace) -> Response:
 def save(request: Request, ws: Workspace, form: FormData) -> Response:
     """`if_version` is the version that the text began as, whatever has come since.
 
-    `over` comes only from the button that a conflict shows, and names the version which the person chose to replace.
+    `over` and `into` come only from the buttons that a conflict shows. They name the version which the person chose to
+    replace: as a whole, or where it clashes with the text.
     """
     access = access_of(ws)
     path = access.paths.writable(request.path_params["path"])
@@ -61,13 +62,21 @@ def save(request: Request, ws: Workspace, form: FormData) -> Response:
     base = stored.artifact if stored else None
     try:
         if text(form, "over"):
-            moved_to = None if access.head(path) or not base else file_status.destination(ws, path)
-            saved = _put(ws, moved_to.path if moved_to else path, content, base, number(form, "over"))
-            return go_to(request, "files", saved.path, done="saved")
-        saved, was_merged = _save(ws, path, content, version, base)
+            saved, was_merged = _put(ws, _present_path(ws, path, base), content, base, number(form, "over")), False
+        elif base and text(form, "into"):
+            theirs = ws.stat(f"{_present_path(ws, path, base)}@{number(form, 'into')}")
+            data = _merged(ws, base, theirs, _encoded(ws, content, base), mine_win=True)
+            saved, was_merged = ws.put(theirs.path, data, if_version=theirs.version, media_type=theirs.media_type), True
+        else:
+            saved, was_merged = _save(ws, path, content, version, base)
     except WorkspaceError as error:
         return _editor(request, ws, path, content, version, status_of(error), for_visitor(request, error), base)
     return go_to(request, "files", saved.path, done="merged" if was_merged else "saved")
+
+
+def _present_path(ws: Workspace, path: str, base: Artifact | None) -> str:
+    moved_to = None if access_of(ws).head(path) or not base else file_status.destination(ws, path)
+    return moved_to.path if moved_to else path
 
 
 def _save(ws: Workspace, path: str, content: str, version: int, base: Artifact | None) -> tuple[Artifact, bool]:
@@ -79,19 +88,29 @@ def _save(ws: Workspace, path: str, content: str, version: int, base: Artifact |
     data = _encoded(ws, content, base)
     moved = None if access_of(ws).head(path) else file_status.destination(ws, path)
     if moved:
-        saved = ws.put(moved.path, _following(ws, base, moved, data), if_version=moved.version, merge=True)
+        saved = ws.put(moved.path, _merged(ws, base, moved, data), if_version=moved.version, merge=True)
     else:
         saved = ws.put(path, data, if_version=version, merge=True, media_type=base.media_type)
     return saved, saved.sha256 != hashlib.sha256(data).hexdigest()
 
 
-def _following(ws: Workspace, base: Artifact, moved: Artifact, data: bytes) -> bytes:
-    """A change to `base`, as a change to the file that it has become at another path."""
+def _merged(ws: Workspace, base: Artifact, theirs: Artifact, data: bytes, *, mine_win: bool = False) -> bytes:
+    """A change to `base`, as a change to the file that it has become."""
     try:
-        merge.require_size(moved.size)
-        return merge.merge(ws.get(base), ws.get(moved), data, moved.media_type)
+        merge.require_size(theirs.size)
+        return merge.merge(ws.get(base), data, ws.get(theirs), theirs.media_type, ours_win=mine_win)
     except merge.Clash as clash:
-        raise Conflict(f"{moved.path} does not merge with this change: {clash.why}.") from None
+        raise Conflict(f"{theirs.path} does not merge with this change: {clash.why}.") from None
+
+
+def _clashing_lines(ws: Workspace, base: Artifact, theirs: Artifact, content: str) -> str:
+    """The first of them, counted in the person's text. Empty if the two clash as wholes."""
+    try:
+        merge.require_size(theirs.size)
+        merge.merge(ws.get(base), _encoded(ws, content, base), ws.get(theirs), theirs.media_type)
+    except merge.Clash as clash:
+        return clash.lines
+    return ""
 
 
 def _put(ws: Workspace, path: str, content: str, base: Artifact | None, if_version: int) -> Artifact:
@@ -132,5 +151,6 @@ def _editor(
         error=error,
         is_conflict=is_conflict,
         theirs=theirs,
+        clashing_lines=_clashing_lines(ws, base, theirs, content) if is_conflict and base and theirs else "",
         diff=diffs.between(request, ws, base, theirs) if is_conflict and base and theirs else None,
     )
