@@ -73,12 +73,16 @@ def test_the_header_is_found_and_no_data_is_taken_for_it(text, names, rows):
         (NAMED + "Yhteensä,4700\n", 5, "'Yhteensä' kept"),
         ("k,n\na,10\nb,20\nc,30\nAlles,60\n", 4, "'Alles' kept"),
         (NAMED.replace("n\n", "n\nWorld,4759\n", 1), 5, "'World' kept"),
-        ("k,n\na,1\nb,4\nNord,5\nc,2\nd,7\nSüd,9\n", 6, "2 rows such as 'Nord' kept"),
-        ("r,k,n\nN,a,1\nN,b,4\nN,,5\nS,c,2\nS,d,7\nS,,9\nW,e,3\n", 7, "2 rows such as 'N' kept"),
-        (NAMED + "Netto,4759\nMwSt,904\nBrutto,5663\n", 7, "'Netto' kept"),
+        ("k,n\na,1\nb,4\nNord,5\nc,2\nd,7\nSüd,9\n", 6, """2 rows where "k" is 'Nord' or 'Süd' kept"""),
+        ("r,k,n\nN,a,1\nN,b,4\nN,,5\nS,c,2\nS,d,7\nS,,9\nW,e,3\n", 7, '2 rows where "k" is null kept'),
+        (NAMED + "Netto,4759\nMwSt,904\nBrutto,5663\n", 7, "'Netto' or 'MwSt' or 'Brutto' kept"),
         (NAMED.replace("Oslo", "Maailma,4759\nOslo"), 5, "'Maailma' kept"),
         (DATED.replace(".00", ".25") + "2024-03-31,Monatssumme,151.25\n", 6, "'Monatssumme' kept"),
-        (DATED + "\n2024-03-01,Anfangssaldo,7.00\n2024-03-31,Endsaldo,157.00\n", 7, "'Anfangssaldo' kept"),
+        (
+            DATED + "\n2024-03-01,Anfangssaldo,7.00\n2024-03-31,Endsaldo,157.00\n",
+            7,
+            "'Anfangssaldo' or 'Endsaldo' kept",
+        ),
         ("k,what,n\nx,a,12.50\nRazem,,12.50\n", 2, "'Razem' kept"),
         (DATED + "2024-03-19,,5000.00\n", 6, None),
         ("k,n\na,1\nb,2\nc,3\n", 3, None),
@@ -95,7 +99,7 @@ def test_a_total_is_known_by_its_shape_and_its_arithmetic(text, rows, said):
 
 
 def test_a_total_of_a_long_file_is_named(monkeypatch):
-    assert "'Netto' kept" in examine("k,n\n" + "row,17\n" * 3000 + "Netto,51000\nMwSt,9\n").remarks[0]
+    assert "'Netto' or 'MwSt' kept" in examine("k,n\n" + "row,17\n" * 3000 + "Netto,51000\nMwSt,9\n").remarks[0]
     monkeypatch.setattr(table, "WHOLE_CHARS", 4000)
     assert "'Yhteensä' kept" in examine("k,n\n" + "row,7\n" * 2000 + "Yhteensä,14000\n").remarks[0]
 

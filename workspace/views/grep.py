@@ -51,6 +51,8 @@ def grep(
     next_offset = offset + found["shown"] if found["full"] else None
 
     count = counted(found["matching_lines"], "matching line")
+    if found["matches"] and found["matches"] > found["matching_lines"]:
+        count += f" with {found['matches']:,} matches"
     notes = [count if found["complete"] else f"at least {count}"]
     if not found["matching_lines"] and "\\|" in pattern and not literal:
         notes.append("alternatives are written a|b, with no backslash")
@@ -78,6 +80,8 @@ def _messages_of_many(sources: Iterable[Source], skipped: list[str], doubts: lis
             if source.has_text:
                 yield from _messages_of_one(source, path)
                 doubts.extend((path, f": {doubt}") for doubt in source.doubts)
+            elif source.unpacking_error:
+                raise source.unpacking_error
             elif source.format != "image":
                 skipped.append(f"{path} (not text)")
         except (Corrupt, InvalidInput) as error:

@@ -72,6 +72,7 @@ def _input(source: Source, copy: str) -> dict[str, Any]:
             f"jq needs JSON, and {source.artifact.path} is {source.format}.", hint
         )
     described = {"file": copy, "name": source.artifact.path, "may_be_yaml": known.table != "json"}
+    described["other_format"] = source.format if known.table == "lines" else ""
     if source.format == "yaml" and source.data:
         with open(copy, "w", encoding="utf-8") as stream:
             stream.write(source.data.text)

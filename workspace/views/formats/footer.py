@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from workspace.views.formats import totals
@@ -12,6 +12,7 @@ from workspace.views.formats.records import Row, is_comment_or_rule, typed_colum
 from workspace.views.formats.totals import Habits, Verdict
 
 _MAX_ROWS = 25
+_DIGIT = re.compile("[0-9]")
 _REMARK = re.compile(
     r"[#*©]|```|\(c\)|(sources?|notes?|quelle|stand)\s*:|(generated|exported|printed|copyright|end of|page [0-9])\b"
     r"|\(?[0-9,]+ (rows?|records?)\b",
@@ -52,6 +53,32 @@ def find(last_rows: list[Row], body: list[Row], width: int) -> Footer:
 
 def next_table(body: list[Row], header: list[str]) -> tuple[int, Row] | None:
     """If a table of other columns follows: how many of these rows come before it and its title, and its header."""
+    found = filter(None, [_table_after_gap(body, header), _adjoining_table(body, header)])
+    return min(found, key=lambda table: table[0], default=None)
+
+
+def _adjoining_table(body: list[Row], header: list[str]) -> tuple[int, Row] | None:
+    """With no gap to go by, it must be of another width, and have numbers or dates where the rows above have words."""
+    if not typed_columns([row for row in body[:30] if row.filled], share=0.1):
+        return None
+    width = Row(0, 0, header).used_width
+    candidates = (
+        index
+        for index, (above, row) in enumerate(pairwise(body), 1)
+        if any(above.cells) and (len(row.cells) != len(above.cells) or not _DIGIT.search("".join(row.cells)))
+        if 1 < row.used_width != width and row.is_words
+    )
+    for index in islice(candidates, 200):
+        row = body[index]
+        below = [other for other in body[index + 1 : index + 4] if other.used_width == row.used_width]
+        above = [other for other in body[max(0, index - 30) : index] if other.filled]
+        changed = [column for column in typed_columns(below) if all(is_word(other.cell(column)) for other in above)]
+        if changed and _heads_other_columns(row, below, header, typed_columns(above, share=0.6)):
+            return index, row
+    return None
+
+
+def _table_after_gap(body: list[Row], header: list[str]) -> tuple[int, Row] | None:
     gaps = [index for index, (above, row) in enumerate(pairwise(body), 1) if not any(above.cells) and any(row.cells)]
     if not gaps:
         return None

@@ -110,10 +110,18 @@ def _as_data(found: list[_Found], text: str, name: str) -> Data | None:
         how += f", leaving out {lines} of other text ({left_out[0][:40]!r})"
         if len(taken) < len(found):
             how += f" with {len(found) - len(taken):,} more of its values"
+            taken_at = {one.start for one in taken}
+            how += _way_to_the_rest([one for one in found if one.start not in taken_at], text)
     elif "```" in "".join(around):
         how += " in a code fence"
     is_most = sum(one.end - one.start for one in taken) >= sum(map(len, left_out))
     return data.of_values(values, how, name)._replace(is_main=is_most and (len(alike) == 1 or are_pages))
+
+
+def _way_to_the_rest(rest: list[_Found], text: str) -> str:
+    longest = max(rest, key=lambda one: one.end - one.start)
+    first, last = (text.count("\n", 0, position) + 1 for position in (longest.start, longest.end))
+    return f" (to query the longest, read lines {first}-{last} and put them as a file)"
 
 
 def _runs(found: list[_Found], text: str) -> list[list[_Found]]:

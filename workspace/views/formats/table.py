@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import clipped, counted
-from workspace.views.formats import columns, footer, layout, records, totals
-from workspace.views.formats.cells import ColumnType, is_typed
+from workspace.views.formats import columns, footer, headings, layout, records, subtotals
+from workspace.views.formats.cells import ColumnType
 from workspace.views.formats.delimiters import ONE_COLUMN
 from workspace.views.formats.footer import Footer
 from workspace.views.formats.layout import Cleaner, Layout
@@ -78,8 +78,6 @@ def examine(text: DecodedText, options: ReadAs, *, is_sheet: bool = False, store
     if is_all:
         del body[len(body) - len(last.rows) :]
     footer_lines = _lines_spanned(last.rows + other_table)
-    if len(found.header) > 1:
-        remarks += _on_totals(body, last, is_all)
 
     cleaner = Cleaner(found)
     rows = []
@@ -99,11 +97,17 @@ def examine(text: DecodedText, options: ReadAs, *, is_sheet: bool = False, store
         types = [ColumnType()] * len(values)
     else:
         types = columns.infer_types(values, options.decimal, options.dates, default_decimal, stored)
+    names = _column_names(found.header, values, is_complete)
+    if len(found.header) > 1:
+        data = [row for row in body if "".join(row.cells).strip() and row is not last.doubtful]
+        remarks += subtotals.remarks(data, last, names, is_all=is_all)
+    remarks += _remarks(found, cleaner, [row for row in last.rows if re.search(r"\w", "".join(row.cells))], body)
+    remarks.append(headings.doubt(found, rows))
     return Table(
         layout=found,
-        names=_column_names(found.header, values, is_complete),
+        names=names,
         values=values,
-        types=types,
+        types=headings.with_warnings(types, found, names, values),
         first_rows=rows[:5],
         spread_rows=rows[:: len(rows) // 200 + 1],
         row_count=row_count,
@@ -112,8 +116,7 @@ def examine(text: DecodedText, options: ReadAs, *, is_sheet: bool = False, store
         is_regular=_is_regular(lines, found, cleaner),
         stored=list(stored),
         default_decimal=default_decimal,
-        remarks=remarks
-        + _remarks(found, cleaner, [row for row in last.rows if re.search(r"\w", "".join(row.cells))], rows),
+        remarks=list(filter(None, remarks)),
         broken=broken,
     )
 
@@ -182,14 +185,6 @@ def _footer(last_rows: list[Row], body: list[Row], found: Layout, options: ReadA
     return last
 
 
-def _on_totals(body: list[Row], last: Footer, is_all: bool) -> list[str]:
-    """Remarks on the rows that were kept and may be totals."""
-    data = [row for row in body if "".join(row.cells).strip() and row is not last.doubtful]
-    remarks = [totals.doubt_about(last.doubtful)] if last.doubtful else []
-    among_data = totals.among(data, is_all=is_all)
-    return [*remarks, among_data] if among_data else remarks
-
-
 def _column_names(header: list[str], values: list[set[str]], is_complete: bool) -> list[str]:
     names = []
     taken = set()
@@ -207,7 +202,7 @@ def _column_names(header: list[str], values: list[set[str]], is_complete: bool) 
     return names
 
 
-def _remarks(found: Layout, cleaner: Cleaner, footer_rows: list[Row], rows: list[list[str]]) -> list[str]:
+def _remarks(found: Layout, cleaner: Cleaner, footer_rows: list[Row], body: list[Row]) -> list[str]:
     """What was decided about the file, where it is not a plain CSV."""
     remarks = []
     if found.delimiter not in (",", ONE_COLUMN):
@@ -219,14 +214,10 @@ def _remarks(found: Layout, cleaner: Cleaner, footer_rows: list[Row], rows: list
     if found.units:
         remarks.append(f"the units under the header left out ({clipped(found.units, 40)!r})")
     if footer_rows:
-        first_cell = clipped(footer_rows[0].filled[0], 30)
-        remarks.append(f"footer of {counted(len(footer_rows), 'row')} left out ({first_cell!r})")
+        label = clipped(subtotals.label_of(footer_rows[0], body), 30)
+        remarks.append(f"footer of {counted(len(footer_rows), 'row')} left out ({label!r})")
     if cleaner.dropped_rows:
         remarks.append(f"{counted(cleaner.dropped_rows, 'line')} of comments, rules or repeated headers left out")
     if cleaner.short_rows:
         remarks.append(f"{counted(cleaner.short_rows, 'short row')} filled with nulls")
-    if found.header_line and found.header in rows:
-        remarks.append("a header that recurs as a row; if it is data, read as header=0")
-    elif any(map(is_typed, found.header)):
-        remarks.append("numbers or dates among the columns' names; if they are data, read as header=0")
     return remarks

@@ -26,6 +26,7 @@ class _Report(Scanner):
         super().__init__()
         self.tests = 0
         self.skipped = 0
+        self.errors = 0  # among the failures
         self.failures: list[_Failure] = []
         self._test = ""
         self._has_failed = False
@@ -41,6 +42,8 @@ class _Report(Scanner):
             self.skipped += 1
         elif name in ("failure", "error") and not self._has_failed:
             self._has_failed = True
+            if name == "error":
+                self.errors += 1
             self.failures.append(_Failure(self.line, self._test, attributes.get("message", "")[:1000]))
             self._awaits_message = not self.failures[-1].message
 
@@ -56,7 +59,10 @@ class _Report(Scanner):
 def preview(source: Source, budget: int) -> Preview:
     report = _Report()
     report.scan(source.raw, _SCANNED_CHARS)
-    counts = f"{counted(report.tests, 'test')}, {len(report.failures):,} failed, {report.skipped:,} skipped"
+    failed = f"{len(report.failures) - report.errors:,} failed"
+    if report.errors:
+        failed += f", {counted(report.errors, 'error')}"
+    counts = f"{counted(report.tests, 'test')}, {failed}, {report.skipped:,} skipped"
     summary = summary_line(source, "JUnit report", counts, report.caveat)
     budget -= len(summary) + 1
     message_chars = min(400, max(80, budget // max(1, len(report.failures)) - 100))

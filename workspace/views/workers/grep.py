@@ -131,6 +131,7 @@ class _Matcher:
         self._searched = 0  # how far the current line has been searched
         self._last_matching_line = 0
         self.matching_lines = 0
+        self.matches = 0
 
     def begin(self, label: str, newline: str, wraps: bool) -> None:
         """`wraps` is whether the text's lines end where the page did. Such a text arrives as one piece."""
@@ -184,6 +185,7 @@ class _Matcher:
                 content = without_colour(content)
             if wrapped and self._line in wrapped and (wrapped[self._line] or not search(content)):
                 self.matching_lines += 1
+                self.matches += 1
                 entry = f"{self._line}: {content[-_SHORT_LINE_CHARS:]}\n"
                 output.add(self._line, entry, is_cut=len(content) > _SHORT_LINE_CHARS, more_lines=wrapped[self._line])
             elif search(content):
@@ -219,6 +221,11 @@ class _Matcher:
 
     def _report(self, line: str, before: int) -> None:
         """Report the matches that begin before `before`: a short line once, and a long one a window at a time."""
+        if len(line) <= _SHORT_LINE_CHARS:
+            self.matches += len(self._pattern.findall(line))
+        else:
+            uncounted = self._pattern.finditer(line, min(self._searched, _OVERLAP_CHARS))
+            self.matches += sum(match.start() < before for match in uncounted)
         while self._searched < before:
             match = self._pattern.search(line, self._searched)
             if not match or match.start() >= before:
@@ -259,7 +266,8 @@ def work(messages: Iterator[Any]) -> dict[str, Any]:
     """After the request, the arguments of `_Matcher.begin` begin a text, and a string continues it."""
     request = next(messages)
     output = _Output(skip=request["offset"], budget=request["max_chars"], context=request["context"])
-    matcher = _Matcher(_compile(request), output, literal=request["literal"])
+    pattern = _compile(request)
+    matcher = _Matcher(pattern, output, literal=request["literal"])
     complete = _search(messages, matcher, output)
     return {
         "text": "".join(output.parts),
@@ -268,6 +276,8 @@ def work(messages: Iterator[Any]) -> dict[str, Any]:
         "lines_cut": output.lines_cut,
         "context_cut": output.context_cut,
         "matching_lines": matcher.matching_lines,
+        # Of a line that is shown whole, the reader sees the matches. An empty one is everywhere.
+        "matches": matcher.matches if output.lines_cut and not pattern.search("") else None,
         "complete": complete,
     }
 

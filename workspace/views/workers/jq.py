@@ -173,7 +173,11 @@ def work(messages: Iterator[Any]) -> dict[str, object]:
                 run.go()
                 break
             except _NotJson as error:
-                data = _convert(files[error.index])
+                file = files[error.index]
+                data = _convert(file)
+                if data is None and file["other_format"]:
+                    message = f"jq needs JSON, and {file['name']} is {file['other_format']}."
+                    raise InvalidInput(message, "read or grep it, or use sql on its lines.") from None
                 if data is None:
                     raise InvalidInput(error.message, error.hint) from None
                 if error.index == 0:
