@@ -12,6 +12,7 @@ from workspace.cli.options import Semantic
 from workspace.cli.session import Session
 
 from workspace import InvalidInput, Memory, Unavailable
+from workspace.agents import memory_forgetting
 from workspace.store import checks
 from workspace.store.paths import shown
 
@@ -29,6 +30,8 @@ Kind = Annotated[str | None, typer.Option("--kind", metavar="KIND", help="fact, 
 Where = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only with this metadata.")]
 Limit = Annotated[int, typer.Option(metavar="N", help="The most to show.")]
 Said = Annotated[str | None, typer.Option("--time", metavar="TIME", help="When it was said. Default: now.")]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="Said from this date on, or within 7d.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Said up to this date or time.")]
 Thread = Annotated[str | None, typer.Option("--thread", metavar="NAME", help="The conversation that it belongs to.")]
 
 
@@ -103,8 +106,8 @@ def search(
     where: Where = None,
     limit: Limit = 5,
     semantic: Semantic = False,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="Said from this date on, or within 7d.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Said up to this date or time.")] = None,
+    since: Since = None,
+    until: Until = None,
 ) -> None:
     """Search memories and actions.
 
@@ -117,14 +120,21 @@ def search(
     _show(session, session.ws.memory.search(text, kind=kind, where=values, limit=limit, since=since, until=until))
 
 
-def list_(session: Session, kind: Kind = None, where: Where = None, limit: Limit = 100) -> None:
+def list_(
+    session: Session,
+    kind: Kind = None,
+    where: Where = None,
+    limit: Limit = 100,
+    since: Since = None,
+    until: Until = None,
+) -> None:
     """List the latest memories.
 
     \b
     Example:
       workspace memory list --kind decision
     """
-    _show(session, session.ws.memory.list(kind=kind, where=checks.pairs(where), limit=limit))
+    _show(session, session.ws.memory.list(kind=kind, where=checks.pairs(where), limit=limit, since=since, until=until))
 
 
 def history(session: Session, memory_id: Id) -> None:
@@ -165,8 +175,10 @@ def forget(session: Session, memory_id: Id) -> None:
     Example:
       workspace memory forget mem_5m0c9q2xfa7k3m9
     """
+    texts = session.ws.memory.history(memory_id) if memory_id.strip().startswith("mem_") else []
     session.ws.memory.forget(memory_id)
-    output.result({"forgotten": memory_id}, "Forgotten.", session.json)
+    said = f"Forgotten.{memory_forgetting.others_in_words(texts, memory_id)}"
+    output.result({"forgotten": memory_id}, said, session.json)
 
 
 def briefing(

@@ -7,8 +7,8 @@ from typing import Any
 
 from workspace.mcp_adapter.tools.definitions import MAX_CHARS, Tool
 
-from workspace import InvalidInput, Memory, NotFound, Workspace, WorkspaceError
-from workspace.agents import memory_chains, memory_finding
+from workspace import Memory, NotFound, Workspace, WorkspaceError
+from workspace.agents import memory_chains, memory_finding, memory_forgetting, memory_overview
 from workspace.agents.records import id_of
 from workspace.api import records_of
 from workspace.views.excerpt import clipped, listed
@@ -77,14 +77,16 @@ def search(
     limit = min(limit, _MAX_RESULTS)
     if history := _history(ws, query.strip(), user_id):
         return history
+    span = {"since": since or None, "until": until or None}
     if query.strip():
-        span = {"since": since or None, "until": until or None}
         found = ws.memory.search(query, user_id=user_id, kind=kind, where=where, limit=limit, **span)
-    elif since or until:
-        raise InvalidInput("`since` and `until` need a query.", "give some words, or name a time, as in `yesterday`.")
     else:
-        found = ws.memory.list(user_id=user_id, kind=kind, where=where, limit=limit)
-    return f"{_lines(found) or 'Nothing like that is remembered.'}\n{found.note}".strip()
+        found = ws.memory.list(user_id=user_id, kind=kind, where=where, limit=limit, **span)
+    if found:
+        return f"{_lines(found)}\n{found.note}".strip()
+    records = records_of(ws)
+    hint = memory_overview.hint_at_users(records, records.actor(user_id).user_id)
+    return f"Nothing like that is remembered.{hint}\n{found.note}".strip()
 
 
 def update(ws: Workspace, id: str, content: str, pinned: bool | None = None) -> str:
@@ -98,10 +100,11 @@ def forget(ws: Workspace, id: str) -> str:
     texts = ws.memory.history(id) if id.startswith("mem_") else []
     ws.memory.forget(id)
     copies = [copy for last in texts[-1:] for copy in memory_chains.copies_of(records_of(ws), last.text, last.user_id)]
+    said = f"Forgotten for good.{memory_forgetting.others_in_words(texts, id)}"
     if not copies:
-        return "Forgotten for good."
+        return said
     ids = [id_of(copy.artifact) for copy in copies]
-    return f"Forgotten for good. The same text is also remembered as {listed(ids, 2000)}; forget those too."
+    return f"{said} The same text is also remembered as {listed(ids, 2000)}; forget those too."
 
 
 def _history(ws: Workspace, query: str, user_id: str | None) -> str | None:

@@ -207,10 +207,34 @@ def test_an_owner_sees_every_user_s_memories(ws):
     ws.memory.store("Liked tea", user_id="cy", expires=0)
     records = records_of(ws)
     assert list(memory_overview.users(records).items()) == [(None, 1), ("ann", 1), ("bob", 1)]
-    assert {one.user_id for one in memory_overview.search(records, "tea", 10)} == {None, "ann", "bob"}
     with ws.acting(user_id="ann"):
         assert set(memory_overview.users(records)) == {None, "ann"}
-        assert {one.user_id for one in memory_overview.search(records, "tea", 10)} == {None, "ann"}
+
+
+def test_an_empty_answer_for_no_user_says_that_users_have_memories(ws):
+    assert "name the user" not in mcp.search(ws, "tea")
+    ws.memory.store("Likes tea", user_id="ann")
+    assert "name the user" in mcp.search(ws, "tea") and "name the user" in ws.memory.briefing()
+    assert "name the user" not in mcp.search(ws, "tea", user_id="bob") + ws.memory.briefing(user_id="bob")
+
+
+def test_a_time_with_no_words_lists_what_was_said_then(ws):
+    old = ws.memory.store("Likes tea", time="2020-02-29")
+    new = ws.memory.store("Likes cake", time="1d")
+    assert ws.memory.search("", since="30d") == ws.memory.search(" * ", since="30d") == [new]
+    assert ws.memory.list(until="2020-02-29", limit=1) == [old]
+    assert new.id in mcp.search(ws, "", since="30d") and old.id not in mcp.search(ws, "", since="30d")
+    assert "no words" in ws.memory.search("").note
+
+
+def test_a_search_of_the_past_points_to_the_history(ws):
+    berlin = ws.memory.store("Lives in Berlin", time="2024-01-10")
+    lisbon = ws.memory.store("Lives in Lisbon", time="2024-05-10", replaces=berlin)
+    assert f"history of {lisbon.id}" in mcp.search(ws, "live", until="2024-03-01")
+    assert f"history of {lisbon.id}" in ws.memory.search("where did I live in February").note
+    assert "not searched" in ws.memory.search("Berlin", until="2024-03-01").note
+    assert ws.memory.search("where do I live").note == ws.memory.search("live", until="2024-06-01").note == ""
+    assert f"{lisbon.id} (current)" in mcp.forget(ws, berlin.id)
 
 
 @pytest.mark.parametrize("damage", [b"\xff\xfe{", b'["\xff"]', b'{"id": "\xff"}'])

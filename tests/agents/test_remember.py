@@ -50,8 +50,9 @@ def flushed(ws):
 
 @both
 def test_facts_are_added_and_replaced_in_one_commit(ws, other, root, monkeypatch):
-    berlin = ws.memory.store("Lives in Berlin", user_id="ann", pinned=True, kind="home", metadata={"app": 1})
-    ws.memory.store("Lives in Berlin", user_id="ann")
+    earlier = {"user_id": "ann", "time": "2023-01-10"}
+    berlin = ws.memory.store("Lives in Berlin", pinned=True, kind="home", metadata={"app": 1}, **earlier)
+    ws.memory.store("Lives in Berlin", **earlier)
     ws.memory.store("Likes tea", user_id="ann")
     ws.memory.store("Bob's own", user_id="bob")
     model = Model({"text": "Lives in zq9x", "replaces": [berlin.id]}, "likes tea.", "Has a cat", "Has a cat")
@@ -74,6 +75,17 @@ def test_facts_are_added_and_replaced_in_one_commit(ws, other, root, monkeypatch
     ws.erase(user_id="ann")
     assert (ws.memory.list(user_id="ann"), traces("zq9x", root, flushed(ws))) == ([], [])
     assert len(ws.memory.remember(messages, model=Model("Is back"), user_id="ann", thread="chat")) == 1
+
+
+def test_an_older_statement_replaces_no_newer_memory(ws):
+    graz = ws.memory.store("Lives in Graz", time="2024-09-03T17:00Z")
+    rome = Model("Has a cat", {"text": "Lives in Rome", "replaces": [graz.id]})
+    with pytest.raises(InvalidInput, match=f"{graz.id}, which was said on 2024-09-03.*2023-03-01"):
+        ws.memory.remember("I live in Rome", model=rome, time="2023-03-01")
+    ws.memory.remember("Graz till May", model=Model({"text": graz.text, "expires": "2023-05-01"}), time="2023-03-01")
+    assert ws.memory.list() == [graz]
+    ws.memory.remember("I live in Rome", model=rome, time="2024-09-03T09:00Z")
+    assert texts(ws.memory.list()) == ["Lives in Rome", "Has a cat"]
 
 
 def test_messages_are_read_once(ws):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import json
 
-from workspace.agents import memory_finding, memory_records, tasks
+from workspace.agents import memory_finding, memory_overview, memory_records, tasks
 from workspace.agents.action_reader import ActionReader
 from workspace.agents.action_reader import in_words as in_words
 from workspace.agents.model import Action, Memory, Progress
@@ -47,7 +47,7 @@ def compose(records: Records, user: str | None, max_chars: int, *, shared: bool,
     ending = _UNPINNED.format(f"{unpinned:,} memories are" if unpinned > 1 else "1 memory is") if unpinned else ""
     text = f"{_render(sections)}\n{ending}".strip()
     if len(text) <= max_chars:
-        return text or "Nothing is remembered yet."
+        return text or f"Nothing is remembered yet.{memory_overview.hint_at_users(records, user)}"
     if len(ending) > max_chars // 2:
         ending = f"Unpinned memories: {unpinned:,}"
     return f"{_render_within(sections, max_chars - len(ending) - 1)}\n{ending}".strip()

@@ -8,6 +8,7 @@ import functools
 import heapq
 import itertools
 from collections.abc import Awaitable, Callable, Iterable
+from datetime import datetime
 from typing import Any
 
 from workspace.agents import briefing, memory_chains, memory_finding, memory_forgetting, memory_times, remember
@@ -144,7 +145,7 @@ class Memories:
 
         Raises:
             InvalidInput: An argument is malformed, or the reply is, or it names a memory that it was not shown, or it
-                passes a limit. Nothing was changed.
+                replaces one that was said on a later day, or it passes a limit. Nothing was changed.
             Conflict: Somebody changed a memory that the model replaces, while it was thinking. Nothing was changed.
             Locked: Other calls for this user have kept this one waiting for ten minutes.
             Denied: `user_id` is not the acting user, or the handle is read-only.
@@ -200,7 +201,7 @@ class Memories:
         also favours its neighbours in its thread.
 
         Args:
-            query: Any text, such as a question.
+            query: Any text, such as a question. An empty one with `since` or `until` gives what `list` does.
             user_id: The user whose memories to search. By default, the acting one.
             kind: Only memories of this kind. Without it, actions are found too, with the kind `action`.
             where: Only those whose metadata has exactly these values.
@@ -210,7 +211,7 @@ class Memories:
 
         Returns:
             The best matches first, each with its `score`, and each text once. The list's `note` names what could not be
-            read, or says why `where` may have matched nothing.
+            read, says why there may be no match, or points to the `history` that a question about the past needs.
 
         Raises:
             InvalidInput: An argument is malformed or past its limit.
@@ -219,10 +220,14 @@ class Memories:
         query = checks.query(query)
         filters = self._filters(user_id, kind, where)
         limit = checks.whole(limit, "limit", 0, limits.HITS)
-        now = self._records.now()
-        after = None if since is None else memory_times.since(since, now)
-        up_to = None if until is None else memory_times.past(until, "until", now, day_ends=True)
-        found = memory_finding.search(self._records, MemoryQuery(query, [*filters.values()], limit, after, up_to))
+        has_words = bool(query.replace("*", "").strip())
+        if not has_words and (since is not None or until is not None):
+            return self.list(user_id=user_id, kind=kind, where=where, limit=limit, since=since, until=until)
+        wanted = MemoryQuery(query, [*filters.values()], limit, *self._span(since, until))
+        found = memory_finding.search(self._records, wanted)
+        memory_finding.point_to_history(self._records, found, wanted)
+        if not has_words:
+            memory_finding.add_note(found, "The query has no words. `list` gives the latest memories.")
         return memory_finding.with_hint(found, where)
 
     def list(
@@ -232,6 +237,8 @@ class Memories:
         kind: str | None = None,
         where: dict[str, Any] | None = None,
         limit: int | None = 100,
+        since: When | None = None,
+        until: When | None = None,
     ) -> MemoryList:
         """List the memories that are neither replaced nor expired.
 
@@ -240,6 +247,8 @@ class Memories:
             kind: Only memories of this kind. Actions are listed only with the kind `action`.
             where: Only those whose metadata has exactly these values.
             limit: The most to return, or `None` for all.
+            since: Only what was said after this time, or from this date on.
+            until: Only what was said up to this time, or to the end of this date.
 
         Returns:
             The latest first, by when they were first stored. The list has a `note`, as a search's has.
@@ -254,6 +263,8 @@ class Memories:
         versions: Iterable[Version] = current(self._records, filters["memory"])
         if kind is not None and "actions" in filters:
             versions = heapq.merge(versions, self._records.newest(filters["actions"]), key=_time_order, reverse=True)
+        after, up_to = self._span(since, until)
+        versions = (version for version in versions if memories.was_said_within(version.artifact, after, up_to))
         unreadable: set[str] = set()
         found = itertools.islice(memory_finding.loaded(self._records, versions, unreadable), limit)
         return memory_finding.with_hint(memory_finding.noted(found, unreadable), where)
@@ -265,7 +276,7 @@ class Memories:
             id: The id of any memory in the chain, even one that was replaced or has expired.
 
         Returns:
-            A memory for each text, the oldest first, each with its `status`. The list has a `note`, as a search's has.
+            A memory for each text, in the order of storing, with its `status`. The list has a `note`, like a search's.
 
         Raises:
             NotFound: There is no such memory, or it is another user's.
@@ -374,6 +385,12 @@ class Memories:
         if kind in (None, "action"):
             filters["actions"] = RecordFilter("actions", {**values, "record": values.get("record", "action")}, user)
         return filters
+
+    def _span(self, since: When | None, until: When | None) -> tuple[datetime | None, datetime | None]:
+        now = self._records.now()
+        after = None if since is None else memory_times.since(since, now)
+        up_to = None if until is None else memory_times.past(until, "until", now, day_ends=True)
+        return after, up_to
 
     def _read_back(self, record: Artifact, redactor: Redactor) -> Memory:
         memory = load_memory(self._records, self._records.require(record.ref))

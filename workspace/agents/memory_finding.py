@@ -1,10 +1,11 @@
-"""Searching and listing, with a note on what was left out, for `ws.memory` and for an owner's view of all users."""
+"""Searching and listing, with a note on what was left out."""
 
 from __future__ import annotations
 
 import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from workspace.agents.action_reader import ActionReader, in_words
@@ -12,6 +13,7 @@ from workspace.agents.memory_records import load_memory, with_corrections
 from workspace.agents.model import Memory, MemoryList
 from workspace.agents.records import Records, readable
 from workspace.errors import warn
+from workspace.search import periods
 from workspace.store import limits, memories
 from workspace.store.content.model import Version
 from workspace.store.memories import MemoryQuery
@@ -73,9 +75,30 @@ def with_hint(found: MemoryList, where: Mapping[str, Any] | None) -> MemoryList:
             "`where` has no operators: it takes exact values, and nothing has these. "
             "Use `since` and `until` for times, or filter the results."
         )
-        warn(hint)
-        found.note = f"{found.note} {hint}".strip()
+        add_note(found, hint)
     return found
+
+
+def point_to_history(records: Records, found: MemoryList, wanted: MemoryQuery) -> None:
+    """The answer to a search of the past may be in a memory that was replaced since, which no search finds."""
+    if wanted.until:
+        nearest = search(records, wanted._replace(since=None, until=None))
+        successors = [one for one in nearest if one.replaces and one.time > wanted.until]
+    else:
+        successors = [one for one in found if one.replaces]
+        today = datetime.fromtimestamp(records.now(), UTC).date()
+        if successors and not periods.named_in(wanted.text, today):
+            return
+    if successors:
+        ids = listed((one.id for one in successors), 200)
+        add_note(found, f"Replaced memories are not searched. For what was so before, see the history of {ids}.")
+    elif wanted.until and not found and wanted.limit:
+        add_note(found, "Replaced and expired memories are not searched. They are in the history of their ids.")
+
+
+def add_note(found: MemoryList, note: str) -> None:
+    warn(note)
+    found.note = f"{found.note} {note}".strip()
 
 
 def _looks_like_an_operator(name: str, value: object) -> bool:

@@ -24,6 +24,7 @@ from workspace.store.model import Actor
 from workspace.store.records import is_action
 from workspace.store.selections import RecordFilter, Selection
 from workspace.upkeep.requests import Subject
+from workspace.views.excerpt import listed
 
 FORGOTTEN = "[forgotten]"
 
@@ -68,6 +69,15 @@ def forget_memory(records: Records, memory_id: object) -> None:
     records.access.erase(records.actor(), Subject(only[0], only=only), dry_run=False)
     for actor, entries in to_restore.items():
         records.commit(actor, entries)
+
+
+def others_in_words(history: list[Memory], memory_id: str) -> str:
+    """A sentence on the other memories that went with one, from its history. It begins with a space, or is empty."""
+    others = {one.id: one.status for one in history if one.id != memory_id.strip()}
+    if not others:
+        return ""
+    named = [f"{one} ({status})" for one, status in reversed(others.items())]
+    return f" The rest of its history went with it: {listed(named, 500)}."
 
 
 def forget_action(records: Records, action_id: str) -> None:

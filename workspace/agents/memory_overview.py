@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from workspace.agents import memory_finding, memory_records
-from workspace.agents.model import MemoryList
+from workspace.agents import memory_records
 from workspace.agents.records import Records
-from workspace.store import checks, limits
-from workspace.store.memories import MemoryQuery
-from workspace.store.selections import RecordFilter
 
 
 def users(records: Records) -> dict[str | None, int]:
@@ -16,8 +12,8 @@ def users(records: Records) -> dict[str | None, int]:
     return {user: counts[user] for user in sorted(counts, key=lambda user: user or "")}
 
 
-def search(records: Records, query: str, limit: int) -> MemoryList:
-    """The best matches among everybody's memories, without actions. A text comes once for each user who has it."""
-    everybodys = RecordFilter("memory", {}, None, any_owner=True)
-    wanted = MemoryQuery(checks.query(query), [everybodys], checks.whole(limit, "limit", 0, limits.HITS))
-    return memory_finding.search(records, wanted)
+def hint_at_users(records: Records, user: str | None) -> str:
+    """What to add to an empty answer, if it is for no user and some user has memories. It begins with a space."""
+    if user is None and users(records).keys() - {None}:
+        return " That is for no user; to see a user's memories, name the user."
+    return ""

@@ -5,14 +5,14 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, time
 from typing import Any
 
 from workspace.agents import keys, memory_chains, memory_times, remember_messages, remember_prompt
 from workspace.agents.memory_records import Labels, context_of, current, labels_of, load_memory, with_corrections
 from workspace.agents.model import Memory
-from workspace.agents.records import Records, readable
+from workspace.agents.records import Records, id_of, readable
 from workspace.agents.remember_prompt import Fact
 from workspace.errors import Conflict, InvalidInput, NotFound
 from workspace.operations.locking import Block
@@ -184,8 +184,20 @@ class Remembering:
             changes_nothing = outdated[text].keys() <= copies.keys() and fact.expires is None
             is_taken_by_another = any(path in leaving and path not in outdated[text] for path in copies)
             if not copies or not changes_nothing or is_taken_by_another:
-                planned.append((fact, list({**copies, **outdated[text]}.values())))
+                self._require_none_later(outdated[text].values())
+                earlier_copies = {path: copy for path, copy in copies.items() if not self._is_later(copy)}
+                planned.append((fact, list({**earlier_copies, **outdated[text]}.values())))
         return planned
+
+    def _is_later(self, record: Artifact) -> bool:
+        """By days, as the model is told them. The moment must be later too, since their zones may differ."""
+        said = memories.said_at(record)
+        return said > self._time and said.date() > self._time.date()
+
+    def _require_none_later(self, replaced: Iterable[Artifact]) -> None:
+        for record in filter(self._is_later, replaced):
+            days = f"said on {memories.said_at(record).date()}, by a fact from messages of {self._time.date()}"
+            raise remember_prompt.refusal(f"replaces {id_of(record)}, which was {days}")
 
     def _named_by(self, fact: Fact) -> dict[str, Artifact]:
         """By path, what a fact replaces. The model saw each text once, so its copies are meant too."""

@@ -228,9 +228,7 @@ class MemorySearch:
             return False
         if not any(paths.is_beneath(record.path, one.folder) and one.accepts(record) for one in wanted.filters):
             return False
-        if wanted.since and memories.said_at(record) <= wanted.since:
-            return False
-        if wanted.until and memories.said_at(record) > wanted.until:
+        if not memories.was_said_within(record, wanted.since, wanted.until):
             return False
         return not memories.has_expired(record, self._now)
 

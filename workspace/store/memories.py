@@ -56,6 +56,11 @@ def said_at(record: Artifact) -> datetime:
     return _moment(record, TIME) or record.created
 
 
+def was_said_within(record: Artifact, since: datetime | None, until: datetime | None) -> bool:
+    """After the one, and up to the other."""
+    return (since is None or said_at(record) > since) and (until is None or said_at(record) <= until)
+
+
 def expires_at(record: Artifact) -> datetime | None:
     return _moment(record, EXPIRES)
 
