@@ -17,6 +17,7 @@ import tempfile
 from pathlib import Path
 
 import servers
+import through_http
 from places import Place, files
 
 from workspace import Locked, Workspace
@@ -26,6 +27,8 @@ from workspace.web import grants
 HERE = Path(__file__).parent
 CENTURY = 100 * 365 * 86_400
 LONG_TEXT = "".join(f"{n % 1000} é 東京\n" for n in range(100_000))
+SOURCE = "".join(f"line_{n} = {n * n}\n" for n in range(1000))
+MODES = {"run.sh": 0o755, "private.txt": 0o600}
 ARGUMENTS = {"text": "é", "list": [1, 2.0, 2.5, None, True], "map": {"b": b"\0", "a": {3, 1}}}
 
 KILLED = """
@@ -101,6 +104,50 @@ def write_records(ws):
     }
 
 
+def write_history(ws, place):
+    """Appends and edits, enough of each to be rebased, an undo and a snapshot."""
+    for n in range(20):
+        ws.append("grown/log.jsonl", {"n": n, "text": "é" * 300})
+    ws.append("data/copy.txt", "the end")
+    ws.put("edited/source.py", SOURCE)
+    for n in range(18):
+        ws.edit("edited/source.py", f"line_{n} =", f"LINE_{n} =")
+    ws.put("pruned/base.txt", SOURCE.upper())
+    for n in range(3):
+        ws.edit("pruned/base.txt", f"LINE_{n} =", f"line_{n} =")
+    for name, mode in MODES.items():
+        (place / name).write_text(name)
+        if not isinstance(place, Place):
+            (place / name).chmod(mode)
+    ws.sync()
+    with ws.acting(agent="hasty", label="a mistake"):
+        ws.edit("edited/source.py", "line_100 =", "wrong =")
+        ws.move("run.sh", "walk.sh")
+    ws.undo(by="hasty")
+    with ws.acting(agent="coder", label="still to be undone"):
+        ws.edit("edited/source.py", "line_200 =", "mine =")
+    ws.edit("edited/source.py", "line_300 =", "theirs =")
+
+
+def write_teamwork(ws):
+    """Jobs of every status, memories that replace others, and a write through a server."""
+    queue = ws.queue("work")
+    first = queue.add({"table": ws.stat("data/table.csv"), "long": "x" * 5000}, key="first", priority=2)
+    queue.claim().finish({"rows": 1})
+    queue.add("fails", priority=1, attempts=1)
+    queue.claim().fail("it broke")
+    queue.add("waits", after=[queue.add("ready", after=[first], to="writer")])
+
+    old = ws.memory.store("Bo lives in Berlin", user_id="bo", time="2025-01-01", thread="chat", expires="2125-01-01")
+    reply = json.dumps({"facts": [{"text": "Bo lives in Lisbon", "replaces": [old.id]}]})
+    ws.memory.remember([{"role": "user", "content": "I left Berlin for Lisbon"}], model=lambda _: reply, user_id="bo")
+    ws.scoped("clients/acme").tool(lambda: "sent", name="send", once=True)()
+
+    with through_http.serving_plainly(ws.location) as url, Workspace(url, token="the-owners") as remote:
+        remote.put("remote.md", "through a server")
+    return {"replaced": old.id}
+
+
 def write_through_adapters(ws):
     from google.genai.types import Part
     from langgraph.checkpoint.base import empty_checkpoint
@@ -130,6 +177,8 @@ def shown(ws):
         "actions": ws.actions.list(),
         "memories": [*ws.memory.list(), *ws.memory.list(user_id="ann"), *ws.scoped("clients/acme").memory.list()],
         "tasks": ws.tasks(done=True),
+        "snapshots": {one.name: [each.ref for each in ws.at(one).list()] for one in ws.snapshots()},
+        "jobs": [[job.id, job.status, job.attempt, job.key, job.error] for job in ws.queue("work").jobs()],
     }
     return json.loads(json.dumps(everything, default=lambda v: vars(v) if dataclasses.is_dataclass(v) else str(v)))
 
@@ -138,8 +187,13 @@ def archive(place, kind):
     with Workspace(place, agent="writer") as ws:
         known = {**write_files(ws, place), **write_locks(ws), **write_records(ws)}
         write_through_adapters(ws)
+        write_history(ws, place)
+        known.update(write_teamwork(ws))
         ws.erase("erased.md")
         ws.gc(keep=2, prefix="pruned")
+        ws.snapshot("kept")
+        ws.delete("remote.md")
+        ws.release(ws.renew(ws.acquire("late.md")))  # `gc` has cleared the earlier locks that ended
         assert ws.search("Oslo") and ws.verify().ok
         known["shown"] = shown(ws)
     number = json.loads((place / ".workspace/config.json").read_text())["format"]
@@ -148,6 +202,8 @@ def archive(place, kind):
         for name, data in sorted({**members, "known.json": json.dumps(known, indent=1).encode()}.items()):
             member = tarfile.TarInfo(name)
             member.size = len(data)
+            if kind == "disk":
+                member.mode = MODES.get(name.removeprefix("team/"), member.mode)
             tar.addfile(member, io.BytesIO(data))
 
 

@@ -20,7 +20,11 @@ def members(archive):
         return {member.name: tar.extractfile(member).read() for member in tar}
 
 
-@pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name.partition(".")[0])
+def short_name(archive):
+    return archive.name.partition(".")[0]
+
+
+@pytest.fixture(params=ARCHIVES, ids=short_name)
 def known(request, root):
     """Unpacks an archive at `root`, and gives what was noted when it was written."""
     stored = members(request.param)
@@ -30,6 +34,10 @@ def known(request, root):
         if not isinstance(root, Place):
             file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(data)
+    with tarfile.open(request.param) as tar:
+        for member in tar:
+            if member.mode != 0o644 and not isinstance(root, Place):
+                (root / member.name.removeprefix("team/")).chmod(member.mode)
     return known
 
 
@@ -49,18 +57,61 @@ def never(*_, **__):
     raise AssertionError("it ran again")
 
 
-@pytest.mark.parametrize("kind", ["disk", "bucket"])
-def test_the_archives_have_every_kind_of_entry(kind):
-    log = [data for name, data in members(HERE / f"format1-{kind}.tar.xz").items() if "/.workspace/log/" in name]
+def entries(name):
+    """The lines of an archive's log, their changes, and the kinds of those."""
+    log = [data for member, data in members(HERE / f"{name}.tar.xz").items() if "/.workspace/log/" in member]
     lines = [json.loads(line) for segment in log for line in segment.split(b"\n")[:-1]]
     changes = [change for line in lines for change in line.get("changes", ())]
-    kinds = {" ".join(filter(None, map(change.get, ("op", "cause", "space")))) for change in changes}
+    return lines, changes, {" ".join(filter(None, map(change.get, ("op", "cause", "space")))) for change in changes}
+
+
+@pytest.mark.parametrize("kind", ["disk", "bucket"])
+def test_the_archives_have_every_kind_of_entry(kind):
+    _, changes, kinds = entries(f"format1-{kind}")
     assert kinds == {
         *("put", "put move", "put restore", "put edit", "put conflict", "delete", "blank"),
         *("lock", "claim", "renew", "withdraw", "unlock released", "unlock expired", "unlock died", "unlock forced"),
         *("set once", "set grant", "set setting", "erase erased", "erase pruned", "erased"),
     }
     assert {name for change in changes for name in change} >= {"text", "base64", "blobs"}
+
+
+@pytest.mark.parametrize("kind", ["disk", "bucket"])
+def test_those_of_format_2_have_all_that_it_adds(kind):
+    lines, changes, kinds = entries(f"format2-{kind}")
+    assert kinds >= {"put append", "rebase", "compacted", "set snapshot", "set request"}
+    assert {change["base"]["how"] for change in changes if "base" in change} == {"append", "zstd"}
+    assert {name for change in changes for name in change} >= {"label", "undoes", "lost", "part"}
+    assert any("skipped" in line for line in lines)
+    assert kind == "bucket" or {change.get("mode") for change in changes} >= {"777", "600"}
+
+
+@pytest.mark.backends("disk", "s3")
+@pytest.mark.parametrize("known", sorted(HERE.glob("format2*.tar.xz")), ids=short_name, indirect=True)
+def test_undo_jobs_and_memories_go_on_from_format_2(known, connect):
+    ws = connect("writer")
+    assert ws.undo(by="hasty").files == ()
+    ws.undo(label="still to be undone")
+    assert [word in ws.get("edited/source.py") for word in (b"wrong", b"mine", b"theirs")] == [False, False, True]
+    assert ws.at("kept").get("remote.md") == b"through a server"
+
+    queue = ws.queue("work")
+    first = queue.add("again", key="first")
+    assert (first.payload["table"].path, first.payload["long"], first.result) == (
+        "data/table.csv",
+        "x" * 5000,
+        {"rows": 1},
+    )
+    for payload in ("ready", "waits"):
+        with queue.claim() as job:
+            assert job.payload == payload
+
+    assert [memory.text for memory in ws.memory.search("lives", user_id="bo")] == ["Bo lives in Lisbon"]
+    assert [memory.text for memory in ws.memory.history(known["replaced"])] == [
+        "Bo lives in Berlin",
+        "Bo lives in Lisbon",
+    ]
+    assert ws.scoped("clients/acme").tool(lambda: never(), name="send", once=True)() == "sent"
 
 
 @pytest.mark.backends("disk", "s3")
