@@ -306,7 +306,7 @@ class Workspace:
             The new version.
 
         Raises:
-            Conflict: `if_version` is not the latest version.
+            Conflict: `if_version` is not the latest version, or other writes have kept coming between for 30 s.
             Locked: Another agent holds a lock on the path.
             LeaseLost: A lease that was presented has ended.
 

@@ -312,6 +312,7 @@ def test_an_erasure_waits_for_a_running_job_and_names_it(ws, other):
         other.erase(user_id="ann")
 
 
+@pytest.mark.direct
 def test_a_worker_that_erases_its_own_job_is_told_and_leaves_no_lease(ws):
     with ws.acting(user_id="ann"):
         ws.queue("q").add("forget me")

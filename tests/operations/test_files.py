@@ -5,11 +5,13 @@ import os
 import pickle
 import random
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from places import names
 
 from workspace import Conflict, InvalidInput, NotFound, Workspace
+from workspace.operations import writing
 
 pytestmark = pytest.mark.backends("disk", "s3")
 
@@ -189,6 +191,32 @@ def test_update_runs_again_after_another_write(ws, other):
     assert (seen, ws.get("a")) == ([None, b"theirs"], b"theirs+mine")
     with pytest.raises(InvalidInput, match="None"):
         ws.update("a", lambda old: None)
+
+
+@pytest.mark.backends("disk")
+@pytest.mark.direct
+@pytest.mark.parametrize(("thinking", "attempts"), [(0, 200), (20, 10)])
+def test_an_update_that_always_loses_gives_up_sooner_if_its_function_is_slow(
+    ws, other, monkeypatch, thinking, attempts
+):
+    now = [0]
+    monkeypatch.setattr(writing, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    commit = writing.commit_one
+
+    def lose_after_a_second(access, actor, change):
+        if actor.agent == "writer":
+            now[0] += 1
+            other.put("a", "theirs")
+        return commit(access, actor, change)
+
+    def think(old):
+        now[0] += thinking
+        return "mine"
+
+    monkeypatch.setattr(writing, "commit_one", lose_after_a_second)
+    with pytest.raises(Conflict):
+        ws.update("a", think)
+    assert ws.stat("a").version == attempts
 
 
 def test_list(ws, other):

@@ -211,8 +211,8 @@ class S3:
         pause = 0.02
         may_still_land = False
         writing = not method.startswith(("get", "head", "list"))
-        # A large transfer may use up the time by itself, and still gets a second try.
-        has_extra_try = method.startswith("upload") or "Range" in request
+        is_first_try = True
+        is_large = method.startswith("upload") or "Range" in request
         while True:
             try:
                 return (started or self._start(method, key, **request)).result()
@@ -222,11 +222,13 @@ class S3:
             if writing and s3_errors.may_still_land(cause):
                 may_still_land = True
             needs_new_upload = method == "complete_multipart_upload" and s3_errors.is_conflict(cause)
+            # A large transfer may use up the time by itself, and so may setting up the client on a busy machine.
+            has_extra_try = is_first_try and (is_large or s3_errors.is_an_answer(cause))
             has_time = time.monotonic() + pause < deadline or has_extra_try
             if s3_errors.is_transient(cause) and has_time and not needs_new_upload:
                 time.sleep(pause * random.uniform(0.5, 1))
                 pause = min(2 * pause, 1.0)
-                has_extra_try = False
+                is_first_try = False
                 continue
             failure = s3_errors.explain(cause, self._location, self.server, writing=writing)
             if needs_new_upload:

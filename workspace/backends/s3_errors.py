@@ -55,6 +55,10 @@ def is_transient(error: Exception) -> bool:
     return not (isinstance(error, final) or _is_bad_header(error))
 
 
+def is_an_answer(error: Exception) -> bool:
+    return isinstance(error, boto.ClientError)
+
+
 def is_conflict(error: Exception) -> bool:
     """Whether the server answered 409."""
     return isinstance(error, boto.ClientError) and _parse_answer(error)[1] == 409

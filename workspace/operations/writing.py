@@ -16,8 +16,9 @@ from workspace.store.paths import Address
 if TYPE_CHECKING:
     from workspace.operations.access import StoreAccess
 
-_UPDATE_ATTEMPTS = 10
 _UPDATE_SECONDS = 30.0
+_UPDATE_ATTEMPTS = 200  # among eight equal hosts, one update in 10^11 loses so often
+_SLOW_UPDATE_ATTEMPTS = 10
 
 
 def commit_one(access: StoreAccess, actor: Actor, change: Change) -> Artifact:
@@ -91,23 +92,29 @@ def update(
 def retried(
     access: StoreAccess, actor: Actor, name: str, change_for: Callable[[Version | None], Put], expected: int | None
 ) -> Artifact:
-    """Commit the change that is made for the head, until no other write has come between."""
-    attempts = 0
+    """Commit the change that is made for the head, until no other write has come between.
+
+    It gives up sooner if the time goes into making the change, which may cost the caller more than time.
+    """
+    attempts, seconds_in_making = 0, 0.0
     with access.update_queue(name):
         deadline = time.monotonic() + _UPDATE_SECONDS
         while True:
             head = access.check_write(actor, name, expected, capture=True)
+            began = time.monotonic()
             try:
                 change = change_for(head)
             except NotFound:
                 if head and access.find(Address(head.artifact.ref), fresh=False) is None:
                     continue  # erased or pruned before it was read
                 raise
+            seconds_in_making += time.monotonic() - began
             try:
                 return commit_one(access, actor, change)
             except Conflict:
                 attempts += 1
-                if expected is not None or (attempts >= _UPDATE_ATTEMPTS and time.monotonic() > deadline):
+                enough = _SLOW_UPDATE_ATTEMPTS if seconds_in_making > _UPDATE_SECONDS else _UPDATE_ATTEMPTS
+                if expected is not None or (attempts >= enough and time.monotonic() > deadline):
                     raise
 
 

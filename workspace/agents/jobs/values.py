@@ -73,7 +73,9 @@ def unpack(records: Records, version: Version) -> Any:
     if "text" in fields:
         return records.content(records.require(fields["text"])).decode()
     value = records.json(records.require(fields["json"])) if "json" in fields else fields.get("value")
-    return _restored(records, value, fields["references"]) if "references" in fields else value
+    if "references" not in fields:
+        return value
+    return _restored(value, {uri: _referred(records, uri, form) for uri, form in fields["references"].items()})
 
 
 def brief(records: Records, version: Version) -> Any:
@@ -147,17 +149,19 @@ def _plain(value: object, references: dict[str, str], what: str, depth: int) -> 
     )
 
 
-def _restored(records: Records, value: Any, references: dict[str, str]) -> Any:
+def _restored(value: Any, referred: dict[str, object]) -> Any:
     if isinstance(value, list):
-        return [_restored(records, item, references) for item in value]
+        return [_restored(item, referred) for item in value]
     if isinstance(value, dict):
-        return {name: _restored(records, item, references) for name, item in value.items()}
-    if not isinstance(value, str) or value not in references:
-        return value
-    version = records.by_ref(value.removeprefix(paths.SCHEME))
+        return {name: _restored(item, referred) for name, item in value.items()}
+    return referred.get(value, value) if isinstance(value, str) else value
+
+
+def _referred(records: Records, uri: str, form: str) -> object:
+    version = records.by_ref(uri.removeprefix(paths.SCHEME))
     if version is None:
-        return value
-    if references[value] == "artifact":
+        return uri
+    if form == "artifact":
         return version.artifact
     return outputs.reference(records, version.artifact.ref, load=functools.partial(_content, records, version))
 
