@@ -12,7 +12,7 @@ demo: .venv/installed
 	@$(BIN)/python examples/handoff.py $(if $(FILE),"$(FILE)")
 
 test: .venv/installed-dev $(if $(shell command -v npm),tests/node/node_modules)
-	$(BIN)/python -m pytest -n 3 --dist worksteal
+	$(BIN)/python -m pytest -n 3 --dist worksteal $(if $(ALL),,-m 'not slow')
 
 proof: .venv/installed-dev
 	PROOF=long $(BIN)/python -m pytest -s --timeout 0 tests/proof tests/web/test_every_page.py

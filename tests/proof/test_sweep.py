@@ -60,6 +60,8 @@ OPERATIONS = {
     "erase": lambda ws: ws.erase("a"),
     "gc": lambda ws: ws.gc(keep=1),
 }
+_SLOW = ("the append that joins a run", "gc of bases", "erase of a base", "undo", "gc beside a snapshot")
+EACH = [pytest.param(name, marks=[pytest.mark.slow] if name in _SLOW else []) for name in OPERATIONS]
 
 
 def prepared(place, operation):
@@ -156,12 +158,12 @@ def memory(tmp_path):
     fsspec.filesystem("memory").rm(f"/{tmp_path.name}", recursive=True)
 
 
-@pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.parametrize("operation", EACH)
 def test_on_a_disk(directories, operation, monkeypatch):
     sweep(directories, operation, (*WAYS, "power"), monkeypatch)
 
 
-@pytest.mark.parametrize("operation", OPERATIONS)
+@pytest.mark.parametrize("operation", EACH)
 def test_in_a_bucket_in_memory(memory, operation, monkeypatch):
     sweep(memory, operation, ("not done", "done", "resent", "dies"), monkeypatch)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -17,6 +18,7 @@ from workspace.store.catalog.catalog import Catalog, SharedCatalog
 from workspace.store.content import model as content
 from workspace.store.content.cache import ContentCache
 from workspace.store.journal.bucket import fetching
+from workspace.store.journal.bucket.arrivals import Arrivals
 from workspace.store.journal.bucket.fetching import Segment
 from workspace.store.log import packs, segments
 from workspace.store.log.blanking import has_blanks
@@ -51,7 +53,7 @@ class Follower:
         self._trusted_generation = 0  # that of the last catalog which was checked against the log
         self._sync_slots = PerProcess(lambda: threading.Semaphore(_SYNCS_AT_ONCE))
         self._listing_lock = PerProcess(threading.RLock)
-        self._fetch_count = 1  # how many segments the next catch-up first asks for
+        self._arrivals = Arrivals()
         self._failure: tuple[float, WorkspaceError] | None = None  # when a sync last failed, and why
         self.current_at = 0.0
         """When the latest request began that showed the end of the log, by the monotonic clock."""
@@ -97,15 +99,17 @@ class Follower:
                     self._failure = (time.monotonic(), error)
                     raise
 
-    def fetch_next(self, count: int) -> None:
-        """Catch up in one round trip, unless `count` segments or more are new."""
+    def fetch_next(self) -> None:
+        """Catch up before a commit, for which one round trip is worth a spare request."""
         began = time.monotonic()
+        count = min(fetching.AT_ONCE, max(2, self._arrivals.to_ask_for()))
         first = self.run(lambda catalog: segments.next_segment(catalog.position()))
         self.apply_fetched(fetching.fetch(self._bucket, first, count), count, began)
 
     def apply_fetched(self, found: list[Segment], asked: int, began: float) -> None:
         """Apply the answer to a request for the next `asked` segments, and catch up if there may be more."""
         self.foreign_segments += len(found)
+        self._arrivals.note(len(found), began)
         if not self._apply(found) or not _shows_end(found, asked):
             self._catch_up()
         elif found:
@@ -129,6 +133,7 @@ class Follower:
         with contextlib.suppress(WorkspaceError):  # the commit stands, and the next read applies it
             self._apply([segment])
         self._mark_reached(end)
+        self._arrivals.note(0, sent_at)
         self.current_at = max(self.current_at, sent_at)
 
     def _apply(self, found: list[Segment]) -> bool:
@@ -184,6 +189,7 @@ class Follower:
 
         began = time.monotonic()
         fetched = 0
+        counts = itertools.chain([self._arrivals.to_ask_for(), 2, 6, 18], itertools.repeat(fetching.AT_ONCE))
         while True:
             at, trusted = self._catalog.run(position_and_trust)
             if not trusted or self._reached is None or at.offset == 0 or fetched >= _FAR_BEHIND:
@@ -191,17 +197,14 @@ class Follower:
                     break
                 fetched = 0
                 continue
-            count = min(fetching.AT_ONCE, max(self._fetch_count, 3 * fetched))
+            count = min(fetching.AT_ONCE, next(counts))
             found = fetching.fetch(self._bucket, segments.next_segment(at), count)
             fetched += len(found)
             if self._apply(found) and _shows_end(found, count):
                 self._mark_reached(at)
                 break
         self.foreign_segments += fetched
-        if fetched:
-            self._fetch_count = fetched + 2
-        else:
-            self._fetch_count = max(1, self._fetch_count // 2)
+        self._arrivals.note(fetched, began)
         self.current_at = max(self.current_at, began)
 
     def _catch_up_by_listing(self) -> bool:

@@ -212,7 +212,7 @@ class BucketJournal:
         is_contended = queue.contended_commits > 0 or follower.foreign_segments != queue.foreign_segments
         is_stale = follower.current_at < time.monotonic() - 1.5 * fairness.round_trip
         if paused or (is_contended and is_stale):
-            follower.fetch_next(fairness.fetch_count)
+            follower.fetch_next()
         follower.confirm_if_due()
         if follower.foreign_segments != queue.foreign_segments:
             queue.foreign_segments = follower.foreign_segments
