@@ -45,12 +45,20 @@ class Authors:
         self._store, self._root = store, root
         self.calls = Calls(meta)
         self._work_tree: git.WorkTree | None = None
+        self._next_look = 0.0
 
     @property
     def work_tree(self) -> git.WorkTree | None:
         """The one that the folder is in. A repository may be made around it at any time."""
         self._work_tree = self._work_tree or git.around(self._root)
         return self._work_tree
+
+    def was_in_a_work_tree(self) -> bool:
+        """For every write of a new file. A repository that is less than a second old may go unnoticed."""
+        if self._work_tree is None and time.monotonic() < self._next_look:
+            return False
+        self._next_look = time.monotonic() + 1
+        return self.work_tree is not None
 
     def sign(self, path: str, seen: os.stat_result | None, uid: int | None = None, *, fresh: bool = False) -> Signature:
         """For the change that left the file as `seen`, or that removed it. `uid` is the owner of one that moved.

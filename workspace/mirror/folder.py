@@ -136,7 +136,7 @@ class FolderMirror:
             if seen and not self.checkouts.get_if_untouched(path, seen):
                 self.git_moves.follow()
                 self._reconcile(path, WRITE_TIMEOUT, adopt=True, arriving=arriving)
-            elif seen is None and self.checkouts.get(path) and self.authors.work_tree:
+            elif seen is None and self.authors.was_in_a_work_tree() and self.checkouts.get(path):
                 self._record_gits_deletion(path)
         except Changing:
             error = KeepsChanging(f"{path} keeps changing.")

@@ -228,6 +228,8 @@ class ScopedStore:
         self.require_writable()
         if path is None or (isinstance(chunks, list) and sum(map(len, chunks)) < SMALLEST_BASE):
             return self.store.stage(chunks)
+        if self._is_whole and self.acting.who().user_id is None:
+            return self.store.stage(chunks, self.store.journal.likely_head(path))
         return self.store.stage(chunks, self.ask(lambda catalog: catalog.head(path), fresh=False))
 
     def unstage(self, *staged: Staged) -> None:

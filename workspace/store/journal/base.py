@@ -29,6 +29,9 @@ class Journal(Protocol):
     def cached_head(self, path: str) -> Version | None:
         """A path's latest version, fresh, if that takes next to nothing. `None` says nothing about the path."""
 
+    def likely_head(self, path: str) -> Version | None:
+        """A path's latest version as this host last saw it, with no look at the log. It may be stale, or gone."""
+
     def commit(self, propose: Proposal[T], *, durable: bool) -> tuple[Draft, T]:
         """Make the proposal's changes the next commit, if it has any."""
 

@@ -77,6 +77,14 @@ class DiskJournal:
             return None
         return head if head.artifact.path == path else None
 
+    def likely_head(self, path: str) -> Version | None:
+        seen = self._seen
+        if seen is None or seen.generation != self._catalog.generation:
+            return self.read(lambda catalog: catalog.head(path), fresh=False)
+        if path in seen.heads:
+            return self.cached_head(path) or self.read(lambda catalog: catalog.head(path), fresh=False)
+        return self._catalog.run(lambda catalog: catalog.head(path))
+
     def commit(self, propose: Proposal[T], *, durable: bool) -> tuple[Draft, T]:
         def job(catalog: Catalog) -> tuple[segments.Position, Draft, T]:
             seen = self._catch_up(catalog)

@@ -18,6 +18,7 @@ from workspace.backends.system import PerProcess
 from workspace.errors import Corrupt, Denied, InvalidInput, OutcomeUnknown, Unavailable, WorkspaceError, reworded
 from workspace.store.catalog.catalog import Catalog, SharedCatalog
 from workspace.store.content.cache import ContentCache
+from workspace.store.content.model import Version
 from workspace.store.draft import ContentNotWritten, Draft
 from workspace.store.journal.base import Proposal
 from workspace.store.journal.bucket import fetching
@@ -142,6 +143,9 @@ class BucketJournal:
 
     def cached_head(self, path: str) -> None:
         """Only a request can tell."""
+
+    def likely_head(self, path: str) -> Version | None:
+        return self._follower.run(lambda catalog: catalog.head(path))
 
     def commit(self, propose: Proposal[T], *, durable: bool) -> tuple[Draft, T]:
         queue = self._queue.get()
