@@ -123,6 +123,19 @@ def million(folder):
     rebuild(ws.location)
 
 
+def opening(folder):
+    locations = []
+    for size in (1000, 50_000):
+        with Workspace(f"{folder}/{size}") as ws:
+            texts.fill(ws, 0, size)
+        locations.append(ws.location)
+    os.sync()
+    calls = [lambda _, location=location: Workspace(location).close() for location in locations]
+    few, many = means(*calls, count=300, turn=10)
+    table("", "1,000 artifacts", "50,000", "ratio")
+    row("open and close", in_words(few), in_words(many), f"{many / few:.2f}")
+
+
 def pasts(folder):
     with Workspace(folder, durable=False) as ws:
         for _ in range(20):
@@ -148,4 +161,4 @@ def pasts(folder):
 
 
 if __name__ == "__main__":
-    run(artifacts, pasts, *[million] * ("million" in sys.argv))
+    run(artifacts, opening, pasts, *[million] * ("million" in sys.argv))
