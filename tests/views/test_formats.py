@@ -5,6 +5,8 @@ import io
 import json
 import sqlite3
 import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from email.message import EmailMessage
 
 import pptx
@@ -14,7 +16,7 @@ from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
 from workspace import InvalidInput
-from workspace.views import known
+from workspace.views import extraction, known
 from workspace.views.formats import gzipped, html, loose_json, yaml
 
 ROWS = [{"id": 1, "ok": True, "note": None}, {"id": 2, "ok": False, "note": "it's [odd"}]
@@ -253,3 +255,24 @@ def test_a_guessed_encoding_is_named_wherever_it_matters(ws):
     note = ws.search("nothing").note
     assert "a.csv" in note and "charset" in note and "b.csv" not in note
     assert "guess" not in ws.read("b.csv").note + ws.read("a.csv", read_as={"encoding": "cp1251"}).note
+
+
+def test_a_slow_extraction_holds_up_no_other_file(ws, monkeypatch):
+    begun, may_end = threading.Event(), threading.Event()
+    extract = extraction.document
+
+    def slowly(source):
+        if source.artifact.path == "slow.html":
+            begun.set()
+            assert may_end.wait(60), "the other read waited for this one"
+        return extract(source)
+
+    for name in ("slow", "quick"):
+        ws.put(f"{name}.html", f"<html><body><p>The {name} one.</p></body></html>")
+    monkeypatch.setattr(extraction, "document", slowly)
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(ws.read, "slow.html")
+        assert begun.wait(60)
+        assert "The quick one." in ws.read("quick.html").text
+        may_end.set()
+        assert "The slow one." in slow.result().text

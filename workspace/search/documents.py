@@ -21,7 +21,6 @@ from workspace.store.content.model import Version
 from workspace.store.content.store import ContentStore
 from workspace.store.model import Artifact
 from workspace.store.store import Store
-from workspace.views import extraction
 from workspace.views.colours import without_colour
 from workspace.views.decoded import DecodedText
 from workspace.views.extraction import INSTALL, MissingExtra
@@ -194,8 +193,7 @@ def _texts(content: ContentStore, version: Version, gaps: list[str]) -> Iterator
             return
         if source.guessed_encoding:
             gaps.append(GUESSED.format(source.guessed_encoding))
-        # Not `source.document`: in Python 3.11 a cached property has one lock for all objects, and this may take long.
-        document = extraction.document(source) if source.known.extract else None
+        document = source.document
         if document and source.format != "xlsx":
             gaps.extend(document.gaps)
         is_json = source.format in ("json", "jsonl")

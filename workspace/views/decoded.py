@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import codecs
-import functools
 import io
 from collections.abc import Callable, Iterator
 from itertools import accumulate
@@ -12,6 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 from workspace.store.content.model import BLOCK_BYTES
 from workspace.store.content.text_offsets import TextOffsets
+from workspace.store.kept import kept
 
 _BOM_BYTES = {"utf-16": 2, "utf-32": 4}
 _SINGLE_BYTE_ENCODINGS = ("cp125", "iso8859", "koi8", "mac-", "ascii")
@@ -145,7 +145,7 @@ class DecodedText:
         last_block = max(0, len(self._chars_before) - 2)
         return min(max(by_offset, by_line), last_block)
 
-    @functools.cached_property
+    @kept
     def _totals(self) -> tuple[int, int]:
         """The number of characters, and of newlines."""
         if self._is_indexed:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import io
 import re
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from workspace.store.content import model as content
 from workspace.store.content.model import Version
 from workspace.store.content.reader import ContentReader
 from workspace.store.content.text_offsets import TextOffsets
+from workspace.store.kept import kept
 from workspace.views import extraction
 from workspace.views.decoded import DecodedText
 from workspace.views.excerpt import listed, size_in_words
@@ -56,16 +56,16 @@ class Source:
             return self.content.stream(self.version)
         return io.BytesIO(self._small_content)
 
-    @functools.cached_property
+    @kept
     def _small_content(self) -> bytes | None:
         return self.content.read(self.version) if self.artifact.size <= content.INLINE_BYTES else None
 
-    @functools.cached_property
+    @kept
     def _stored_start(self) -> bytes:
         with self._open_stored() as stream:
             return stream.read(_SNIFFED_BYTES)
 
-    @functools.cached_property
+    @kept
     def unpacked(self) -> Unpacked | None:
         """What the file holds, if it is gzip."""
         if not self._stored_start.startswith(b"\x1f\x8b\x08"):
@@ -95,7 +95,7 @@ class Source:
             return media.from_name(self._name) or media.BYTES
         return declared
 
-    @functools.cached_property
+    @kept
     def signature(self) -> identify.Signature | None:
         """The format and media type that the first bytes prove, if they do."""
         start = self.unpacked.read_at(0, _SNIFFED_BYTES) if self.unpacked else self._stored_start
@@ -105,7 +105,7 @@ class Source:
                 start += stream.read()
         return identify.by_signature(start, self._name)
 
-    @functools.cached_property
+    @kept
     def format(self) -> str:
         """A key of `known.FORMATS`."""
         options = self.options
@@ -124,7 +124,7 @@ class Source:
         """What the table of formats says of this one."""
         return FORMATS[self.format]
 
-    @functools.cached_property
+    @kept
     def raw(self) -> DecodedText:
         """The stored bytes as text."""
         text_offsets = self._text_offsets
@@ -143,17 +143,17 @@ class Source:
         blobs = self.version.content.source
         return blobs[0].text_offsets if isinstance(blobs, list) and len(blobs) == 1 else None
 
-    @functools.cached_property
+    @kept
     def document(self) -> Document | None:
         """What was extracted, for a format whose text is not its bytes."""
         return extraction.document(self) if self.known.extract else None
 
-    @functools.cached_property
+    @kept
     def data(self) -> Data | None:
         """The file as JSON, if it is YAML, or if it has data in some loose form. That takes a child process."""
         return extraction.data(self)
 
-    @functools.cached_property
+    @kept
     def text(self) -> DecodedText:
         """The text that read, grep and search work on."""
         if not self.has_text:
