@@ -29,7 +29,7 @@ lint: .venv/installed-dev
 	rm -rf build
 	$(UV) --no-deps --target build/wheel .
 	cd build/wheel && $(BIN)/mypy --config-file ../../pyproject.toml --strict -p workspace
-	cd build/wheel && $(BIN)/lint-imports --no-cache --config ../../pyproject.toml
+	cd build/wheel && $(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 tests/node/node_modules: tests/node/package.json
 	cd tests/node && npm install --silent --no-package-lock --no-audit --no-fund --no-update-notifier --ignore-scripts
