@@ -214,6 +214,20 @@ def test_a_lock_shows_its_age_paths_and_waiters_and_activity_says_how_it_ended(w
         assert sentence in activity
 
 
+def test_a_lock_that_changes_hands_while_its_release_is_handled_stays(ws, other, client, monkeypatch):
+    seen = ws.acquire("a.txt")
+
+    def hand_over(form):
+        ws.release(seen)
+        other.acquire("a.txt")
+        return False
+
+    monkeypatch.setattr("workspace.web.questions.is_wanted", hand_over)
+    answer = client.post("/locks", data={"path": "a.txt", "fence": seen.fence})
+    assert "Nothing was released: other has locked a.txt" in plain(answer.text)
+    assert [lock.holder for lock in ws.locks()] == ["other"]
+
+
 def test_memories_of_all_users_and_scopes_and_only_ones_own_with_a_token(connect, site, client):
     ws = connect("writer", durable=False)
     for number in range(52):

@@ -165,7 +165,8 @@ class StoreAccess(Granting, Protocol):
 
     def release(self, lease: str) -> None: ...
 
-    def unlock(self, path: str, force: bool) -> builtins.list[Lock]: ...
+    def unlock(self, path: str, force: bool, only_fence: int | None = None) -> builtins.list[Lock]:
+        """End the lease on `path`. With `only_fence`, any other lease that is there is a `Conflict`."""
 
     def locks(self) -> builtins.list[Lock]: ...
 

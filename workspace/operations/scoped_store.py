@@ -395,11 +395,11 @@ class ScopedStore:
         self.commit_once(self.acting.who(), lambda draft: rules.release(draft, lease))
         self.blocks.note_release(lease)
 
-    def unlock(self, path: str, force: bool) -> builtins.list[Lock]:
+    def unlock(self, path: str, force: bool, only_fence: int | None = None) -> builtins.list[Lock]:
         actor = self.acting.who()
         with self._unless_committed():
             self._capture_holders_edits(self.dry_run(actor, lambda draft: rules.lease_to_unlock(draft, path, force)))
-        return self.commit_once(actor, lambda draft: rules.unlock(draft, path, force))
+        return self.commit_once(actor, lambda draft: rules.unlock(draft, path, force, only_fence))
 
     def locks(self) -> builtins.list[Lock]:
         return self.dry_run(self.acting.who(), rules.listed)

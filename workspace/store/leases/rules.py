@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 
-from workspace.errors import Denied, LeaseLost, Locked, NotFound
+from workspace.errors import Conflict, Denied, LeaseLost, Locked, NotFound
 from workspace.store import paths
 from workspace.store.catalog.locks import Hold
 from workspace.store.draft import Draft
@@ -99,11 +99,14 @@ def lease_to_unlock(draft: Draft, path: str, force: bool) -> list[Hold]:
     return [part for part in draft.catalog.holds_of(hold.lease) if not part.hidden]
 
 
-def unlock(draft: Draft, path: str, force: bool) -> list[Lock]:
+def unlock(draft: Draft, path: str, force: bool, only_fence: int | None = None) -> list[Lock]:
     holds = lease_to_unlock(draft, path, force)
     first = holds[0]
     cause = "released" if _is_own(draft, first) else draft.lapse(first) or "forced"
     fence = _fence(draft, first.lease)
+    if only_fence not in (None, fence):
+        message = f"Nothing was released: {first.agent} has locked {path} since."
+        raise Conflict(message, "look at the locks again.", path=path)
     draft.end(first, cause)
     return [_public(hold, fence) for hold in holds]
 

@@ -237,9 +237,9 @@ def release(caller: Caller, lease: str) -> None:
         caller.access.release(check.short(lease))
 
 
-def unlock(caller: Caller, path: str, force: bool) -> list[Lock]:
+def unlock(caller: Caller, path: str, force: bool, only_fence: int | None = None) -> list[Lock]:
     with contextlib.suppress(AlreadyCommitted):
-        return caller.access.unlock(check.lockable(path), force)
+        return caller.access.unlock(check.lockable(path), force, only_fence)
     return []
 
 

@@ -53,7 +53,7 @@ def release(request: Request, ws: Workspace, form: FormData) -> Response:
     if questions.is_wanted(form):
         locks = [other for other in standing if other.fence == lock.fence]
         return questions.ask(request, form, _question(request, _lease(request, ws, locks, access_of(ws).waiters())))
-    ws.unlock(path, force=True)
+    access_of(ws).unlock(lock.path, force=True, only_fence=lock.fence)
     return go_to(request, "locks", done="released")
 
 

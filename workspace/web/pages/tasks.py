@@ -87,7 +87,7 @@ def release(request: Request, ws: Workspace, form: FormData) -> Response:
             [("In the step", task.step and task.step.name), ("Last progress", when(task.last_progress))],
         )
         return questions.ask(request, form, question)
-    access_of(scopes.handle(ws, task.scope)).unlock(runner.path, force=True)
+    access_of(scopes.handle(ws, task.scope)).unlock(runner.path, force=True, only_fence=runner.fence)
     return go_to(request, "tasks", id=task.key, scope=task.scope, done="released")
 
 
