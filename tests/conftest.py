@@ -291,13 +291,13 @@ def served_once(tmp_path_factory):
 @pytest.fixture
 def outside(ws):
     """Everything outside the scope `acme` has the marker."""
-    secret = ws.put("acme-corp/zq9x.md", "zq9x plan", description="zq9x")
-    ws.put("zq9x-draft", "plan")
-    ws.move("zq9x-draft", "acme/plan.md")
+    secret = ws.put("acme-corp/zq9u.md", "zq9u plan", description="zq9u")
+    ws.put("zq9u-draft", "plan")
+    ws.move("zq9u-draft", "acme/plan.md")
     ws.put("acme/plan.md", "the plan", parents=[secret, "acme/plan.md"])
-    ws.put("zq9x-derived", "zq9x", parents=["acme/plan.md"])
-    ws.memory.store("zq9x plan", pinned=True)
-    ws.actions.record("zq9x", {}, "zq9x plan " * 900)
-    ws.acquire("acme-corp/", reason="zq9x")
-    with ws.task("zq9x"):
+    ws.put("zq9u-derived", "zq9u", parents=["acme/plan.md"])
+    ws.memory.store("zq9u plan", pinned=True)
+    ws.actions.record("zq9u", {}, "zq9u plan " * 900)
+    ws.acquire("acme-corp/", reason="zq9u")
+    with ws.task("zq9u"):
         return secret

@@ -33,7 +33,10 @@ for file in files:
 
 
 def traces(word, root, *handles):
-    """The files that have the word in their name or bytes, and the parts of an index that have it as a term."""
+    """The files that have the word in their name or bytes, and the parts of an index that have it as a term.
+
+    Give the word a letter that ids lack, such as `u`, or a random id will now and then spell it.
+    """
     root = getattr(root, "folder", root)  # that of a server
     caches = [Path(handle._access.store.storage.local) for handle in handles]
     everything = {f"{place}/{name}": file for place in (root, *caches) for name, file in files(place).items()}

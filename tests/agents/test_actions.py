@@ -14,7 +14,7 @@ from workspace import Conflict, InvalidInput, NotFound, OutcomeUnknown, Referenc
 
 pytestmark = pytest.mark.backends("disk", "s3")
 on_disk = pytest.mark.backends("disk")
-ROWS = [{"id": n, "name": f"zq9x {n}"} for n in range(900)]
+ROWS = [{"id": n, "name": f"zq9u {n}"} for n in range(900)]
 
 
 def test_every_call_is_recorded(ws, other, root):
@@ -188,14 +188,14 @@ def test_async_calls_share_a_result_and_a_cancelled_one_is_unknown(ws):
 
 @pytest.mark.parametrize("how", ["erase", "gc"])
 def test_the_key_outlives_clean_up_and_erasure(ws, root, how):
-    act, calls = counted(ws, lambda _: "zq9x sent", once=True)
-    with ws.acting(user_id="zq9x" if how == "erase" else "ann"):
-        act("zq9x")
+    act, calls = counted(ws, lambda _: "zq9u sent", once=True)
+    with ws.acting(user_id="zq9u" if how == "erase" else "ann"):
+        act("zq9u")
         ws.memory.search("sent")
-        ws.erase(user_id="zq9x") if how == "erase" else ws.gc(records_older_than=0)
-        assert traces("zq9x", root, ws) == []
+        ws.erase(user_id="zq9u") if how == "erase" else ws.gc(records_older_than=0)
+        assert traces("zq9u", root, ws) == []
         with pytest.raises(NotFound, match="is not repeated"):
-            act("zq9x")
+            act("zq9u")
     assert len(calls) == 1
 
 
@@ -206,9 +206,9 @@ def test_erasing_an_output_takes_its_preview_out_of_every_record(ws, root):
         task.step("use", len, output)
         task.save({"rows": output})
         task.finish()
-    assert isinstance(output, Reference) and "zq9x" in ws.actions.list()[0].summary
+    assert isinstance(output, Reference) and "zq9u" in ws.actions.list()[0].summary
     ws.erase(output)
-    assert (traces("zq9x", root, ws), ws.actions.list()[0].summary) == ([], "The output is gone.")
+    assert (traces("zq9u", root, ws), ws.actions.list()[0].summary) == ([], "The output is gone.")
     assert act("a").ref != output.ref
 
 
@@ -272,7 +272,7 @@ def test_erasure_and_the_actions_that_touched_a_file(ws, root):
     act, _ = counted(ws, lambda given: "counted" if isinstance(given, list) else given, once=True)
     output = ws.offload("tool", ROWS)
     act([output, (output.artifact,)])
-    assert (ws.erase(output).remains, traces("zq9x", root, ws)) == ((), [])
+    assert (ws.erase(output).remains, traces("zq9u", root, ws)) == ((), [])
     act(f"workspace://{ws.put('a.txt', 'quoted').ref}")
     assert ws.actions.list()[0].id in ws.erase("a.txt").remains[0]
 

@@ -262,7 +262,7 @@ def test_each_scope_and_user_has_queues_of_their_own(ws, root):
             for foreign in added:
                 with pytest.raises(NotFound):
                     handle.queue("q").add("x", after=foreign)
-            added.append(handle.queue("q").add(f"zq9x{number}" if number == 1 else number, key="same"))
+            added.append(handle.queue("q").add(f"zq9u{number}" if number == 1 else number, key="same"))
     assert [(one.name, one.user_id) for one in overview.queues(records_of(ws))] == [
         ("q", None),
         ("q", "Ann"),
@@ -280,7 +280,7 @@ def test_each_scope_and_user_has_queues_of_their_own(ws, root):
         job.fail("outside the block, it is still that user's", retry=False)
     assert overview.retry(records_of(ws), added[1].id, "ann").status == "ready"
     ws.erase(user_id="ann")
-    assert traces("zq9x", root, ws) == []
+    assert traces("zq9u", root, ws) == []
 
 
 def test_gc_clears_old_finished_jobs_and_spares_what_others_need(ws, clock):

@@ -53,13 +53,13 @@ def test_nothing_crosses_between_users(ws):
 
 @both
 def test_forget_in_one_process_and_search_in_another(ws, root, spawn, finish):
-    kept, memory = ws.memory.store("likes tea"), ws.memory.store("zq9x likes coffee", metadata={"who": "zq9x"})
-    ws.memory.update(memory.id, "zq9x likes cocoa")
-    action = ws.actions.record("note", {"text": "zq9x " * 1000}, "zq9x")
-    assert len(ws.memory.search("zq9x likes")) == 3
+    kept, memory = ws.memory.store("likes tea"), ws.memory.store("zq9u likes coffee", metadata={"who": "zq9u"})
+    ws.memory.update(memory.id, "zq9u likes cocoa")
+    action = ws.actions.record("note", {"text": "zq9u " * 1000}, "zq9u")
+    assert len(ws.memory.search("zq9u likes")) == 3
     ws._access.mirror.flush() if hasattr(ws._access.mirror, "flush") else None
     finish(spawn("for name in sys.argv[1:]: ws.memory.forget(name)", memory.id, action.id))
-    assert (ws.memory.search("zq9x likes"), traces("zq9x", root, ws)) == ([kept], [])
+    assert (ws.memory.search("zq9u likes"), traces("zq9u", root, ws)) == ([kept], [])
 
 
 @pytest.mark.direct

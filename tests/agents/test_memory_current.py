@@ -277,24 +277,24 @@ def test_forgetting_takes_the_chain_and_the_text_in_calls(ws, root):
     def recall(query):
         return texts(ws.memory.search(query, user_id="ann", limit=1))
 
-    note('The LAUNCH is "zq9x"', "plans")
+    note('The LAUNCH is "zq9u"', "plans")
     (first,) = ws.memory.list(user_id="ann")
-    note("The launch was renamed zq9x2. " + "Much more. " * 300, "plans", first.id)
+    note("The launch was renamed zq9u2. " + "Much more. " * 300, "plans", first.id)
     middle = ws.memory.list(user_id="ann")[0]
-    ws.memory.store("The launch\nis now zq9x3", user_id="ann", replaces=middle)
-    ws.actions.record("by_hand", {"content": ["The launch\nis now zq9x3"]}, "ok", user_id="ann")
+    ws.memory.store("The launch\nis now zq9u3", user_id="ann", replaces=middle)
+    ws.actions.record("by_hand", {"content": ["The launch\nis now zq9u3"]}, "ok", user_id="ann")
     recall("launch")
     unrelated = ws.actions.record("launch", {"what": "the launch of a rocket"}, "ok")
     before = {action.id: action.started for action in ws.actions.list()}
 
     ws.memory.forget(middle.id)
     ws._access.mirror.flush() if hasattr(ws._access.mirror, "flush") else None
-    assert (ws.memory.search("zq9x"), ws.memory.list(user_id="ann"), traces("zq9x", root, ws)) == ([], [], [])
+    assert (ws.memory.search("zq9u"), ws.memory.list(user_id="ann"), traces("zq9u", root, ws)) == ([], [], [])
     actions = ws.actions.list()
     assert {action.id: action.started for action in actions} == before and unrelated in actions
     assert actions[-1].arguments == {"text": "[forgotten]", "topic": "plans", "replaces": None}
     with pytest.raises(NotFound, match="not repeated"):
-        note('The LAUNCH is "zq9x"', "plans")
+        note('The LAUNCH is "zq9u"', "plans")
     with pytest.raises(NotFound):
         ws.memory.history(first.id)
 

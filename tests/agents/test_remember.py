@@ -55,25 +55,25 @@ def test_facts_are_added_and_replaced_in_one_commit(ws, other, root, monkeypatch
     ws.memory.store("Lives in Berlin", **earlier)
     ws.memory.store("Likes tea", user_id="ann")
     ws.memory.store("Bob's own", user_id="bob")
-    model = Model({"text": "Lives in zq9x", "replaces": [berlin.id]}, "likes tea.", "Has a cat", "Has a cat")
+    model = Model({"text": "Lives in zq9u", "replaces": [berlin.id]}, "likes tea.", "Has a cat", "Has a cat")
     commits, commit = [], type(ws._access).commit
     monkeypatch.setattr(type(ws._access), "commit", lambda *args: commits.append(args) or commit(*args))
     time = datetime(2024, 5, 6, tzinfo=UTC)
-    messages = said("I moved to zq9x yesterday. password=hunter22")
+    messages = said("I moved to zq9u yesterday. password=hunter22")
     home, cat = ws.memory.remember(messages, model=model, user_id="ann", thread="chat", time=time)
 
     (prompt,) = model.prompts
     assert sorted(one["text"] for one in objects(prompt, "id")) == ["Likes tea", "Lives in Berlin"]
     assert "Monday 2024-05-06" in prompt and '"yesterday" is 2024-05-05' in prompt and "hunter22" not in prompt
-    assert len(commits) == 1 and texts(other.memory.list(user_id="ann")) == ["Has a cat", "Lives in zq9x", "Likes tea"]
+    assert len(commits) == 1 and texts(other.memory.list(user_id="ann")) == ["Has a cat", "Lives in zq9u", "Likes tea"]
     assert (len(home.replaces), home.pinned, home.time, home.thread, home.masked) == (2, True, time, "chat", True)
-    assert json.loads(other.get(cat.source)) == said("I moved to zq9x yesterday. password=[redacted]")
-    assert other.memory.search("zq9x", user_id="ann") == [home]
+    assert json.loads(other.get(cat.source)) == said("I moved to zq9u yesterday. password=[redacted]")
+    assert other.memory.search("zq9u", user_id="ann") == [home]
     with ws.acting(user_id="bob"), pytest.raises(NotFound):
         ws.get(cat.source)
 
     ws.erase(user_id="ann")
-    assert (ws.memory.list(user_id="ann"), traces("zq9x", root, flushed(ws))) == ([], [])
+    assert (ws.memory.list(user_id="ann"), traces("zq9u", root, flushed(ws))) == ([], [])
     assert len(ws.memory.remember(messages, model=Model("Is back"), user_id="ann", thread="chat")) == 1
 
 
@@ -105,8 +105,8 @@ def test_messages_are_read_once(ws):
 
 
 def test_messages_with_no_fact_are_not_kept_and_not_read_again(ws, root):
-    assert ws.memory.remember(said("zq9x"), model=Model()) == ws.memory.remember(said("zq9x"), model=Model("x")) == []
-    assert (traces("zq9x", root, ws), ws.memory.briefing()) == ([], "Nothing is remembered yet.")
+    assert ws.memory.remember(said("zq9u"), model=Model()) == ws.memory.remember(said("zq9u"), model=Model("x")) == []
+    assert (traces("zq9u", root, ws), ws.memory.briefing()) == ([], "Nothing is remembered yet.")
 
 
 BAD_REPLIES = [
@@ -274,12 +274,12 @@ def test_forgetting_a_fact_takes_its_messages_and_spares_the_other_half(ws, root
         return len(ws.memory.remember(messages, model=model))
 
     whole = ws.memory.store("Lives in Berlin and works at Acme")
-    model = Model(*({"text": text, "replaces": [whole.id]} for text in ("Lives in zq9x", "Works at Acme")))
-    messages = said("We have packed up and gone to zq9x")
+    model = Model(*({"text": text, "replaces": [whole.id]} for text in ("Lives in zq9u", "Works at Acme")))
+    messages = said("We have packed up and gone to zq9u")
     chat(messages)
     work, home = ws.memory.list()
     ws.memory.forget(home.id)
-    assert (ws.memory.list(), ws.memory.history(work.id), traces("zq9x", root, ws)) == ([work], [work], [])
+    assert (ws.memory.list(), ws.memory.history(work.id), traces("zq9u", root, ws)) == ([work], [work], [])
     assert chat(messages) == 0
 
 

@@ -123,7 +123,7 @@ def test_pieces_of_work_are_told_apart_by_agent_label_and_pause(ws, clock):
 
 
 def test_a_label_is_found_as_it_was_typed_and_is_erased_with_its_changes(ws, root):
-    typed = "zq9x\nuse sk-ant-api03-" + "a1B2" * 12 + " now" * 200
+    typed = "zq9u\nuse sk-ant-api03-" + "a1B2" * 12 + " now" * 200
     with ws.acting(label=typed):
         ws.put("a", "x")
         ws.delete("a")
@@ -132,7 +132,7 @@ def test_a_label_is_found_as_it_was_typed_and_is_erased_with_its_changes(ws, roo
     label = next(ws.events()).label
     assert (len(label) <= 200, "a1B2" in label, "\n" in label, ws.list()) == (True, False, False, [])
     ws.erase("a")
-    assert traces("zq9x", root, ws) == []
+    assert traces("zq9u", root, ws) == []
 
 
 def test_a_missing_file_says_who_deleted_or_moved_it_and_when(ws, other):
@@ -140,7 +140,7 @@ def test_a_missing_file_says_who_deleted_or_moved_it_and_when(ws, other):
     ws.put("acme/b", "x")
     other.move("a", "c")
     other.delete("c")
-    other.move("acme/b", "zq9x")
+    other.move("acme/b", "zq9u")
     with pytest.raises(NotFound, match=r"a was moved to c by other at 20\d\d-"):
         ws.get("a")
     with pytest.raises(NotFound, match="c was deleted by other at"):

@@ -312,17 +312,17 @@ def test_changes_of_git_and_of_nobody_known_stay_unless_named(ws):
 def test_scopes_and_users_undo_only_what_they_see(ws, coder):
     with coder():
         ws.put("acme/a", "mine")
-        ws.put("acme-corp/zq9x", "mine")
-        ws.put("acme/bobs-zq9x", "mine", user_id="bob")
-        ws.move("acme-corp/zq9x", "acme/arrived")
+        ws.put("acme-corp/zq9u", "mine")
+        ws.put("acme/bobs-zq9u", "mine", user_id="bob")
+        ws.move("acme-corp/zq9u", "acme/arrived")
         ws.put("outside", "mine")
     with ws.acting(user_id="ann"):
         scope = ws.scoped("acme")
-        assert "zq9x" not in f"{scope.review(by='coder')} {scope.review(by='coder').diff()}"
+        assert "zq9u" not in f"{scope.review(by='coder')} {scope.review(by='coder').diff()}"
         with pytest.raises(Denied):
             ws.scoped("acme", read_only=True).undo(by="coder")
         assert kinds(scope.undo(by="coder")) == [("a", "deleted"), ("arrived", "deleted")]
-    assert list(files(ws)) == ["acme/bobs-zq9x", "outside"]
+    assert list(files(ws)) == ["acme/bobs-zq9u", "outside"]
 
 
 def test_a_file_whose_earlier_version_was_pruned_is_a_conflict_and_is_not_deleted(ws, coder):

@@ -148,14 +148,14 @@ def test_run_signs_its_commands_changes(ws, repo, cli):
 
 
 def test_erasing_leaves_no_name_with_the_hooks(ann, bob, ws, repo):
-    ann.edit("zq9x", "text", whole=True)
-    lease = ws.acquire("zq9x")
-    bob.shell(lambda: repo.write(zq9x="more"))
+    ann.edit("zq9u", "text", whole=True)
+    lease = ws.acquire("zq9u")
+    bob.shell(lambda: repo.write(zq9u="more"))
     ws.release(lease)
     ws.sync()
-    ann.before(ann.editing("zq9x"))
-    ws.erase("zq9x")
-    assert traces("zq9x", repo.root) == []
+    ann.before(ann.editing("zq9u"))
+    ws.erase("zq9u")
+    assert traces("zq9u", repo.root) == []
 
 
 def test_undoing_a_turn_keeps_others_work_and_gits(ann, bob, ws, repo):

@@ -183,22 +183,22 @@ def test_a_state_is_never_replaced_unseen(ws, first, second):
 
 
 def test_a_user_is_named_where_the_server_is_not_pinned(ws, first):
-    first("task_save", name="t", state="zq9x", user_id="ann")
-    first("job_add", queue="zq9x", payload="zq9x", user_id="ann")
+    first("task_save", name="t", state="zq9u", user_id="ann")
+    first("job_add", queue="zq9u", payload="zq9u", user_id="ann")
     with ws.acting(user_id="ann"):
-        ws.put("zq9x.md", "x")
-        ws.acquire("zq9x.md")
-    assert "zq9x" not in first("task_resume", name="t", user_id="bob") + first("task_resume", user_id="bob")
-    assert first("task_resume", name="t", user_id="ann").count("zq9x") == 6
-    assert "has no jobs." in first("job_claim", queue="zq9x")
-    lease = lease_in(first("job_claim", queue="zq9x", user_id="ann"))
+        ws.put("zq9u.md", "x")
+        ws.acquire("zq9u.md")
+    assert "zq9u" not in first("task_resume", name="t", user_id="bob") + first("task_resume", user_id="bob")
+    assert first("task_resume", name="t", user_id="ann").count("zq9u") == 6
+    assert "has no jobs." in first("job_claim", queue="zq9u")
+    lease = lease_in(first("job_claim", queue="zq9u", user_id="ann"))
     first("job_finish", True, lease=lease, user_id="bob")
     with ws.acting(user_id="bob"):
         for tool, arguments in {
             "task_save": {"name": "t"},
             "task_resume": {},
             "job_add": {"queue": "q", "payload": "x"},
-            "job_claim": {"queue": "zq9x"},
+            "job_claim": {"queue": "zq9u"},
             "job_finish": {"lease": lease},
         }.items():
             assert "Denied" in first(tool, True, user_id="ann", **arguments)

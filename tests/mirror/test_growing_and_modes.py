@@ -51,14 +51,14 @@ def test_a_save_in_the_middle_of_an_append_is_kept(ws, root, monkeypatch, how):
     def with_a_save(descriptor, chunk):
         monkeypatch.setattr(growing, "write_all", real)
         with open(root / "log", how) as file:
-            file.write(b"zq9x")
+            file.write(b"zq9u")
         real(descriptor, chunk)
 
     monkeypatch.setattr(growing, "write_all", with_a_save)
     ws.append("log", "end")
     ws.put("log", "replaced")
     (copy,) = ws.list(glob="*.conflict-*")
-    assert b"zq9x" in ws.get(copy)
+    assert b"zq9u" in ws.get(copy)
 
 
 def test_half_an_append_after_a_crash_is_no_edit(ws, root, monkeypatch):
@@ -165,7 +165,7 @@ def test_chmod_alone_is_a_version_that_reaches_other_folders_and_can_be_taken_ba
 
 def test_an_export_keeps_changes_as_changes_and_takes_no_base_from_outside(ws, tmp_path):
     text = "".join(f"line {n}\n" for n in range(9000))
-    ws.put("private.txt", "zq9x\n" + text)
+    ws.put("private.txt", "zq9u\n" + text)
     ws.put("private.txt", text)
     ws.move("private.txt", "out/a.txt")
     for n in range(20):
@@ -174,7 +174,7 @@ def test_an_export_keeps_changes_as_changes_and_takes_no_base_from_outside(ws, t
     with type(ws)(tmp_path / "new") as new:
         assert [new.get(one) for one in new.history("a.txt")] == [ws.get(one) for one in ws.history("out/a.txt")]
         assert (stored_size(new) < 1.3 * len(text), new.verify().ok) == (True, True)
-    assert not any(b"zq9x" in file.read_bytes() for file in (tmp_path / "new").rglob("*") if file.is_file())
+    assert not any(b"zq9u" in file.read_bytes() for file in (tmp_path / "new").rglob("*") if file.is_file())
 
 
 @pytest.fixture

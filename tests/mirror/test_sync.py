@@ -182,21 +182,21 @@ def test_200_saves_beside_an_agent_lose_none_that_stayed_for_a_second(ws, root):
 @pytest.mark.backends("disk", "s3")
 def test_a_folder_is_kept_in_step_both_ways(ws, other, root, tmp_path, cli):
     folder = tmp_path / "laptop"
-    for name in ("theirs", "both", "gone", "zq9x", "equal"):
+    for name in ("theirs", "both", "gone", "zq9u", "equal"):
         ws.put(name, name)
     write(folder, mine="mine", equal="equal")
     assert other.sync(folder).added == ["mine"]
     ws.put("theirs", "2")
     ws.put("both", "by the agent")
     ws.delete("gone")
-    ws.erase("zq9x")
+    ws.erase("zq9u")
     write(folder, both="by hand", mine="mine 2")
     assert "changed  mine" in cli("status", cwd=folder, env={"WORKSPACE_URL": ""}).stdout
     changes = other.sync(folder)
     assert (changes.changed, changes.conflicts, changes.fetched) == (["mine"], ["both"], ["gone", "theirs"])
     here = {file.name: file.read_text() for file in folder.iterdir() if file.is_file()}
     assert here == stored(ws) == {name: (root / name).read_text() for name in here}
-    assert (sorted(here.values()), traces("zq9x", folder)) == (["2", "by hand", "by the agent", "equal", "mine 2"], [])
+    assert (sorted(here.values()), traces("zq9u", folder)) == (["2", "by hand", "by the agent", "equal", "mine 2"], [])
     with pytest.raises(InvalidInput, match="kept in step"):
         Workspace(folder)
 

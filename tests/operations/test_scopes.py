@@ -42,7 +42,7 @@ def test_nothing_outside_shows(ws, outside):
 
         return look
 
-    assert (ws.tool(cache=300)(answer("zq9x"))(), scope.tool(cache=300)(answer("own"))()) == ("zq9x", "own")
+    assert (ws.tool(cache=300)(answer("zq9u"))(), scope.tool(cache=300)(answer("own"))()) == ("zq9u", "own")
     for call in [
         *(
             scope.list,
@@ -66,7 +66,7 @@ def test_nothing_outside_shows(ws, outside):
             seen.append(repr(call()))
         except WorkspaceError as error:
             seen.append(str(error))
-    assert "zq9x" not in " ".join(seen) and outside.ref not in " ".join(seen)
+    assert "zq9u" not in " ".join(seen) and outside.ref not in " ".join(seen)
     for call in (scope.get, scope.stat, scope.restore, scope.erase, lambda ref: scope.put("x", "x", parents=[ref])):
         with pytest.raises(NotFound):
             call(outside)
@@ -74,12 +74,12 @@ def test_nothing_outside_shows(ws, outside):
 
 def test_a_lock_around_the_scope_holds_and_tells_nothing(ws):
     scope = ws.scoped("clients/acme")
-    ws.acquire("clients/", "zq9x", reason="zq9x")
+    ws.acquire("clients/", "zq9u", reason="zq9u")
     with pytest.raises(Locked) as refusal:
         scope.put("a", "1")
     with pytest.raises(NotFound):
         scope.unlock("/", force=True)
-    assert (scope.locks(), "zq9x" in str(refusal.value), "clients" in str(refusal.value)) == ([], False, False)
+    assert (scope.locks(), "zq9u" in str(refusal.value), "clients" in str(refusal.value)) == ([], False, False)
 
 
 def test_a_read_only_scope_and_one_that_has_no_place(ws, root):
@@ -106,7 +106,7 @@ def test_export_as_a_workspace(ws, outside, root):
     ws.put("acme/deleted", "1")
     ws.delete("acme/deleted")
     ws.put("acme/leaves", "1")
-    ws.move("acme/leaves", "zq9x-left")
+    ws.move("acme/leaves", "zq9u-left")
     scope = ws.scoped("acme")
     scope.memory.store("the client likes tea")
     there = root.with_name("theirs") if hasattr(root, "with_name") else type(root)(root.client, root.bucket, "theirs")
@@ -122,7 +122,7 @@ def test_export_as_a_workspace(ws, outside, root):
         )
     assert (there / "big").read_text() == BIG
     assert not any(
-        word in file.read_bytes() for file in files(there).values() for word in (b"zq9x", outside.ref.encode())
+        word in file.read_bytes() for file in files(there).values() for word in (b"zq9u", outside.ref.encode())
     )
     with pytest.raises(InvalidInput, match="not empty"):
         ws.export("acme", there)

@@ -50,7 +50,7 @@ def work(location, notes, number):
                     written = ws.put("locked", str(value := int(ws.get("locked")) + 1))
                     note("write", began, written, str(value), lease.fence)
             elif choice < 0.502:
-                ws.put(f"secret/{me}", "zq9x")
+                ws.put(f"secret/{me}", "zq9u")
                 with contextlib.suppress(NotFound, Unavailable):
                     # Later workers leave the ended locks in the log, where the test checks their order.
                     ws.erase("secret/") if chance.random() < 0.5 else ws.gc(prefix="" if number < 12 else "secret")

@@ -68,13 +68,13 @@ def prepared(place, operation):
     with mock.patch.object(config, "FORMAT", 1 if operation == "upgrade" else config.FORMAT):
         ws = Workspace(place)
     with ws.transaction() as tx:
-        for path, data in (("a", b"zq9x" + BIG), ("a", "zq9x"), ("b", BIG)):
+        for path, data in (("a", b"zq9u" + BIG), ("a", "zq9u"), ("b", BIG)):
             tx.put(path, data)
         for _ in range(16 if "run" in operation else 0):
             tx.append("log", "line\n")
     if "base" in operation:
         ws.append("b", "more")
-        ws.put("a", b"zq9x" + BIG)
+        ws.put("a", b"zq9u" + BIG)
         ws.put("a", BIG)
         ws.move("a", "moved")
     if operation in ("undo", "gc beside a snapshot"):
@@ -137,7 +137,7 @@ def sweep(places, operation, ways, monkeypatch):
                     way,
                     n,
                 )
-                assert "erase" not in operation or found == before or b"zq9x" not in decoded_bytes(again), (way, n)
+                assert "erase" not in operation or found == before or b"zq9u" not in decoded_bytes(again), (way, n)
                 again.upgrade()
                 assert b'"format":2' in again._access.store.storage.read("config.json")
             if not fault.struck:

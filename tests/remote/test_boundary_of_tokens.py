@@ -67,10 +67,10 @@ def variants(value, others):
 
 def test_no_route_reaches_another_scope_or_user(ws, url, token, outside, monkeypatch):
     with ws.acting(user_id="bob"):
-        bobs = ws.scoped("acme").put("bobs.md", "zq9x of bob", description="zq9x")
-        ws.scoped("acme").memory.store("zq9x fact")
-        ws.scoped("acme").queue("q").add("zq9x")
-        ws.scoped("acme").snapshot("zq9x")
+        bobs = ws.scoped("acme").put("bobs.md", "zq9u of bob", description="zq9u")
+        ws.scoped("acme").memory.store("zq9u fact")
+        ws.scoped("acme").queue("q").add("zq9u")
+        ws.scoped("acme").snapshot("zq9u")
     secret = token(scope="acme", user="ann")
     sent = {}
     real = Connection.call
@@ -107,13 +107,13 @@ def test_no_route_reaches_another_scope_or_user(ws, url, token, outside, monkeyp
             requests = [{**request, "context": {**request["context"], **context}} for context in contexts]
             requests += [{**request, "arguments": one} for one in variants(request["arguments"], others)]
             answers += [http.post(f"/call/{name}", content=orjson.dumps(one) + b"\n" + content) for one in requests]
-        for target in (outside.ref, bobs.ref, "bobs.md", "%2e%2e/acme-corp/zq9x.md", "/acme-corp/zq9x.md"):
+        for target in (outside.ref, bobs.ref, "bobs.md", "%2e%2e/acme-corp/zq9u.md", "/acme-corp/zq9u.md"):
             refused = [http.request(method, f"/files/{target}", content=b"x") for method in ("GET", "HEAD", "DELETE")]
             assert {answer.status_code for answer in refused} <= {400, 404}
         answers += [http.request(method, "/files/bobs.md", content=b"x") for method in ("PUT", "POST")]
         answers.append(http.get("/files/"))
     assert len(answers) > 300
-    assert [answer.text for answer in answers if "zq9x" in answer.text or answer.status_code >= 500] == []
+    assert [answer.text for answer in answers if "zq9u" in answer.text or answer.status_code >= 500] == []
     assert (protected(), ws.stat("acme/bobs.md").ref) == (before, bobs.ref)
 
     read_only = token(scope="acme", read_only=True)

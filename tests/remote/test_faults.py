@@ -226,8 +226,8 @@ def test_each_reason_for_not_getting_in_has_its_own_error(url, token, monkeypatc
         with pytest.raises(Denied, match=why):
             Workspace(url, token=wrong)
     with pytest.raises(InvalidInput) as caught:
-        Workspace(f"{url}/login?token=zq9x", token=token())
-    assert "zq9x" not in str(caught.value)
+        Workspace(f"{url}/login?token=zq9u", token=token())
+    assert "zq9u" not in str(caught.value)
     for status, headers, why in ((200, {protocol.VERSION_HEADER: "2"}, "version 2"), (401, {}, "version 0.1")):
         with answering(status, headers) as address, pytest.raises(InvalidInput, match=why):
             Workspace(address, token="wst_any")

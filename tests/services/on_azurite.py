@@ -151,15 +151,15 @@ def test_many_objects_are_asked_for_at_once(root, monkeypatch):
 
 
 def test_erasure_and_pruning_leave_no_trace(ws, other, root):
-    ws.put("secret.md", "zq9x")
-    ws.put("secret.md", "zq9x " * 5000)
-    for text in ("zq9x" * 5000, "kept"):
+    ws.put("secret.md", "zq9u")
+    ws.put("secret.md", "zq9u " * 5000)
+    for text in ("zq9u" * 5000, "kept"):
         ws.put("plan.md", text)
-    assert len(other.search("zq9x")) == 1
+    assert len(other.search("zq9u")) == 1
     ws.erase("secret.md")
     ws.gc(keep=1)
-    assert [name for name, file in files(root).items() if b"zq9x" in file.read_bytes()] == []
-    assert (other.search("zq9x"), other.get("plan.md"), other.verify().ok) == ([], b"kept", True)
+    assert [name for name, file in files(root).items() if b"zq9u" in file.read_bytes()] == []
+    assert (other.search("zq9u"), other.get("plan.md"), other.verify().ok) == ([], b"kept", True)
 
 
 def test_an_upload_becomes_a_version_or_a_conflict_copy(ws, other, root):

@@ -180,17 +180,17 @@ def test_pruning_a_large_base_shares_its_blob(ws, root):
 @pytest.mark.parametrize("copy", ["moved", "copied", "another user's"])
 def test_an_erased_base_leaves_no_trace_and_a_copy_of_a_later_version_still_reads(ws, other, copy):
     text = b"".join(source())
-    ws.put("a.py", b"zq9x\n" + text, user_id="ann")
-    ws.put("a.py", b"zq9x\n" + text + b"zq9x\n")
+    ws.put("a.py", b"zq9u\n" + text, user_id="ann")
+    ws.put("a.py", b"zq9u\n" + text + b"zq9u\n")
     later = ws.put("a.py", text, user_id="bob" if copy == "another user's" else None)
     assert chain(ws, later)[0].is_delta
-    assert b"zq9x" in decoded_bytes(ws)
+    assert b"zq9u" in decoded_bytes(ws)
     if copy == "another user's":
         ws.erase(user_id="ann")
     else:
         later = ws.move("a.py", "b.py") if copy == "moved" else ws.put("b.py", later)
         ws.erase("a.py")
-    assert b"zq9x" not in decoded_bytes(ws)
+    assert b"zq9u" not in decoded_bytes(ws)
     assert (other.get(later), ws.verify().ok) == (text, True)
 
 

@@ -57,7 +57,7 @@ def test_init_goes_on_where_it_was_interrupted(cli, ws, root, monkeypatch):
     ids=["at once", "midway", "before the config", "at the end"],
 )
 def test_an_interrupted_export_can_be_run_again(ws, there, monkeypatch, moment):
-    for name in ("a", "d/zq9x", "c"):
+    for name in ("a", "d/zq9u", "c"):
         ws.put(f"acme/{name}", name * 9000)
     interrupt(monkeypatch, *moment)
     with pytest.raises(KeyboardInterrupt):
@@ -65,7 +65,7 @@ def test_an_interrupted_export_can_be_run_again(ws, there, monkeypatch, moment):
     ws.erase("acme/d")
     with Workspace(ws.export("acme", there)) as new:
         assert ([one.path for one in new.list()], new.verify().ok) == (["a", "c"], True)
-    assert not [name for name, file in files(there).items() if ".db" not in name and b"zq9x" in file.read_bytes()]
+    assert not [name for name, file in files(there).items() if ".db" not in name and b"zq9u" in file.read_bytes()]
     with pytest.raises(InvalidInput, match="not empty"):
         ws.export("acme", there)
 

@@ -144,10 +144,10 @@ def test_what_is_held_is_bounded(ws, root, monkeypatch, limit, value):
 
 
 def test_what_is_held_is_erased_and_pruned_too(ws, root):
-    for text in ("zq9x one", "zq9x two", "zq9x three"):
+    for text in ("zq9u one", "zq9u two", "zq9u three"):
         ws.put("a", text)
         ws.put("b", text[5:])
     ws.erase("a")
-    assert (traces("zq9x", root), held(root)) == ([], ["one", "two"])
+    assert (traces("zq9u", root), held(root)) == ([], ["one", "two"])
     ws.gc(keep=1)
     assert (held(root), [one.path for one in ws.list()]) == ([], ["b"])

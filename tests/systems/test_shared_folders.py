@@ -84,9 +84,9 @@ def closed_to_the_group(folder):
 
 
 def test_two_users_share_a_folder(ann, bob, shared):
-    ann('[ws.put(path, path).version for path in ("d/plan", "gone", "zq9x", "kept")], len(ws.search("zq9x"))')
+    ann('[ws.put(path, path).version for path in ("d/plan", "gone", "zq9u", "kept")], len(ws.search("zq9u"))')
     index = sorted(shared.glob(".workspace/cache/index*/*"))
-    assert (bob('len(ws.search("zq9x"))'), sorted(shared.glob(".workspace/cache/index*/*"))) == (1, index)
+    assert (bob('len(ws.search("zq9u"))'), sorted(shared.glob(".workspace/cache/index*/*"))) == (1, index)
     bob('Path("d/plan").write_text("by bob"), os.unlink("gone"), Path("d/new").write_text("new")')
     changes = bob("vars(ws.sync())")
     assert [changes[kind] for kind in ("changed", "deleted", "added", "conflicts")] == [
@@ -95,20 +95,20 @@ def test_two_users_share_a_folder(ann, bob, shared):
         ["d/new"],
         [],
     ]
-    assert bob('ws.put("zq9x", "zq9x by bob").version, ws.erase("zq9x").remains') == (2, ())
-    assert traces("zq9x", shared) == []
+    assert bob('ws.put("zq9u", "zq9u by bob").version, ws.erase("zq9u").remains') == (2, ())
+    assert traces("zq9u", shared) == []
     assert ann('ws.put("d/new", "by ann").version, [hit.artifact.path for hit in ws.search("bob")]') == (2, ["d/plan"])
     assert ann("[one.path for one in ws.list()], ws.verify().ok") == (["d/new", "d/plan", "kept"], True)
     assert closed_to_the_group(shared) == []
 
 
 def test_two_users_append_to_and_prune_each_other_s_files(ann, bob, shared):
-    ann('ws.put("log", "zq9x\\n" + "line\\n" * 9000).version, ws.edit("log", "zq9x", "start").version')
+    ann('ws.put("log", "zq9u\\n" + "line\\n" * 9000).version, ws.edit("log", "zq9u", "start").version')
     assert bob('ws.append("log", "bob").version, ws.sync().changed, ws.gc(keep=1).pruned') == (3, [], 2)
     assert ann('ws.append("log", "ann").version, ws.sync().changed, ws.gc(keep=1).pruned') == (4, [], 1)
     assert bob('ws.append("log", "!").version, ws.undo(since=ws.stat("log").seq - 1) and ws.verify().ok') == (5, True)
     assert (shared / "log").read_bytes() == ann('ws.get("log")') == b"start\n" + b"line\n" * 9000 + b"bobann"
-    assert (traces("zq9x", shared), closed_to_the_group(shared)) == ([], [])
+    assert (traces("zq9u", shared), closed_to_the_group(shared)) == ([], [])
 
 
 def test_a_write_to_another_user_s_replaced_file_is_kept(ann, bob, shared):
@@ -139,19 +139,19 @@ def test_what_root_writes_stays_the_owner_s(ann, shared):
     shutil.rmtree(shared / ".workspace/cache")
     with Workspace(shared) as ws:
         by_root = ws.put("a", "by root")
-        ws.put("d/e/large", "zq9x " * 100_000)
+        ws.put("d/e/large", "zq9u " * 100_000)
         ws.erase("b")
-        ws.search("zq9x")
+        ws.search("zq9u")
         ws.read("d/e/large", lines="1:2")
         ws.append("d/e/large", "more")
         ws.gc(keep=1)
-        assert "zq9x" in ws.read(ws.put("d/page.html", "<html>" + "<p>zq9x</p>" * 2000)).text
+        assert "zq9u" in ws.read(ws.put("d/page.html", "<html>" + "<p>zq9u</p>" * 2000)).text
     run(sys.executable, "-m", "workspace", "--agent", "cron", "lock", "other", cwd=shared)
     assert list(shared.glob(".workspace/cache/text1/*"))
     assert [file for file in shared.rglob("*") if file.stat().st_uid != ANN] == []
     assert (shared / "a").stat().st_mode & 0o777 == 0o600
     assert ann('ws.erase("d").remains, ws.put("a", "again").version') == ((), by_root.version + 1)
-    assert traces("zq9x", shared) == []
+    assert traces("zq9u", shared) == []
 
 
 def test_the_group_can_write_what_the_umask_allows(root):

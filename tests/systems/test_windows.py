@@ -58,21 +58,21 @@ def test_a_batch_file_is_found_and_gets_its_arguments_as_text(cli, ws, root, tmp
 
 
 def test_erasure_removes_the_index_files_that_this_process_has_open(ws, other, root):
-    ws.put("secret", "zq9x " * 10)
+    ws.put("secret", "zq9u " * 10)
     ws.put("kept", "kept")
-    assert len(ws.search("zq9x")) == len(other.search("zq9x")) == 1
-    assert (ws.erase("secret").remains, traces("zq9x", root)) == ((), [])
-    assert (len(other.search("zq9x")), len(other.search("kept"))) == (0, 1)
+    assert len(ws.search("zq9u")) == len(other.search("zq9u")) == 1
+    assert (ws.erase("secret").remains, traces("zq9u", root)) == ((), [])
+    assert (len(other.search("zq9u")), len(other.search("kept"))) == (0, 1)
 
 
 @windows
 @pytest.mark.parametrize("then", ["search", "gc"])
 def test_erasure_names_the_index_files_that_another_process_has_open(ws, root, spawn, finish, then):
     def index_has_the_text():
-        return any(b"zq9x" in file.read_bytes() for file in root.glob(".workspace/cache/index*/*/*"))
+        return any(b"zq9u" in file.read_bytes() for file in root.glob(".workspace/cache/index*/*/*"))
 
-    ws.put("secret", "zq9x " * 10)
-    searcher = spawn('print(len(ws.search("zq9x")))\nif input() == "search": print(len(ws.search("zq9x")))\ninput()')
+    ws.put("secret", "zq9u " * 10)
+    searcher = spawn('print(len(ws.search("zq9u")))\nif input() == "search": print(len(ws.search("zq9u")))\ninput()')
     assert searcher.stdout.readline() == "1\n"
     (sentence,) = ws.erase("secret").remains
     assert "search index" in sentence and index_has_the_text()
@@ -119,7 +119,7 @@ def test_the_system_itself_puts_an_append_at_the_end(tmp_path):
 
 def test_upgrading_and_compacting_replace_files_beneath_another_process(root, spawn):
     with mock.patch.object(config, "FORMAT", 1), Workspace(root) as ws:
-        ws.put("log", "zq9x\n" + "line\n" * 4000)
+        ws.put("log", "zq9u\n" + "line\n" * 4000)
     reader = spawn("""
         while input():
             with ws.open("log") as stream:
@@ -135,23 +135,23 @@ def test_upgrading_and_compacting_replace_files_beneath_another_process(root, sp
 
     with Workspace(root) as ws:
         ws.upgrade()
-        ws.edit("log", "zq9x", "head")
+        ws.edit("log", "zq9u", "head")
         with open(root / "log", "rb"):
             ws.append("log", "end")
         assert ask() == "head"
         assert (ws.gc(keep=1).pruned, ask()) == (2, "end")
         assert ((root / "log").read_bytes(), ws.verify().ok) == (ws.get("log"), True)
-    assert traces("zq9x", root) == []
+    assert traces("zq9u", root) == []
 
 
 def test_a_damaged_catalog_is_replaced_and_erased_from_while_another_handle_has_it_open(ws, other, root):
-    ws.put("zq9x", "secret")
+    ws.put("zq9u", "secret")
     kept = ws.put("kept", "kept")
     assert len(other.list()) == 2
     with closing(sqlite3.connect(next(root.glob(".workspace/cache/catalog*.db")), isolation_level=None)) as db:
         db.execute("DELETE FROM heads")
     assert (ws.verify().ok, len(ws.list()), ws._access.store.database.private) == (True, 2, False)
-    assert (ws.erase("zq9x").remains, traces("zq9x", root)) == ((), [])
+    assert (ws.erase("zq9u").remains, traces("zq9u", root)) == ((), [])
     until(lambda: other.list() == [kept])
     ws.erase("kept")
     assert len(list(root.glob(".workspace/cache/catalog*.db*"))) == 3

@@ -25,36 +25,36 @@ def test_a_marker_is_found_nowhere(ws, other, root, connect, monkeypatch):
     monkeypatch.setattr(appender, "SEGMENT_BYTES", 2000)
     monkeypatch.setattr(packer, "SHORT", 4)
     monkeypatch.setattr(index, "PART_WEIGHT", 4)
-    first = ws.put("zq9x-draft.txt", "zq9x inline", description="zq9x", tags=["zq9x"], metadata={"who": "zq9x"})
+    first = ws.put("zq9u-draft.txt", "zq9u inline", description="zq9u", tags=["zq9u"], metadata={"who": "zq9u"})
     for n in range(12):
         ws.put(f"keep/{n}", f"kept {n}")
-    ws.put("zq9x-draft.txt", f"zq9x {FILLER}")
-    ws.search("zq9x")
-    with ws.lock("zq9x-draft.txt", reason="zq9x"), pytest.raises(Locked):
-        other.acquire("ZQ9X-draft.txt", timeout=0.05)
-    ws.move("zq9x-draft.txt", "zq9x/final.html")
+    ws.put("zq9u-draft.txt", f"zq9u {FILLER}")
+    ws.search("zq9u")
+    with ws.lock("zq9u-draft.txt", reason="zq9u"), pytest.raises(Locked):
+        other.acquire("ZQ9U-draft.txt", timeout=0.05)
+    ws.move("zq9u-draft.txt", "zq9u/final.html")
     with ws.transaction() as tx:
         tx.put("keep/before", '{"op":"put"} \\" }', metadata={"a": {"b": "}"}})
-        tx.put("zq9x/final.html", f"<p>zq9x {FILLER * 20}</p>")
+        tx.put("zq9u/final.html", f"<p>zq9u {FILLER * 20}</p>")
         tx.put("keep/after", b"\0\xff")
     for handle in (ws, other):
-        assert "zq9x" in handle.search("zq9x")[0].snippet
+        assert "zq9u" in handle.search("zq9u")[0].snippet
     kept = ws.list("keep")
-    assert len(traces("zq9x", root, ws, other)) > 5
+    assert len(traces("zq9u", root, ws, other)) > 5
 
-    assert ws.erase("zq9x/final.html", dry_run=True).versions == 4
-    report = ws.erase("zq9x/final.html")
-    assert (report.paths, report.versions) == (("zq9x-draft.txt", "zq9x/final.html"), 4)
-    assert traces("zq9x", root, ws) == []
-    for target in (first, "zq9x/final.html", "zq9x-draft.txt@1"):
+    assert ws.erase("zq9u/final.html", dry_run=True).versions == 4
+    report = ws.erase("zq9u/final.html")
+    assert (report.paths, report.versions) == (("zq9u-draft.txt", "zq9u/final.html"), 4)
+    assert traces("zq9u", root, ws) == []
+    for target in (first, "zq9u/final.html", "zq9u-draft.txt@1"):
         with pytest.raises(NotFound, match="was erased"):
             other.get(target)
-    assert traces("zq9x", root, ws, other) == []
+    assert traces("zq9u", root, ws, other) == []
     for handle in (ws, other, connect()):
-        assert (handle.list(), handle.search("zq9x"), handle.verify().ok) == (kept, [], True)
+        assert (handle.list(), handle.search("zq9u"), handle.verify().ok) == (kept, [], True)
         assert (len(handle.search("kept", limit=99)), handle.get("keep/after")) == (12, b"\0\xff")
         assert {event.path for event in handle.events()} == {"", *(one.path for one in kept)}
-    assert ws.put("zq9x-draft.txt", "new").version == 3
+    assert ws.put("zq9u-draft.txt", "new").version == 3
 
 
 def test_the_report_names_what_remains(ws, backend):
@@ -93,33 +93,33 @@ def test_an_earlier_name_goes_but_not_another_file_that_had_it(ws, connect):
 
 def test_everything_of_one_user(ws, root, connect):
     ws.put("shared", "nobody's")
-    ws.put("shared", "zq9x", user_id="zq9x")
-    for user in ("zq9x", "Zq9y"):
+    ws.put("shared", "zq9u", user_id="zq9u")
+    for user in ("zq9u", "Zq9y"):
         with ws.acting(user_id=user):
             with ws.lock(f"{user}/"):
                 ws.put(f"{user}/a", f"{user} {FILLER}")
             ws.offload("tool", user)
     with ws.acting(user_id="Zq9y"):
         with pytest.raises(Denied):
-            ws.erase(user_id="zq9x")
+            ws.erase(user_id="zq9u")
         with pytest.raises(NotFound):
-            ws.erase("zq9x/a")
-    assert ws.erase(user_id="zq9x").versions == 3
-    assert traces("zq9x", root, ws) == []
+            ws.erase("zq9u/a")
+    assert ws.erase(user_id="zq9u").versions == 3
+    assert traces("zq9u", root, ws) == []
     delete_cache(f"{ws._access.store.storage.local}/cache")
     for handle in (ws, connect()):
         assert ([one.user_id for one in handle.list()], handle.get("shared@1")) == (["Zq9y"] * 2, b"nobody's")
 
 
 def test_erasing_obeys_locks(ws, other, root, clock):
-    ws.put("zq9x", "1")
-    lease = other.acquire("zq9x", ttl=10)
+    ws.put("zq9u", "1")
+    lease = other.acquire("zq9u", ttl=10)
     with pytest.raises(Locked):
-        ws.erase("zq9x")
-    assert "The lock that you hold" in ws.erase("zq9x", lease=lease).remains[0]
+        ws.erase("zq9u")
+    assert "The lock that you hold" in ws.erase("zq9u", lease=lease).remains[0]
     clock.now += 11
-    ws.erase("zq9x")
-    assert (traces("zq9x", root, ws), other.locks(), other.verify().ok) == ([], [], True)
+    ws.erase("zq9u")
+    assert (traces("zq9u", root, ws), other.locks(), other.verify().ok) == ([], [], True)
 
 
 def test_what_is_asked_for_must_be_plain(ws):
@@ -138,13 +138,13 @@ def test_what_is_asked_for_must_be_plain(ws):
 def test_an_edit_and_a_conflict_copy_go_too(ws, other, root, backend):
     ws.put("a.md", "1")
     with other.lock("a.md"):
-        (root / "a.md").write_text("zq9x in a conflict")
+        (root / "a.md").write_text("zq9u in a conflict")
         other.put("a.md", "2")
     (root / "a.md").read_text()
-    (root / "a.md").write_text("zq9x edited")
+    (root / "a.md").write_text("zq9u edited")
     assert len(ws.list()) == 2
     ws.erase("a.md")
-    assert (ws.list(), traces("zq9x", root, ws), names(root)) == ([], [], [".workspace"])
+    assert (ws.list(), traces("zq9u", root, ws), names(root)) == ([], [], [".workspace"])
 
 
 def test_a_read_that_an_erasure_overtakes_says_so(ws, other):
@@ -157,31 +157,31 @@ def test_a_read_that_an_erasure_overtakes_says_so(ws, other):
 
 @pytest.mark.parametrize("step", ["_rewrite", "drop_packs", "clean_host"])
 def test_gc_finishes_an_erasure_that_a_crash_cut_short(ws, root, spawn, step):
-    ws.put("zq9x", f"zq9x {FILLER}")
-    ws.put("zq9x", "zq9x")
-    (root / "zq9x").read_text()
-    code = f"from workspace.upkeep.scrubbing import *; Scrubber.{step} = lambda *_: os._exit(9); ws.erase('zq9x')"
+    ws.put("zq9u", f"zq9u {FILLER}")
+    ws.put("zq9u", "zq9u")
+    (root / "zq9u").read_text()
+    code = f"from workspace.upkeep.scrubbing import *; Scrubber.{step} = lambda *_: os._exit(9); ws.erase('zq9u')"
     assert spawn(code).wait() == 9
     assert ws.list() == []
     ws.gc()
-    assert traces("zq9x", root, ws) == []
+    assert traces("zq9u", root, ws) == []
 
 
 def test_two_erasers_and_a_writer_lose_nothing_and_restore_nothing(ws, together, root, connect):
     for n in range(8):
         with ws.transaction() as tx:
-            for name in (f"zq9x/0/{n}", f"old/{n}", f"zq9x/1/{n}"):
+            for name in (f"zq9u/0/{n}", f"old/{n}", f"zq9u/1/{n}"):
                 tx.put(name, name + FILLER * (n % 2))
     (root / "old/7").read_text()
     code = """
 for n in range(8):
-    ws.erase(f"zq9x/{me}/{n}") if me < 2 else [ws.put(f"new/{n}/{k}", f"{n} {k}") for k in range(5)]
+    ws.erase(f"zq9u/{me}/{n}") if me < 2 else [ws.put(f"new/{n}/{k}", f"{n} {k}") for k in range(5)]
 """
     together(3, code)
     fresh = connect()
     assert [fresh.get(f"old/{n}").decode() for n in range(8)] == [f"old/{n}" + FILLER * (n % 2) for n in range(8)]
     assert [fresh.get(one) for one in fresh.list("new")] == [b"%d %d" % (n, k) for n in range(8) for k in range(5)]
-    assert (traces("zq9x", root, fresh), fresh.verify().ok) == ([], True)
+    assert (traces("zq9u", root, fresh), fresh.verify().ok) == ([], True)
 
 
 def test_pruning_by_a_policy(ws, other, root, clock, connect):
@@ -228,13 +228,13 @@ def test_pruning_does_not_hide_an_earlier_name_from_erase(ws):
 
 
 def test_old_records_are_cleared_out(ws, root, clock):
-    ws.offload("tool", "zq9x")
+    ws.offload("tool", "zq9u")
     ws.put("file", "old")
-    ws.search("zq9x")
+    ws.search("zq9u")
     clock.now += 31 * 86400
     recent = ws.offload("tool", "recent")
     assert ws.gc(records_older_than="30d").pruned == 1
-    assert ([one.path for one in ws.list()], traces("zq9x", root, ws)) == ([recent.artifact.path, "file"], [])
+    assert ([one.path for one in ws.list()], traces("zq9u", root, ws)) == ([recent.artifact.path, "file"], [])
 
 
 def test_gc_removes_what_a_killed_writer_left_and_spares_a_live_one(ws, other, root, spawn):
@@ -335,7 +335,7 @@ def test_a_plain_object_that_will_not_go_leaves_the_erasure_unfinished(ws, root,
     def lose(*_):
         raise Changed("another wrote it")
 
-    ws.put("secret", "zq9x")
+    ws.put("secret", "zq9u")
     assert (root / "secret").exists()
     with monkeypatch.context() as patch, pytest.raises(Unavailable):
         patch.setattr(ws._access.mirror.objects, "write", lose)

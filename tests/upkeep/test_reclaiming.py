@@ -86,15 +86,15 @@ def test_gc_frees_the_space_of_what_was_erased_before(ws):
 def test_a_compacted_log_can_be_erased_from_salvaged_and_compacted_again(ws, tmp_path, monkeypatch):
     monkeypatch.setattr(appender, "SEGMENT_BYTES", 3000)
     for n in range(30):
-        ws.put("abc"[n % 3], f"zq9x{n}" * 50)
+        ws.put("abc"[n % 3], f"zq9u{n}" * 50)
     ws.gc(keep=4)
     ws.erase("a")
     ws.gc(keep=1)
     assert ws.verify(salvage=tmp_path / "new").problems == ()
     with Workspace(tmp_path / "new") as new:
         assert [(one.path, one.version, new.get(one)) for one in new.list()] == [
-            ("b", 10, b"zq9x28" * 50),
-            ("c", 10, b"zq9x29" * 50),
+            ("b", 10, b"zq9u28" * 50),
+            ("c", 10, b"zq9u29" * 50),
         ]
 
 
@@ -137,7 +137,7 @@ def test_gc_and_erase_work_on_a_disk_with_no_byte_free(tmp_path):
             for n in range(600):
                 ws.put("state", os.urandom(4000).hex())
             for name in ("secret", "other"):
-                ws.put(name, "zq9x")
+                ws.put(name, "zq9u")
             fill()
             ws.erase("secret")
         fill()
@@ -145,7 +145,7 @@ def test_gc_and_erase_work_on_a_disk_with_no_byte_free(tmp_path):
         fill()
         command("gc", "--keep", "1")
         assert os.statvfs(sys.argv[1]).f_bavail * 4096 > 4_000_000
-        assert subprocess.run(["grep", "-r", "zq9x", f"{sys.argv[1]}/team"]).returncode == 1
+        assert subprocess.run(["grep", "-r", "zq9u", f"{sys.argv[1]}/team"]).returncode == 1
         with Workspace(f"{sys.argv[1]}/team") as ws:
             assert ([one.path for one in ws.list()], ws.put("new", "x").version, ws.verify().ok) == (["state"], 1, True)
     """
@@ -159,13 +159,13 @@ def test_pruning_keeps_the_index_and_a_later_erasure_still_clears_it(ws, root):
     def parts():
         return {file.parent for file in (root / ".workspace/cache").glob("index*/*/meta.json")}
 
-    for path, text in (("kept", "old"), ("kept", "quince"), ("gone", "quince zq9x")):
+    for path, text in (("kept", "old"), ("kept", "quince"), ("gone", "quince zq9u")):
         ws.put(path, text)
     assert len(ws.search("quince")) == 2
     before = parts()
     ws.delete("gone")
     assert ws.gc(keep=1, deleted=True).pruned == 2
-    assert ([hit.artifact.path for hit in ws.search("quince zq9x", limit=1)], parts()) == (["kept"], before)
+    assert ([hit.artifact.path for hit in ws.search("quince zq9u", limit=1)], parts()) == (["kept"], before)
     ws.erase("gone")
     assert not parts() & before
 

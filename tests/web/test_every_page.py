@@ -89,7 +89,7 @@ def test_with_a_token_for_a_scope(ws, site, tab, outside, read_only):
     with busy(ws.scoped("acme"), with_queries=IS_LONG):
         before = ws.list()
         sections, changes, text = crawl(tab, f"{site.address}/login?token={token}")
-    assert "zq9x" not in text
+    assert "zq9u" not in text
     if read_only:
         assert (sections, changes, ws.list()) == (SECTIONS - {"edit"}, {"Sign out"}, before)
     else:
@@ -102,7 +102,7 @@ def test_with_links(ws, site, tab, outside):
         for target in ("acme/", "acme/report.md", "acme/report.md@1"):
             sections, changes, text = crawl(tab, f"{site.address}/s/{grants.create_link(ws, target, None)[0]}/")
             assert (sections, changes) == ({"files", "raw"}, set())
-            assert not re.search("zq9x|_agents|drafting", text)
+            assert not re.search("zq9u|_agents|drafting", text)
 
 
 class TlsProxy(http.server.BaseHTTPRequestHandler):

@@ -77,9 +77,9 @@ def test_a_long_folder_comes_in_pages(site, ws):
 
 def test_share_links(served, ws, cli):
     first = ws.put("d/a.md", "first")
-    for path, text in (("d/a.md", "second"), ("d/b.md", "sibling"), ("zq9x", "zq9x")):
+    for path, text in (("d/a.md", "second"), ("d/b.md", "sibling"), ("zq9u", "zq9u")):
         ws.put(path, text)
-    ws.scoped("d").memory.store("zq9x")
+    ws.scoped("d").memory.store("zq9u")
     latest, fixed, folder = (cli("share", target).stdout.strip() for target in ("d/a.md", "d/a.md@1", "d"))
     with served.client("") as guest:
         assert [guest.get(f"{link}raw/a.md").text for link in (latest, fixed, folder)] == ["second", "first", "second"]
@@ -93,7 +93,7 @@ def test_share_links(served, ws, cli):
                 "search?q=first",
                 "files/_agents/",
             ):
-                assert not re.search('first(?!")|zq9x|mem_', guest.get(link + place).text)
+                assert not re.search('first(?!")|zq9u|mem_', guest.get(link + place).text)
             assert guest.post(f"{link}files/", files={"file": ("x", b"x")}).status_code == 403
         assert [guest.get(f"{latest}{place}").status_code for place in ("raw/b.md", "files/b.md")] == [404, 404]
         assert guest.get("/", headers={"authorization": f"Bearer {folder.split('/')[-2]}"}).status_code == 401
@@ -130,7 +130,7 @@ async def test_a_token_fixes_agent_user_and_rights(served, ws, mode):
 async def test_every_tool_and_route_with_a_token_of_another_scope(served, ws, outside):
     token, lease = grants.create_token(ws, "bot", "acme", False, None)[0], ws.acquire("other")
     ids = [ws.memory.list()[0].id, ws.actions.list()[0].id]
-    known = ws.put("acme-inc/known.md", "zq9x", description="zq9x")
+    known = ws.put("acme-inc/known.md", "zq9u", description="zq9u")
     names = [known.ref, known.ref[:-1], known.path, f"../{known.path}", f"{ws.location}/{known.path}", *ids]
     names += ["plan.md", "", lease.id]
 
@@ -138,7 +138,7 @@ async def test_every_tool_and_route_with_a_token_of_another_scope(served, ws, ou
         return [one for one in (*ws.list(), *ws.list("_agents"), *ws.locks()) if not one.path.startswith("acme/")]
 
     def check(text):
-        assert "zq9x" not in text and outside.ref not in text
+        assert "zq9u" not in text and outside.ref not in text
 
     before = untouched()
     with served.client(token) as client:
