@@ -9,7 +9,7 @@ import pytest
 from measures import decoded_bytes, stored_size
 
 from workspace import Conflict, Corrupt, Locked, NotFound
-from workspace.store.content import deltas
+from workspace.store.content import deltas, store
 
 both = pytest.mark.backends("disk", "s3")
 
@@ -133,6 +133,20 @@ def test_unrelated_content_and_a_large_edit_are_stored_whole(ws, monkeypatch):
     monkeypatch.setattr(deltas, "LARGEST", 100_000)
     assert len(chain(ws, ws.put("a", b"#" + b"".join(source(seed=2))))) == 1
     assert len(chain(ws, ws.put("a", b"#" + b"".join(source(seed=2)) + b"more"))) == 2
+
+
+@pytest.mark.parametrize("size", [8 << 20, (8 << 20) + 5])
+def test_a_large_file_with_another_end_is_not_read_through(ws, monkeypatch, size):
+    monkeypatch.setattr(deltas, "LARGEST", 1 << 20)
+    old = random.Random(1).randbytes(size)
+    ws.put("large", old)
+    grown = ws.put("large", old + b"more")
+    assert len(chain(ws, grown)) == 2
+    read, readinto = [], store._ChainReader.readinto
+    monkeypatch.setattr(store._ChainReader, "readinto", lambda *given: read.append(readinto(*given)) or read[-1])
+    edited = ws.put("large", old + b"less")
+    assert 0 < sum(read) < 3 << 20
+    assert (ws.get(grown), ws.get(edited)) == (old + b"more", old + b"less")
 
 
 def test_the_views_and_search_read_such_content(ws):

@@ -62,6 +62,8 @@ def span_of(count: int) -> int:
 
 def _as_growth(content: ContentStore, head: Version, old: BinaryIO, chunks: Chunks, upload: Upload) -> Content | None:
     """Compares the two in bounded memory, and uploads only what follows the old bytes."""
+    if isinstance(chunks, list) and not _has_last_block(chunks, old, head.content.size):
+        return None
     old.seek(0)
     digest = hashlib.sha256()
     blocks = in_blocks(chunks)
@@ -85,6 +87,15 @@ def _as_growth(content: ContentStore, head: Version, old: BinaryIO, chunks: Chun
     if piece.size == 0 and head.content.blobs:
         return head.content
     return Content(head.content.size + piece.size, digest.hexdigest(), Based.appended(head, piece))
+
+
+def _has_last_block(chunks: Chunks, old: BinaryIO, old_size: int) -> bool:
+    """Most edits shift or change the old end. For bytes in memory, a look there spares reading all before it."""
+    number = (old_size - 1) // BLOCK_BYTES
+    if number == 0:
+        return True
+    old.seek(number * BLOCK_BYTES)
+    return bytes(next(itertools.islice(in_blocks(chunks), number, None), b"")).startswith(old.read())
 
 
 def _resembles(old: bytes, new: bytes) -> bool:
