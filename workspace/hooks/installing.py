@@ -6,7 +6,6 @@ import contextlib
 import json
 import os
 import shlex
-import shutil
 import sys
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -136,6 +135,8 @@ class Installation:
         commands = settings.commands(text)
         if not commands:
             return Status(name, file, False, last_ran, [])
+        import shutil  # which a hook need not wait for
+
         needs = [] if last_ran else [self._client.needs]
         again = f"run `workspace hooks install {name}` again."
         if commands.keys() != self._client.events.keys():

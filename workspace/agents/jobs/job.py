@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import traceback
 from typing import TYPE_CHECKING, Any, Self
 
 from workspace.errors import InvalidInput, LeaseLost, WorkspaceError, warn
@@ -104,6 +103,8 @@ class Job:
             LeaseLost: Another worker has taken the job over, or this claim has ended already.
             InvalidInput: This object did not come from `claim`.
         """
+        import traceback  # which `import workspace` need not wait for
+
         text = "".join(traceback.format_exception_only(error)).strip() if isinstance(error, BaseException) else error
         claim_of(self).fail(text, retry=retry)
 
