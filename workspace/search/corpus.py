@@ -26,6 +26,8 @@ class PartReader:
         self.searcher = searcher
         self.size = searcher.num_docs
         self._mean_lengths: dict[str, float | None] = {}
+        self.all_pass = functools.lru_cache(maxsize=256)(functools.partial(_all_pass, searcher))
+        """Whether a filter lets every passage through."""
 
     def mean_length(self, field: str) -> float | None:
         """`None` if no document has the field. tantivy tells it only when it explains a score."""
@@ -86,6 +88,8 @@ class Corpus:
         seen: set[str] = set()
         spare = min(len(self._outdated), 3)
         boost = self._boost if len(parts) == len(self.parts) else functools.partial(self._boost_in, parts[0])
+        # tantivy skips poor matches only in a query that has no filter, and is then several times as quick.
+        filters = [one for one in filters if not all(part.all_pass(one) for part in parts)]
         while len(best) < limit:
             without = [OneOf("ref", frozenset(seen))] if seen else []
             narrowed = clauses.for_tantivy(clauses.all_of([query, *filters], without), boost)
@@ -147,6 +151,11 @@ def merged(rankings: Iterable[Mapping[str, tuple[float, str]]], limit: int) -> R
         if len(best) < limit:
             best.setdefault(ref, hit)
     return best
+
+
+def _all_pass(searcher: Searcher, wanted: Clause) -> bool:
+    count: int = searcher.search(clauses.for_tantivy(wanted, lambda _: 1), 1).count  # type: ignore[attr-defined]
+    return count == searcher.num_docs
 
 
 def _frequencies(parts: Sequence[PartReader], recent: Recent, field: str, term: str) -> tuple[float, int]:

@@ -6,6 +6,7 @@ import bisect
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
+from itertools import islice
 
 from workspace.search import clauses, periods, queries, record_facts
 from workspace.search.clauses import Clause
@@ -37,6 +38,9 @@ _WEIGHT_OF_TIMES = 2.0
 # Each further call of one tool counts less, down to a least share, so that one tool does not take every place.
 _FOR_A_FURTHER_CALL = 0.9
 _LEAST_FOR_A_CALL = 0.7
+# Asking the index again costs far more than asking it for matches that are then not needed.
+_ASKED_FOR_EACH = 4
+_SPARE = 5
 
 _FIRST_DAY = date(memories.FIRST_YEAR - 1, 1, 1)
 _LAST_DAY = date(memories.LAST_YEAR + 1, 12, 31)
@@ -117,12 +121,14 @@ class MemorySearch:
         scores: Scores = {}
         texts: set[str] = set()
         seen: list[str] = []
-        asked = enough + 5
+        asked = _ASKED_FOR_EACH * enough + _SPARE
         while len(texts) < enough:
             ranking = corpus.best(queries.without(query, seen, [*texts, *long_expired]), filters, asked)
-            for version in self._fitting(list(ranking)):
-                scores[version.artifact.path] = ranking[version.artifact.ref][0]
-                texts.add(self._text_of(version))
+            unchecked = iter(ranking)
+            while len(texts) < enough and (refs := list(islice(unchecked, enough - len(texts) + _SPARE))):
+                for version in self._fitting(refs):
+                    scores[version.artifact.path] = ranking[version.artifact.ref][0]
+                    texts.add(self._text_of(version))
             if len(ranking) < asked:
                 break
             seen += ranking
