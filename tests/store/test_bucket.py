@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import servers
-from helpers import PROJECT, run
+from helpers import PROJECT, run, until
 from places import files, names
 
 from workspace import (
@@ -455,6 +455,21 @@ def test_a_late_plain_object_does_not_win(relay, ws, other, root):
     assert (root / "a").read_text() == "3"
     relay.release()
     assert ((root / "a").read_text(), len(ws.list())) == ("3", 1)
+
+
+def test_one_thread_writes_the_plain_objects_of_a_flood_and_misses_none(root, monkeypatch):
+    monkeypatch.setattr("workspace.mirror.bucket._FLOOD", 1)
+    monkeypatch.setattr("workspace.mirror.bucket._FLOOD_SECONDS", 3600)
+    with Workspace(root) as ws:
+        objects, writers = ws._access.mirror.objects, []
+        write = objects.write
+        monkeypatch.setattr(objects, "write", lambda *given: (write(*given), writers.append(threading.get_ident()))[0])
+        with ws.transaction() as tx:
+            for number in range(12):
+                tx.put(f"{number}.txt", "text")
+        until(lambda: len(writers) == 12)
+        assert len(set(writers)) == 1
+    assert [(root / f"{number}.txt").read_text() for number in range(12)] == ["text"] * 12
 
 
 def test_plain_objects_are_written_at_exit_or_after_a_kill(spawn, finish, root, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import contextlib
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Iterable, Iterator
 
 from workspace.backends.bucket import Bucket
@@ -20,6 +21,9 @@ from workspace.store.store import Store
 
 _THREADS = 4  # few, since they share the interpreter with the callers
 _THREADS_WHILE_FLUSHING = 24
+# While so many commits come in so short a time, one thread writes the objects: each costs as much as several commits.
+_FLOOD = 100
+_FLOOD_SECONDS = 1.0
 _CHECKED_TOGETHER = 64
 _DELAY_SECONDS = 0.1  # a path that is written again meanwhile costs one object, not two
 _WRITE_ATTEMPTS = 50
@@ -51,6 +55,13 @@ class _Queue:
         """Until when a path is not written again, because its object took long."""
         self.threads = 0
         self.flushing = False
+        self.commit_times: deque[float] = deque(maxlen=_FLOOD)
+
+    def most_threads(self) -> int:
+        if self.flushing:
+            return _THREADS_WHILE_FLUSHING
+        is_flooded = len(self.commit_times) == _FLOOD and time.monotonic() - self.commit_times[0] < _FLOOD_SECONDS
+        return 1 if is_flooded else _THREADS
 
 
 class BucketMirror:
@@ -84,6 +95,7 @@ class BucketMirror:
             for path in (*paths, *queue.failed):
                 queue.due.setdefault(path, time.monotonic() + _DELAY_SECONDS)
             queue.failed.clear()
+            queue.commit_times.append(time.monotonic())
             self._start_threads(queue)
         # The flush at exit is over. If this thread has outlived the main one, nobody else would wait for the writes.
         if _main_thread_ended.is_set() and paths and not threading.current_thread().daemon and not queue.flushing:
@@ -142,9 +154,8 @@ class BucketMirror:
         self.checkouts.database.close()
 
     def _start_threads(self, queue: _Queue) -> None:
-        limit = _THREADS_WHILE_FLUSHING if queue.flushing else _THREADS
         with contextlib.suppress(RuntimeError):  # no thread can start while the program ends, so `flush` does the work
-            while queue.threads < min(limit, len(queue.due)):
+            while queue.threads < min(queue.most_threads(), len(queue.due)):
                 threading.Thread(target=self._run, args=(queue,), name="workspace-view", daemon=True).start()
                 queue.threads += 1
 
@@ -188,13 +199,14 @@ class BucketMirror:
                 if len(queue.written) >= _CHECKED_TOGETHER or (queue.written and is_idle):
                     written, queue.written = queue.written, {}
                     return written
-                if path is None:
+                if path is None or queue.threads > queue.most_threads():
                     queue.threads -= 1
                     queue.changed.notify_all()
                     return None
                 if pause <= 0:
                     del queue.due[path]
                     queue.active.add(path)
+                    self._start_threads(queue)  # after a flood
                     return path
                 queue.changed.wait(min(pause, _DELAY_SECONDS))
 
