@@ -10,7 +10,7 @@ QUICKER, SLOWER, INK = "#2a7f62", "#c2703d", "#24292f"
 
 if __name__ == "__main__":
     lines = (DOCS / "benchmarks.md").read_text().partition("| work |")[2].partition("\n\n")[0].splitlines()[2:]
-    cells = [[cell.strip() for cell in line.replace("`", "").split("|")[1:-1]] for line in lines]
+    cells = [[cell.strip(" *") for cell in line.replace("`", "").split("|")[1:-1]] for line in lines]
     rows = [(work, peer, float(ratio)) for work, peer, _, _, ratio, target in cells if target]
 
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "peers", "font.size": 9, "text.color": INK})
