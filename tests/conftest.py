@@ -31,14 +31,19 @@ if sys.platform == "win32":
 
 
 def pytest_generate_tests(metafunc):
-    """`backends("disk", "s3")`, on a test or its module, says where `root` is. The default is a directory."""
+    """`backends("disk", "s3")`, on a test or its module, says where `root` is. The default is a directory.
+
+    What runs on a disk too is `slow` on S3.
+    """
     marker = metafunc.definition.get_closest_marker("backends")
     backends = marker.args if marker else ()
     is_in_a_suite = metafunc.module.__name__.removeprefix("test_") in through_http.SUITES and sys.platform != "win32"
     if is_in_a_suite and "connect" in metafunc.fixturenames and not metafunc.definition.get_closest_marker("direct"):
         backends = (*(backends or ["disk"]), "http")
     if backends:
-        metafunc.parametrize("backend", backends, indirect=True)
+        marks = {"s3": [pytest.mark.slow]} if "disk" in backends else {}
+        runs = [pytest.param(name, marks=marks.get(name, [])) for name in backends]
+        metafunc.parametrize("backend", runs, indirect=True)
 
 
 def pytest_addoption(parser):

@@ -315,6 +315,7 @@ async def test_a_sloppy_server(mcp_client):
         assert failed.is_error and "wrong" in said(failed) and size(failed) < 2000
 
 
+@pytest.mark.slow
 async def test_a_slow_server_holds_up_no_other(mcp_client, tmp_path):
     servers = {"good": [*SERVER, "good"], "slow": [*SLOPPY, str(tmp_path / "go")]}
     servers = {name: {"command": command[0], "args": command[1:]} for name, command in servers.items()}
@@ -331,6 +332,7 @@ async def test_a_slow_server_holds_up_no_other(mcp_client, tmp_path):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs sh")
 @pytest.mark.parametrize("mode", ["auto"])
+@pytest.mark.slow
 async def test_a_newer_client_connects_while_the_only_server_is_still_starting(mcp_client, tmp_path):
     go = tmp_path / "go"
     after_go = ["sh", "-c", 'until [ -e "$0" ]; do sleep 0.1; done; exec "$@"', go]

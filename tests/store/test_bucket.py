@@ -141,6 +141,7 @@ def test_every_step_of_an_upload_in_parts_survives_a_fault(relay, ws, other, roo
     ],
     ids=["update", "lock"],
 )
+@pytest.mark.slow
 def test_8_hosts_count_to_200_through_faults(relay, together, ws, root, increment):
     ws.put("n", "0")
     assert (root / "n").read_text() == "0"

@@ -111,6 +111,7 @@ def test_writers_cross_segments_together(together, ws, root):
     assert ws.verify().ok
 
 
+@pytest.mark.slow
 def test_20_kills_during_20_mb_overwrites_leave_nothing_torn(spawn, root):
     size, chance, acknowledged = 20_000_000, random.Random(2), 0
     for _ in range(20):
@@ -143,6 +144,7 @@ def test_20_kills_during_20_mb_overwrites_leave_nothing_torn(spawn, root):
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="reads Linux's measure of peak memory")
+@pytest.mark.slow
 def test_2_gb_go_in_and_out_in_under_150_mb(spawn, finish, root):
     child = spawn(
         """

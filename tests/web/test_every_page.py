@@ -142,6 +142,7 @@ def behind_tls(address, folder):
 
 
 @pytest.mark.backends("s3")
+@pytest.mark.slow
 def test_in_a_bucket_and_behind_a_tls_proxy(ws, served, tab, tmp_path):
     with busy(ws, with_queries=IS_LONG), behind_tls(served.address, tmp_path) as address:
         login = f"{address}/login?token={served.token}"
