@@ -286,6 +286,7 @@ def test_a_forked_child_neither_borrows_the_lease_nor_keeps_it_alive(ws, spawn):
                 except Locked:
                     print("refused", ws.put("b", "own").version)
             sys.stdin.read()
+            os._exit(0)  # adlfs would wait for ever at a forked child's exit
         """,
         beside=ws,
     )
