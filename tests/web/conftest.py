@@ -73,6 +73,7 @@ def visit(tab, site):
     tab.request.get(site.login, max_redirects=0)
 
     def open_page(address):
+        tab.wait_for_load_state()  # the last page's script may have yet to forget a draft that was saved
         assert tab.goto(site.address + address).ok
         return tab
 
