@@ -1,7 +1,9 @@
 """What an answer's note must name: every total among the rows, a doubtful header, and what was not counted."""
 
+import contextlib
 import gzip
 import random
+import sqlite3
 
 import pytest
 from made_files import old_workbook, workbook
@@ -166,3 +168,43 @@ def test_what_was_passed_over_is_named_with_its_place_or_cause(ws):
     assert "read lines 4-5" in ws.query("a.md", jq="length").note
     ws.put("a.gz", gzip.compress(b"word\n" * 1000)[:-12])
     assert "cannot be unpacked" in ws.grep("word", glob="*.gz").note
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "said"),
+    [
+        ("at", ["2024-03-31T23:30:00-07:00", "2024-03-15T10:00:00-07:00"], "in UTC"),
+        ("at", ["2024-03-31 20:30:00 -0400", "2024-03-15 10:00:00 -0400"], "in UTC"),
+        ("at", ["2024-03-31 20:30:00", "2024-03-15 10:00:00"], ""),
+        ("python", ["3.10", "3.9", "3.1"], "3.10 and 3.1 are the same number"),
+        ("app_version", ["3.10", "3.9"], "for versions, read as types=text"),
+        ("conversion", ["3.10", "3.9", "30", "3"], ""),
+        ("town", ["Ko\u0308ln", "York"], "nfc_normalize"),
+        ("town", ["Köln", "York"], ""),
+    ],
+)
+def test_values_that_compare_otherwise_than_they_look(ws, name, cells, said):
+    ws.put("t.csv", f"{name},n\n" + "".join(f"{cell},7\n" for cell in cells))
+    note = ws.query("t.csv", sql=f'SELECT count(DISTINCT "{name}") FROM t').note
+    assert said in note if said else not note
+
+
+def test_a_column_in_several_currencies_is_named(ws):
+    def fill(book, sheet):
+        sheet.write_row(0, 0, ["item", "mixed", "dollars"])
+        for row, code in enumerate(['"$"#,##0', "#,##0 [$€-407]", '"CHF "0.00', "[$-409]0.0"], 1):
+            sheet.write(row, 0, f"thing {row}")
+            sheet.write(row, 1, 100 + row, book.add_format({"num_format": code}))
+            sheet.write(row, 2, 200 + row, book.add_format({"num_format": "[$$-409]0" if row % 2 else "\\$0"}))
+
+    ws.put("t.xlsx", workbook(fill))
+    assert "several currencies ($, CHF, €)" in ws.query("t.xlsx", sql="SELECT sum(mixed) FROM t").note
+    assert not ws.query("t.xlsx", sql="SELECT sum(dollars) FROM t").note
+
+
+def test_a_sqlite_table_that_ignores_case_is_named(ws, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "t.db")) as database:
+        database.executescript("CREATE TABLE a (who text collate nocase); INSERT INTO a VALUES ('Ann'), ('ann')")
+    ws.put("t.db", tmp_path / "t.db")
+    assert "COLLATE NOCASE" in ws.query("t.db", sql="SELECT count(*) n FROM t WHERE who = 'ann'").note
+    assert ws.query("t.db", sql="SELECT count(*) n FROM t WHERE who COLLATE NOCASE = 'ann'").text == "n\n2\n"

@@ -25,7 +25,7 @@ from workspace.views.scratch import scratch
 INSTALL = how_to_install("documents")
 
 _SMALL_BYTES = 16 * 1024
-_REVISION = 5
+_REVISION = 6
 """Part of a cached file's name. It rises whenever a reader gives something else for the same bytes."""
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 from workspace.views.formats import dates, numbers
@@ -39,7 +40,8 @@ def infer_types(
     types = []
     for choices, column, cells in zip(candidates, values, columns, strict=True):
         chosen = _choose(choices, column, proven, default_decimal)
-        types.append(_with_missing_named(chosen, set(cells) - column - {""}))
+        warnings = [chosen.warning, _hidden_difference(chosen, column), _errors(chosen, set(cells) - column)]
+        types.append(chosen._replace(warning=", ".join(filter(None, warnings))))
     return types
 
 
@@ -64,13 +66,25 @@ def _choose(
     return ColumnType(warning=f"kept as text, as {example} can be read two ways; read as decimal=. or decimal=,")
 
 
-def _with_missing_named(column_type: ColumnType, marks: set[str]) -> ColumnType:
+def _hidden_difference(column_type: ColumnType, values: set[str]) -> str:
+    """Says where SQL compares or groups the values otherwise than their look suggests."""
+    if column_type.sql_type == "TIMESTAMPTZ":
+        return "times are given in UTC, whose day may be another; AT TIME ZONE gives a place's"
+    if column_type.sql_type == "VARCHAR" and not unicodedata.is_normalized("NFC", "\n".join(values)):
+        return "has accents or signs in another Unicode form than typed ones; compare with nfc_normalize(…)"
+    if column_type.sql_type == "DOUBLE":
+        twins = [value for value in values if value.endswith("0") and "." in value and value.rstrip("0") in values]
+        if twins:
+            return f"{min(twins)} and {min(twins).rstrip('0')} are the same number; if not so, read as types=text"
+    return ""
+
+
+def _errors(column_type: ColumnType, marks: set[str]) -> str:
     """A failed formula stands where a value should be, so a sum without it may be too small."""
     errors = sorted(mark for mark in marks if mark.lower() in ERRORS)
     if column_type.sql_type == "VARCHAR" or not errors:
-        return column_type
-    warning = f"error cells ({', '.join(errors)}) are null"
-    return column_type._replace(warning=", ".join(filter(None, [column_type.warning, warning])))
+        return ""
+    return f"error cells ({', '.join(errors)}) are null"
 
 
 def _convention(column_type: ColumnType, values: Collection[str]) -> str | None:

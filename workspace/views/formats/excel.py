@@ -1,4 +1,4 @@
-"""A workbook's sheets as CSV, with what its cells' values do not show: merges, errors, percentages and formulas."""
+"""A workbook's sheets as CSV, with what its cells' values do not show: merges, errors, units and formulas."""
 
 from __future__ import annotations
 
@@ -15,10 +15,13 @@ from xml.etree.ElementTree import Element
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum
 
+from workspace.views.formats.cells import CURRENCY_SIGNS
 from workspace.views.formats.document import Document, paged
 
 _BUILT_IN_PERCENT_FORMATS = {"9": "0%", "10": "0.00%"}
 _LITERAL_IN_FORMAT = re.compile(r'"[^"]*"|[\\_*].')
+# As in `[$€-407]`, `"CHF "` and `\$`. `[$-409]` names only a language.
+_CURRENCY_IN_FORMAT = re.compile(rf'\[\$([^-\]]+)|" ?([A-Z]{{3}}) ?"|(?<!\[)([{CURRENCY_SIGNS}])')
 _FORMULA_OR_ERROR = re.compile(rb"""[<:]f[ >]|t=["']e["']""")
 _ADDRESS = re.compile(r"([A-Z]+)([0-9]+)")
 
@@ -34,6 +37,8 @@ class _Details(NamedTuple):
     percent_columns: set[int]
     padded: dict[Position, str]
     """Codes that are stored as numbers, and shown with leading zeros."""
+    currencies: dict[int, set[str]]
+    """Those in which each column's numbers are shown."""
 
 
 def extract(stream: BinaryIO, name: str) -> Document:
@@ -111,6 +116,9 @@ def _show_details(rows: list[list[str]], details: _Details) -> list[tuple[int, s
         rows[row][column] = text
     formulas = {column: formula for (_, column), formula in reversed(details.uncalculated.items())}
     notes = [(column, f"has formulas that were never calculated ({text[:40]})") for column, text in formulas.items()]
+    for column, currencies in details.currencies.items():
+        if len(currencies) > 1:
+            notes.append((column, f"has amounts in several currencies ({', '.join(sorted(currencies)[:4])})"))
     return notes + [(column, "percentages are fractions (0.05 for 5%)") for column in sorted(details.percent_columns)]
 
 
@@ -130,6 +138,7 @@ class _Package:
         formats = _number_formats(self._parse("xl/styles.xml"))
         self._percent_styles = {style for style, code in formats.items() if "%" in _LITERAL_IN_FORMAT.sub("", code)}
         self._padded_widths = {style: len(code) for style, code in formats.items() if re.fullmatch("0{2,20}", code)}
+        self._currencies = _currencies(formats)
         self.has_comments = any(member.startswith("xl/comments") for member in archive.namelist())
 
     @classmethod
@@ -141,9 +150,10 @@ class _Package:
         return cls(archive) if "xl/workbook.xml" in archive.namelist() else None
 
     def details(self, sheet: str) -> _Details:
-        found = _Details({}, {}, set(), {})
+        found = _Details({}, {}, set(), {}, {})
         data = self._read(self._members.get(sheet, ""))
-        if not data or not (self._percent_styles or self._padded_widths or _FORMULA_OR_ERROR.search(data)):
+        has_telling_formats = self._percent_styles or self._padded_widths or len(set(self._currencies.values())) > 1
+        if not data or not (has_telling_formats or _FORMULA_OR_ERROR.search(data)):
             return found
         zeros = {}
         has_results = False
@@ -161,6 +171,8 @@ class _Package:
                 found.percent_columns.add(position[1])
             elif style in self._padded_widths and value.isdecimal():
                 found.padded[position] = value.zfill(self._padded_widths[style])
+            elif style in self._currencies:
+                found.currencies.setdefault(position[1], set()).add(self._currencies[style])
         # Libraries that write workbooks store 0 for every formula, and ask the spreadsheet to calculate them all.
         if self._calculates_on_load and not has_results:
             found.uncalculated.update(zeros)
@@ -180,6 +192,12 @@ def _number_formats(styles: Element) -> dict[str, str]:
         codes[custom.get("numFmtId", "")] = custom.get("formatCode", "")
     cell_styles = styles.iterfind("{*}cellXfs/{*}xf")
     return {str(number): codes.get(style.get("numFmtId", ""), "") for number, style in enumerate(cell_styles)}
+
+
+def _currencies(formats: dict[str, str]) -> dict[str, str]:
+    """The currency of each style that shows one."""
+    matches = {style: _CURRENCY_IN_FORMAT.search(code) for style, code in formats.items()}
+    return {style: "".join(match.groups("")) for style, match in matches.items() if match}
 
 
 def _cells(data: bytes) -> Iterator[tuple[Position, Element, str | None, str]]:

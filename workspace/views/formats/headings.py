@@ -1,4 +1,4 @@
-"""Where a header may mislead: it may be data, it may span two columns, or it may call numbers dates."""
+"""Where a header may mislead: it may be data, it may span two columns, or it may call numbers dates or versions."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from workspace.views.formats.layout import Layout
 _NAMES_A_DATE = re.compile(
     r"(?i:(?<![a-z])(date|day|time|timestamp|datum|fecha|data|дата)(?![a-z]))|Date|datum|日期|日付"
 )
+_NAMES_A_VERSION = re.compile(r"(?i:(?<![a-z])(version|release)(?![a-z]))|Version")
 _SERIAL_DATE = re.compile(r"[2-5][0-9]{4}([.,][0-9]+)?")  # the days from 1954 to 2064, as spreadsheets count them
 
 
@@ -51,6 +52,8 @@ def with_warnings(
             warnings.append(f'this heading may also span the next column, "{names[following]}", which has none')
         if column_type.sql_type in ("BIGINT", "DOUBLE") and _are_serial_dates(name, values[index]):
             warnings.append("numbers that may be a spreadsheet's dates; DATE '1899-12-30' + floor(…)::INT gives those")
+        if column_type.sql_type == "DOUBLE" and _NAMES_A_VERSION.search(name):
+            warnings.append("read as numbers, so that 3.10 is 3.1; for versions, read as types=text")
         warned.append(column_type._replace(warning=", ".join(filter(None, warnings))))
     return warned
 

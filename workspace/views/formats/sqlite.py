@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import pathlib
+import re
 import sqlite3
 from collections.abc import Iterator
 from typing import BinaryIO, TextIO
@@ -35,6 +36,13 @@ def export(file: str, table: str, out: TextIO) -> list[str]:
         names = [column[0] for column in rows.description]
         out.writelines(f"{encode(dict(zip(names, row, strict=True)))}\n" for row in rows)
     return names
+
+
+def ignores_case(file: str, table: str) -> bool:
+    """Whether a table declares a column that SQLite compares whatever its case."""
+    with _connect(file) as database:
+        (definition,) = database.execute("SELECT sql FROM sqlite_master WHERE name = ?", [table]).fetchone()
+    return bool(re.search(r"(?i)\bcollate\W+nocase", definition))
 
 
 @contextlib.contextmanager

@@ -169,12 +169,15 @@ class Sqlite(Json):
         try:
             with open(scratch_file, "w", encoding="utf-8") as rows:
                 self._columns = sqlite.export(plan["file"], plan["table"], rows)
+            ignores_case = sqlite.ignores_case(plan["file"], plan["table"])
         except sqlite3.Error as error:
             raise InvalidInput(
                 f"The table {plan['table']} of {plan['path']} cannot be read: {error}.", "preview it for the others."
             ) from None
         exported = {**plan, "file": scratch_file, "json_format": "newline_delimited", "may_be_loose": False}
         super().__init__(db, exported, sql, scratch_file)
+        if ignores_case:
+            self._notes.append(Note("declares COLLATE NOCASE, which holds here only where the query says it too"))
 
     def select(self) -> str:
         if self._size:
