@@ -123,6 +123,7 @@ BAD_REPLIES = [
     ({"facts": [{"replaces": ["OWN"]}]}, "must be text"),
     ({"facts": [{"text": "\ud800"}]}, "surrogate"),
     ({"facts": [{"text": "a" * 1001}]}, "limit is 1,000"),
+    ({"facts": [{"text": "..."}]}, "no text"),
     ({"facts": [{"text": "a"}] * 51}, "limit is 50"),
     ({"facts": [{"text": "a", "replaces": ["OWN"] * 11}]}, "limit is 10"),
     (
@@ -323,3 +324,12 @@ def test_the_example(tmp_path):
         word in line and "current" in line for word, line in zip(("Lisbon", "teacher", "peanuts"), answers, strict=True)
     )
     assert "replaced  Ann lives in Berlin." in printed and "0 memories left" in printed
+
+
+def test_a_passing_fact_does_not_take_a_pinned_memory_with_it(ws):
+    home = ws.memory.store("Lives in Porto", pinned=True, time="2023-02-01")
+    plan = ws.memory.store("Plans a trip to Faro", time="2023-02-01")
+    model = Model({"text": "Is in Faro", "expires": "2023-06-05", "replaces": [home.id, plan.id]})
+    (away,) = ws.memory.remember("In Faro till Monday", model=model, time="2023-06-01")
+    assert (list(away.replaces), away.pinned, away.status) == ([plan.id], False, "expired")
+    assert texts(ws.memory.list()) == ["Lives in Porto"]

@@ -211,7 +211,7 @@ class Memories:
 
         Returns:
             The best matches first, each with its `score`, and each text once. The list's `note` names what could not be
-            read, says why there may be no match, or points to the `history` that a question about the past needs.
+            read, says why there may be no match, or points to the `history` that a question with a past date needs.
 
         Raises:
             InvalidInput: An argument is malformed or past its limit.

@@ -204,6 +204,8 @@ class Remembering:
         named: dict[str, Artifact] = {}
         for memory_id in fact.replaces:
             memory, record = self._shown[memory_id]
+            if fact.expires and memory.pinned and not memory.expires:  # else both would be gone when the fact expires
+                continue
             named = {**self._copies(memory.text), **named, record.path: record}  # in the version that the model saw
         return named
 

@@ -133,7 +133,7 @@ def _fact(fact: object, number: int, shown_ids: Collection[str]) -> Fact:
         text = checks.text(fact.get("text"), "text", FACT_CHARS).strip()
     except InvalidInput as error:
         raise refusal(f"is wrong in fact {number}. {error.message.removesuffix('.')}") from None
-    if not text:
+    if not text.strip("."):  # the prompt's own example is dots
         raise refusal(f"has no text in fact {number}")
 
     replaces = fact.get("replaces")
