@@ -380,3 +380,28 @@ def test_a_name_that_selects_nothing_gets_those_that_would(ws, coder):
     assert ("by coder" in ws.undo(by="codre").note, "labelled tidy" in ws.review(label="tidi").note) == (True, True)
     ws.undo(by="coder")
     assert ws.undo(by="coder").note == ""
+
+
+@pytest.mark.parametrize("order", [("alice", "bad"), ("bad", "alice")])
+def test_a_rollback_takes_out_a_pruned_change_beside_an_undone_one(ws, order):
+    ws.put("f", TEXT)
+    ws.snapshot("start")
+    for agent in order:
+        with ws.acting(agent=agent):
+            ws.edit("f", "line 3\n" if agent == "bad" else "line 15\n", f"by {agent}\n")
+        if agent == "bad":
+            ws.snapshot("spares the bad version")
+    ws.undo(by="bad")
+    assert ws.gc(keep=1).pruned == 1
+    assert (kinds(ws.undo(since="start")), ws.get("f").decode()) == ([("f", "changed")], TEXT)
+    assert not ws.undo(since="start").files
+
+
+def test_a_conflict_gives_the_reason_of_the_change_that_it_names(ws, other, coder):
+    ws.put("n.md", "a\n")
+    with coder():
+        ws.edit("n.md", "a", "b")
+    other.edit("n.md", "b", "c")
+    ws.delete("n.md")
+    (reason,) = ws.undo(by="coder", dry_run=True).reasons
+    assert "by other" in reason and "line 1" in reason and "deleted" not in reason

@@ -41,9 +41,14 @@ def selected_work(access: Access, wanted: WorkFilter, *, to_the_present: bool) -
     if not (wanted.is_everybodys and wanted.since):
         return work
     # All that followed a point which is whole is selected, so it does not matter what was pruned in between.
-    return work._replace(
-        trails=[[step._replace(follows_a_gap=False) for step in trail] for trail in work.trails], may_lack_changes=False
-    )
+    return work._replace(trails=list(map(_with_gaps_closed, work.trails)), may_lack_changes=False)
+
+
+def _with_gaps_closed(trail: Trail) -> Trail:
+    """A step then stands for the pruned ones before it too, and so is more than an undo took out, or than an undo."""
+    if not any(step.follows_a_gap for step in trail):
+        return trail
+    return [step._replace(follows_a_gap=False, undoes=()) for step in trail]
 
 
 def note_on_pruning(work: Work) -> str:

@@ -174,10 +174,11 @@ class TakingOut:
             return clash.why
         first = bisect.bisect_left(later, True, key=lambda step: self._clash_with(run, step) is not None)
         culprit = later[min(first, len(later) - 1)]
-        lines = (self._clash_with(run, self._trail[-1]) or clash).lines or clash.lines
+        theirs = self._clash_with(run, culprit) or clash
+        lines = (self._clash_with(run, self._trail[-1]) or clash).lines or theirs.lines
         if lines:
             return f"{_whose(culprit)} is in the way, at {lines}"
-        return f"{_whose(culprit)} is in the way: {clash.why}"
+        return f"{_whose(culprit)} is in the way: {theirs.why}"
 
     def _clash_with(self, run: Run, step: Step) -> Clash | None:
         with contextlib.suppress(NotFound):
