@@ -35,6 +35,25 @@ def test_whoever_follows_the_plain_file_sees_every_append(ws, other, root):
     assert not ws.sync().changed
 
 
+def test_a_log_that_began_empty_is_followed_too(ws, connect, root):
+    ws.put("log", "")
+    lines = [b"%d\n" % n for n in range(20)]
+    with open(root / "log", "rb") as following:
+        for line in lines:
+            ws.append("log", line)
+            assert following.read() == line
+    ws.gc(keep=1)
+    assert (connect().get("log"), ws.verify().ok) == (b"".join(lines), True)
+
+
+@pytest.mark.parametrize(("command", "kept"), [(["move", "d/", "e/"], "e/f"), (["delete", "d/"], "d/f@2")])
+def test_a_folder_with_an_edit_that_is_not_stored_yet_moves_or_goes(cli, ws, root, command, kept):
+    ws.put("d/f", "a\n")
+    (root / "d/f").write_bytes(b"a person\n")
+    cli(*command)
+    assert (ws.get(kept), ws.list("d")) == (b"a person\n", [])
+
+
 def test_a_person_s_edit_comes_before_the_next_append(ws, root):
     ws.append("log", "one\n")
     with open(root / "log", "ab") as file:

@@ -41,10 +41,7 @@ def move(access: StoreAccess, actor: Actor, folder: str, files: list[Artifact], 
 
     if len(files) > limits.CHANGES:
         files = [file for file in files if not has_arrived(file)]
-    moves = [
-        Move(access.paths.writable(one.path), access.paths.writable(destination(one.path)), one.version)
-        for one in files
-    ]
+    moves = [Move(access.paths.writable(one.path), access.paths.writable(destination(one.path))) for one in files]
     if len(moves) > limits.CHANGES:  # what one commit would have refused whole must not stop this half way
         taken = {artifact.path: artifact for artifact in access.list(Selection(to), fresh=False)}
         for one in moves:
@@ -55,9 +52,7 @@ def move(access: StoreAccess, actor: Actor, folder: str, files: list[Artifact], 
 
 def delete(access: StoreAccess, actor: Actor, files: list[Artifact]) -> list[Artifact]:
     """Returns the versions that the files had."""
-    return _commit_all(
-        access, actor, [Delete(access.paths.writable(one.path), one.version) for one in files], "deleted"
-    )
+    return _commit_all(access, actor, [Delete(access.paths.writable(one.path)) for one in files], "deleted")
 
 
 def _commit_all(access: StoreAccess, actor: Actor, changes: Sequence[Change], verb: str) -> list[Artifact]:

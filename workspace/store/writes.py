@@ -152,8 +152,6 @@ class Writes:
         if head is None:
             return self.put(path, added, Details(change.media_type, cause="append"))
         details = Details(head.artifact.media_type, cause="append")
-        if head.content.size == 0:
-            return self.put(path, added, details)
         if self._draft.format < 2:
             return self.put(path, self._joined(head, change.staged), details)
         if added.blobs:

@@ -98,7 +98,7 @@ class ContentStore:
 
     def extends(self, longer: Version, shorter: Version) -> bool:
         """Whether a version that was appended to begins with all the bytes of another."""
-        if not longer.content.piece_at or longer.content.size <= shorter.content.size:
+        if longer.content.base is None or longer.content.is_delta or longer.content.size <= shorter.content.size:
             return False
         if longer.content.base == shorter.artifact.ref:
             return True
