@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from typing import IO
 
 import typer
@@ -36,8 +37,10 @@ class Worker:
         self._name = os.path.basename(command[0]) or "command"
         self._ttl = ttl
         self._stopped_by: int | None = None
+        self._waits_out_outages = False
 
     def run(self, *, follow: bool, patience: float) -> None:
+        self._waits_out_outages = follow and patience == math.inf
         while not self._stopped_by:
             try:
                 job = self._next(follow, patience)
@@ -46,11 +49,23 @@ class Worker:
                     return
                 self._work_on(job)
             except (Unavailable, OutcomeUnknown) as error:  # a claim that this leaves behind expires
-                if not follow or patience < math.inf:
-                    raise
-                output.remark(f"{error.message} Trying again in {_OUTAGE_SECONDS:g} s.")
-                time.sleep(_OUTAGE_SECONDS)
+                self._pause_or_raise(error)
         raise typer.Exit(128 + self._stopped_by)
+
+    def _pause_or_raise(self, error: Unavailable | OutcomeUnknown) -> None:
+        if self._stopped_by or not self._waits_out_outages:
+            raise error
+        output.remark(f"{error.message} Trying again in {_OUTAGE_SECONDS:g} s.")
+        time.sleep(_OUTAGE_SECONDS)
+
+    def _persist(self, call: Callable[[], object]) -> None:
+        """Within a job's block, where an outage would otherwise cost the attempt and what the command has done."""
+        while True:
+            try:
+                call()
+                return
+            except (Unavailable, OutcomeUnknown) as error:
+                self._pause_or_raise(error)
 
     def _work_on(self, job: Job) -> None:
         try:
@@ -86,11 +101,12 @@ class Worker:
             sys.stderr.buffer.writelines(iter(lambda: stderr.read(64 * 1024), b""))
             sys.stderr.buffer.flush()
             if code == 0:
-                job.finish(self._result(stdout))
+                self._persist(lambda: job.finish(self._result(stdout)))
             elif self._stopped_by:
                 claim_of(job).give_back()
             else:
-                job.fail(f"{self._name} exited with {code}. {_tail(stderr) or _tail(stdout)}".strip())
+                reason = f"{self._name} exited with {code}. {_tail(stderr) or _tail(stdout)}".strip()
+                self._persist(lambda: job.fail(reason))
 
     def _run_command(self, job: Job, **streams: IO[bytes]) -> int:
         environment = {

@@ -77,6 +77,25 @@ def test_a_worker_that_stays_waits_out_an_outage(ws, monkeypatch, capsys):
     assert (ws.queue("q").get(added).result, capsys.readouterr().err.count("No network.")) == (49, 1)
 
 
+def test_a_result_outlasts_an_outage_that_began_while_the_command_ran(ws, monkeypatch):
+    added, commit = ws.queue("q").add("7", attempts=1), type(ws._access).commit
+    claims = [ws.queue("q").claim()]
+    troubles = [Unavailable("No network.")] * 2
+
+    def unreliable(*arguments):
+        if troubles:
+            raise troubles.pop()
+        return commit(*arguments)
+
+    monkeypatch.setattr(type(ws._access), "commit", unreliable)
+    monkeypatch.setattr(Queue, "claim", lambda *_, **options: claims.pop() if claims else sys.exit())
+    monkeypatch.setattr(jobs_worker, "_OUTAGE_SECONDS", 0)
+    session = SimpleNamespace(ws=ws, json=False, environment=lambda: dict(os.environ))
+    with pytest.raises(SystemExit):
+        jobs_worker.Worker(session, "q", [sys.executable, "-c", SQUARE], 60).run(follow=True, patience=math.inf)
+    assert (ws.queue("q").get(added).result, troubles) == (49, [])
+
+
 def test_a_script_claims_and_ends_jobs(cli, ws):
     added = ws.queue("q").add({"n": 1})
     job, lease, payload = cli("jobs", "claim", "q").stdout.split()
