@@ -8,6 +8,7 @@ from typing import Any
 from workspace.mcp_adapter.tools.definitions import TIMEOUT, USER, WAIT_SECONDS, Reply, Tool, acting_for
 
 from workspace import Corrupt, InvalidInput, Job, NotFound, Workspace
+from workspace.agents import outputs
 from workspace.agents.jobs import overview, values
 from workspace.agents.jobs import queue as queues
 from workspace.agents.jobs.claim import Claim
@@ -82,8 +83,18 @@ def _details(records: Records, job: Job) -> list[str]:
         with contextlib.suppress(NotFound):
             lines.append(f"After {earlier}: {overview.gist(records, queues.find(records, earlier), 600)}")
     if len(job.after) > _PREREQUISITES_SHOWN:
-        lines.append(f"[and after {len(job.after) - _PREREQUISITES_SHOWN:,} more jobs]")
+        everything = [_prerequisite(records, earlier) for earlier in job.after]
+        stored = outputs.offload(records, "prerequisites", everything, f"What {job.id} comes after", None, None)
+        more = len(job.after) - _PREREQUISITES_SHOWN
+        lines.append(f"[and after {more:,} more jobs. All, with their results, are JSON in {stored.ref}]")
     return lines
+
+
+def _prerequisite(records: Records, job_id: str) -> dict[str, Any]:
+    try:
+        return overview.as_data(records, queues.find(records, job_id))
+    except (Corrupt, NotFound) as error:
+        return {"id": job_id, "error": error.message}
 
 
 def _value(records: Records, given: object) -> object:

@@ -307,3 +307,12 @@ def test_a_task_labels_its_writes_so_a_runner_that_saved_nothing_is_still_named(
     labels = {event.path: event.label for event in ws.events()}
     assert labels == {"step": "tidy up", "after": "outer", "async": "tidy up", "after async": ""}
     assert "- async@1 written by other" in second("task_resume", name="tidy up")
+
+
+def test_a_model_reaches_the_results_of_all_prerequisites(ws, first):
+    parts = [ws.queue("parts").add(n) for n in range(25)]
+    while job := ws.queue("parts").claim():
+        job.finish(job.payload)
+    ws.queue("q").add("total", after=parts)
+    ref = re.search(r"are JSON in (art_\w+)", first("job_claim", queue="q"))[1]
+    assert first("workspace_query", target=ref, jq="map(.result) | add").endswith("\n300")
