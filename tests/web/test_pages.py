@@ -278,6 +278,8 @@ def test_failed_jobs_of_any_scope_and_user_are_retried(ws, client):
     page = get(client, link("<strong>pages</strong>", get(client, "/jobs")))
     assert ("2 failed" in page, "The server is down." in page) == (True, True)
     place = {"queue": "pages", "scope": "acme", "user": "ann"}
+    assert (page.count(">Retry<"), f'value="{follower.id}"' in page) == (1, False)
+    assert ">Retry<" not in client.get("/jobs", params={**place, "id": follower.id}).text
     assert client.post("/jobs", data={**place, "id": follower.id}).status_code == 409
     assert confirmed(client, "/jobs", **place).headers["location"].endswith("count=2")
     with ws.acting(user_id="ann"):
