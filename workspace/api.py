@@ -732,7 +732,7 @@ class Workspace:
         """Find the latest versions whose manifest or text has words of `query`.
 
         Args:
-            query: Any text. None is a syntax error.
+            query: Any text: no text is refused for its syntax.
             prefix: Only in this folder.
             tags: Only those that have all of these.
             agent: Only those that this agent wrote.
@@ -887,7 +887,7 @@ class Workspace:
         """Remove a snapshot's name. No file changes, but `gc` may now prune what only the snapshot needed.
 
         Args:
-            name: As `snapshots` gives it.
+            name: As `snapshots` gives it. For one with a `user_id`, here and in `at`, act for that user.
 
         Raises:
             NotFound: There is no such snapshot.

@@ -160,15 +160,15 @@ class AsyncWorkspace(Wrapper[Workspace]):
     def acting(self, *, agent: str | None = None, user_id: str | None = None, label: str | None = None) -> _Acting:
         return _Acting(lambda: self._wrapped().acting(agent=agent, user_id=user_id, label=label))
 
-    @described_by(Workspace.transaction)
+    @described_by(Workspace.transaction, "async with ws.transaction() as tx: await tx.put(...)")
     def transaction(self, *, lease: Leases | None = None) -> AsyncTransaction:
         return AsyncTransaction(lambda: self._wrapped().transaction(lease=lease))
 
-    @described_by(Workspace.open)
+    @described_by(Workspace.open, "async with ws.open(target) as stream")
     def open(self, target: Target) -> AsyncStream:
         return AsyncStream(lambda: self._wrapped().open(target))
 
-    @described_by(Workspace.events)
+    @described_by(Workspace.events, "async for event in ws.events()")
     async def events(
         self,
         after: int = 0,
@@ -216,7 +216,7 @@ class AsyncWorkspace(Wrapper[Workspace]):
     def scoped(self, prefix: PathName, *, read_only: bool = False) -> AsyncWorkspace:
         return self._derived(lambda ws: ws.scoped(prefix, read_only=read_only))
 
-    @described_by(Workspace.lock)
+    @described_by(Workspace.lock, "async with ws.lock(path)")
     def lock(
         self, *paths: PathName, ttl: float = 60, timeout: float | None = 30, reason: str = "", edits: bool = False
     ) -> AbstractAsyncContextManager[Lease]:
@@ -251,11 +251,11 @@ class AsyncWorkspace(Wrapper[Workspace]):
     def tool(self, /, *function: Tool, **options: Unpack[ToolOptions]) -> Tool:
         return self._wrapped().tool(*function, **options)
 
-    @described_by(Workspace.task)
+    @described_by(Workspace.task, "async with ws.task(name) as task")
     def task(self, name: str, *, timeout: float | None = 30) -> AsyncTask:
         return AsyncTask(name, lambda: self._wrapped().task(name, timeout=timeout))
 
-    @described_by(Workspace.queue)
+    @described_by(Workspace.queue, "job = await ws.queue(name).claim(); async with job: ...")
     def queue(self, name: str) -> AsyncQueue:
         return AsyncQueue(name, lambda: self._wrapped().queue(name), lambda: access_of(self._wrapped()).polling)
 

@@ -83,11 +83,11 @@ def awaited(
     return call
 
 
-def described_by(method: Callable[..., Any]) -> Callable[[T], T]:
-    """For a coroutine that is written out, and takes what `method` takes."""
+def described_by(method: Callable[..., Any], usage: str = "") -> Callable[[T], T]:
+    """For a coroutine that is written out, and takes what `method` takes. `usage` is how it is written, if not so."""
 
     def with_its_docstring(function: T) -> T:
-        function.__doc__ = method.__doc__
+        function.__doc__ = f"{method.__doc__}\n        In async code: `{usage}`" if usage else method.__doc__
         return function
 
     return with_its_docstring

@@ -72,7 +72,8 @@ class Cleanup:
     Attributes:
         pruned: How many versions were pruned.
         waste: How many files were removed that no version needs, such as the uploads of killed writers.
-        freed: The bytes of the waste, and of the blobs that only pruned versions used.
+        freed: The bytes of the waste, and an estimate of the content that only pruned versions used. What the log
+            loses besides is not counted.
         usage: The versions and their sizes, by folder.
         dry_run: True if nothing was changed, and this only says what would be.
     """
